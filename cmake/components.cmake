@@ -1,0 +1,32 @@
+# Every target has the same flags, so that all of them can share the precompiled headers.
+add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffp-contract=off -ffunction-sections
+  -fdata-sections -pthread "$<$<CXX_COMPILER_ID:Clang>:SHELL:-Xclang -fno-pch-timestamp>")
+add_compile_definitions(ONNX_ML=1 ONNX_NAMESPACE=onnx PROTOBUF_USE_DLLS)
+add_link_options(-pthread LINKER:--gc-sections LINKER:--exclude-libs,ALL)
+include_directories(${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
+include_directories(SYSTEM ${PROJECT_BINARY_DIR} ${LLVM_INCLUDE_DIRS} ${MLIR_INCLUDE_DIRS})
+
+# warpweld_precompiled_header(NAME HEADER...): third-party headers that many files include.
+function(warpweld_precompiled_header name)
+  file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/empty.cpp CONTENT "")
+  add_library(warpweld_pch_${name} OBJECT EXCLUDE_FROM_ALL ${PROJECT_BINARY_DIR}/empty.cpp)
+  target_precompile_headers(warpweld_pch_${name} PRIVATE ${ARGN})
+endfunction()
+
+set(std_headers <algorithm> <array> <cmath> <filesystem> <format> <fstream> <functional> <map> <memory> <mutex>
+  <numeric> <optional> <ranges> <set> <span> <sstream> <string> <unordered_map> <variant> <vector>)
+set(mlir_headers ${std_headers} <llvm/ADT/TypeSwitch.h> <mlir/Bytecode/BytecodeOpInterface.h>
+  <mlir/Dialect/Func/IR/FuncOps.h> <mlir/IR/Builders.h> <mlir/IR/BuiltinOps.h> <mlir/IR/IRMapping.h>
+  <mlir/IR/OpImplementation.h> <mlir/Interfaces/InferTypeOpInterface.h>
+  <mlir/Interfaces/SideEffectInterfaces.h> <mlir/Pass/Pass.h>)
+warpweld_precompiled_header(std ${std_headers})
+warpweld_precompiled_header(mlir ${mlir_headers})
+
+# warpweld_component(NAME PCH std|mlir USES LIBRARY...): this folder's sources as warpweld_NAME.
+function(warpweld_component name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" PCH USES)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+  add_library(warpweld_${name} STATIC ${sources} ${PROJECT_BINARY_DIR}/empty.cpp)
+  target_link_libraries(warpweld_${name} PUBLIC ${arg_USES})
+  target_precompile_headers(warpweld_${name} REUSE_FROM warpweld_pch_${arg_PCH})
+endfunction()

@@ -1,0 +1,1 @@
+warpweld_component(cpu PCH mlir USES warpweld_kernel)

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+namespace warpweld::cpu {
+
+/// The processor that code is generated for.
+struct Machine {
+  /// LLVM's names.
+  std::string triple;
+  std::string cpu;
+  std::string features;
+
+  bool isX86 = true;
+  int vectorBytes = 16;
+  int vectorRegisters = 16;
+  bool hasFma = false;
+  /// Mask registers, as in AVX-512.
+  bool hasMasks = false;
+  /// Instructions that convert between f16 and f32.
+  bool hasHalfConversion = false;
+  /// One core's caches.
+  int64_t l1Bytes = 32 << 10;
+  int64_t l2Bytes = 512 << 10;
+};
+
+/// `arch` is as in CompileOptions. Throws for a name that is not known.
+Machine describeMachine(const std::string& arch);
+
+}  // namespace warpweld::cpu

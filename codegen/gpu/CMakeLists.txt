@@ -1,0 +1,1 @@
+warpweld_component(gpu PCH std USES warpweld_kernel)

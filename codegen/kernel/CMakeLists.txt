@@ -1,0 +1,1 @@
+warpweld_component(kernel PCH mlir USES warpweld_ir)

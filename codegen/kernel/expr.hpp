@@ -1,0 +1,263 @@
+#pragma once
+
+#include <llvm/ADT/ArrayRef.h>
+#include <llvm/ADT/SmallVector.h>
+
+#include <cstdint>
+#include <memory>
+#include <string>
+
+#include <warpweld/tensor.hpp>
+
+/// The kernel IR's values: pure scalar expressions over loop variables. They are simplified as they are
+/// built, and equal ones are the same node. Where a value is computed follows from the variables that it
+/// depends on, so a schedule only substitutes variables and orders their loops.
+namespace warpweld::kernel {
+
+/// DataType, and Index: a signed integer that never overflows, whose width a back end takes from its range.
+/// F16 and BF16 only pass between Load, Cast, Bitcast, Select and stores.
+enum class Type : uint8_t { Bool, I8, I16, I32, I64, U8, U16, U32, U64, F16, BF16, F32, F64, Index };
+
+constexpr Type typeOf(DataType type) { return static_cast<Type>(type); }
+constexpr bool isFloat(Type type) { return type >= Type::F16 && type <= Type::F64; }
+constexpr bool isUnsigned(Type type) { return type == Type::Bool || (type >= Type::U8 && type <= Type::U64); }
+/// In memory. An Index is stored as an int32.
+int bitsOf(Type type);
+
+enum class Op : uint8_t {
+  /// `integer()` or `real()`.
+  Constant,
+  /// An Index that counts from 0 to `extent()` - 1. With an operand, it stops before that value, which is at
+  /// most the extent; what does not depend on the variable may be computed even if the count is 0.
+  Variable,
+  /// `integer()` plus each operand times its entry of `coefficients()`. All sums of Index values are this.
+  Affine,
+  /// The Index operand over the positive `integer()`, rounded down, and what remains.
+  FloorDiv,
+  FloorMod,
+  /// Element `operand(0)` of buffer `integer()`, which is in bounds for all values of the variables. Further
+  /// operands are only dependencies: variables whose loops enclose the writing of that element.
+  Load,
+  /// See `Reduction`.
+  Reduce,
+  /// `operand(0)` with the variable `operand(1)` set to `operand(2)`. Neighbouring elements ask for the same
+  /// values, so a table over the variable may pay. `inlineLookups` removes it.
+  Lookup,
+  /// `operand(0)`. Unless `operand(1)` holds, also writes the site `integer()` to the kernel's status word.
+  Check,
+  /// `operand(2)`, which equals the cheaper `operand(1)` wherever the mostly true `operand(0)` holds. Either
+  /// may be computed anywhere.
+  Likely,
+  /// `operand(0)`. Also prefetches element `operand(1)` of buffer `integer()`, which may be out of bounds.
+  Prefetch,
+  /// The value of the kernel's contraction at its own variables.
+  Accumulator,
+  /// As C++'s static_cast: a float is in the integer's range. F16 converts only to and from F32, BF16 never.
+  Cast,
+  Bitcast,
+  Select,
+  Fma,
+  // Unary. Not is logical on Bool and bitwise on integers, as And, Or and Xor are. Round goes to even.
+  // clang-format off
+  Abs, Neg, Floor, Ceil, Round, Sqrt, Exp, Log, Tanh, Sigmoid, Erf, Sin, Cos, Not,
+  // Binary. Integers wrap. An integer divisor is neither 0 nor -1, and a shift is by less than the width;
+  // ShiftRight keeps the sign of a signed type. Rem is C's. Min and Max give NaN if either side is.
+  Add, Sub, Mul, Div, Rem, Pow, Min, Max, And, Or, Xor, ShiftLeft, ShiftRight,
+  // Comparisons, false for NaN.
+  Equal, Less, LessEqual,
+  // clang-format on
+};
+
+/// The values that an Index can take, both ends included.
+struct Range {
+  int64_t low = 0;
+  int64_t high = 0;
+};
+
+class Context;
+struct Node;
+
+/// A handle to an immutable node. `==` is identity; `equal` builds a comparison.
+class Expr {
+ public:
+  Expr() = default;
+  explicit Expr(const Node* node) : node_(node) {}
+  explicit operator bool() const { return node_ != nullptr; }
+  friend bool operator==(Expr, Expr) = default;
+
+  const Node* node() const { return node_; }
+  inline Context& context() const;
+  /// Counts nodes in the order of their making, so an operand's is lower than its user's.
+  inline uint32_t id() const;
+  inline Op op() const;
+  inline Type type() const;
+  inline llvm::ArrayRef<Expr> operands() const;
+  Expr operand(size_t i) const { return operands()[i]; }
+  inline int64_t integer() const;
+  double real() const;
+  inline llvm::ArrayRef<int64_t> coefficients() const;
+  /// Of an Index.
+  inline Range range() const;
+  /// The variables that the value depends on, by ascending id.
+  inline llvm::ArrayRef<Expr> variables() const;
+  bool dependsOn(Expr variable) const;
+  bool isConstant() const { return op() == Op::Constant; }
+
+  // Of a Variable.
+  int64_t extent() const { return range().high + 1; }
+  /// A hint for generated source, such as "x". Never a user's text, and not unique.
+  inline const std::string& name() const;
+  /// All of its values are computed at once, as the lanes of a CPU vector.
+  inline bool isLane() const;
+
+ private:
+  const Node* node_ = nullptr;
+};
+
+/// Orders by id, so that maps iterate the same way in every run.
+struct ById {
+  bool operator()(Expr a, Expr b) const { return a.id() < b.id(); }
+};
+
+struct Node {
+  Op op = Op::Constant;
+  Type type = Type::Index;
+  bool lane = false;
+  uint32_t id = 0;
+  Context* context = nullptr;
+  int64_t integer = 0;
+  Range range;
+  llvm::SmallVector<Expr, 3> operands;
+  llvm::SmallVector<int64_t, 3> coefficients;
+  llvm::SmallVector<Expr, 4> variables;
+  std::string name;
+};
+
+Context& Expr::context() const { return *node_->context; }
+uint32_t Expr::id() const { return node_->id; }
+Op Expr::op() const { return node_->op; }
+Type Expr::type() const { return node_->type; }
+llvm::ArrayRef<Expr> Expr::operands() const { return node_->operands; }
+int64_t Expr::integer() const { return node_->integer; }
+llvm::ArrayRef<int64_t> Expr::coefficients() const { return node_->coefficients; }
+Range Expr::range() const { return node_->range; }
+llvm::ArrayRef<Expr> Expr::variables() const { return node_->variables; }
+const std::string& Expr::name() const { return node_->name; }
+bool Expr::isLane() const { return node_->lane; }
+
+/// Owns the nodes of one kernel.
+class Context {
+ public:
+  Context();
+  ~Context();
+  Context(const Context&) = delete;
+  Context& operator=(const Context&) = delete;
+
+  Expr index(int64_t value) { return integer(Type::Index, value); }
+  Expr boolean(bool value) { return integer(Type::Bool, value ? 1 : 0); }
+  /// A constant of any type but F16 and BF16.
+  Expr integer(Type type, int64_t value);
+  Expr real(Type type, double value);
+  /// A new variable. One with an extent of 1 and no `count` is the constant 0.
+  Expr variable(std::string name, int64_t extent, Expr count = {});
+  /// A new lane variable, or the constant 0 for an extent of 1.
+  Expr lane(int64_t extent);
+  Expr accumulator(Type type);
+
+  /// The one node with these fields, unsimplified. `range` is given; `variables` and `id` are derived.
+  Expr intern(Node node);
+
+ private:
+  struct Storage;
+  std::unique_ptr<Storage> storage_;
+};
+
+/// A Reduce node's parts: starting from `initial`, for every value of `variables` (outermost first) each of
+/// `terms` is combined in. The order is free, and a sum of products may use FMAs.
+struct Reduction {
+  /// Add, Mul, Min or Max.
+  Op combiner = Op::Add;
+  Expr initial;
+  llvm::SmallVector<Expr> variables;
+  llvm::SmallVector<Expr> terms;
+};
+
+/// Entries of `variables` that are constants are dropped; with none left, the result is plain arithmetic.
+Expr reduce(const Reduction& reduction);
+Reduction reductionOf(Expr node);
+/// The value that `combiner` leaves others unchanged with.
+Expr identityOf(Context& context, Op combiner, Type type);
+
+/// Any unary or binary op, comparison, Select, Fma or Likely.
+Expr apply(Op op, llvm::ArrayRef<Expr> operands);
+Expr cast(Type type, Expr value);
+Expr bitcast(Type type, Expr value);
+/// `range` bounds an element of type Index.
+Expr load(Type type, int buffer, Expr index, llvm::ArrayRef<Expr> dependencies = {}, Range range = {});
+Expr lookup(Expr value, Expr variable, Expr at);
+Expr check(Expr value, Expr condition, int site);
+Expr prefetch(Expr value, int buffer, Expr index);
+Expr floorDiv(Expr index, int64_t divisor);
+Expr floorMod(Expr index, int64_t divisor);
+/// A float that is known to be a whole number within `range`, as an Index.
+Expr toIndex(Expr value, Range range);
+
+/// A constant with the type of `model`.
+inline Expr like(Expr model, double value) { return model.context().real(model.type(), value); }
+
+inline Expr select(Expr condition, Expr a, Expr b) { return apply(Op::Select, {condition, a, b}); }
+inline Expr likely(Expr condition, Expr fast, Expr general) {
+  return apply(Op::Likely, {condition, fast, general});
+}
+inline Expr fma(Expr a, Expr b, Expr c) { return apply(Op::Fma, {a, b, c}); }
+inline Expr min(Expr a, Expr b) { return apply(Op::Min, {a, b}); }
+inline Expr max(Expr a, Expr b) { return apply(Op::Max, {a, b}); }
+inline Expr equal(Expr a, Expr b) { return apply(Op::Equal, {a, b}); }
+inline Expr operator-(Expr a) { return apply(Op::Neg, {a}); }
+inline Expr operator!(Expr a) { return apply(Op::Not, {a}); }
+inline Expr operator&(Expr a, Expr b) { return apply(Op::And, {a, b}); }
+inline Expr operator|(Expr a, Expr b) { return apply(Op::Or, {a, b}); }
+inline Expr operator^(Expr a, Expr b) { return apply(Op::Xor, {a, b}); }
+
+/// An Expr, or a number that takes the type of the other side.
+template <typename T>
+concept Term = std::same_as<T, Expr> || std::is_arithmetic_v<T>;
+template <typename A, typename B>
+concept Terms = Term<A> && Term<B> && (std::same_as<A, Expr> || std::same_as<B, Expr>);
+
+template <typename A, typename B>
+  requires Terms<A, B>
+Expr binary(Op op, A a, B b) {
+  auto lift = []<typename T>(T value, Expr model) {
+    if constexpr (std::is_integral_v<T>)
+      return model.context().integer(model.type(), static_cast<int64_t>(value));
+    else
+      return like(model, value);
+  };
+  if constexpr (!std::same_as<A, Expr>)
+    return apply(op, {lift(a, b), b});
+  else if constexpr (!std::same_as<B, Expr>)
+    return apply(op, {a, lift(b, a)});
+  else
+    return apply(op, {a, b});
+}
+
+// clang-format off
+template <typename A, typename B> requires Terms<A, B> Expr operator+(A a, B b) { return binary(Op::Add, a, b); }
+template <typename A, typename B> requires Terms<A, B> Expr operator-(A a, B b) { return binary(Op::Sub, a, b); }
+template <typename A, typename B> requires Terms<A, B> Expr operator*(A a, B b) { return binary(Op::Mul, a, b); }
+template <typename A, typename B> requires Terms<A, B> Expr operator/(A a, B b) { return binary(Op::Div, a, b); }
+template <typename A, typename B> requires Terms<A, B> Expr operator<(A a, B b) { return binary(Op::Less, a, b); }
+template <typename A, typename B> requires Terms<A, B> Expr operator>(A a, B b) { return binary(Op::Less, b, a); }
+template <typename A, typename B> requires Terms<A, B> Expr operator<=(A a, B b) { return binary(Op::LessEqual, a, b); }
+template <typename A, typename B> requires Terms<A, B> Expr operator>=(A a, B b) { return binary(Op::LessEqual, b, a); }
+// clang-format on
+
+/// An Index, moved into [low, high].
+inline Expr clamp(Expr index, int64_t low, int64_t high) {
+  return binary(Op::Min, binary(Op::Max, index, low), high);
+}
+/// Whether an Index is in [0, extent).
+inline Expr within(Expr index, int64_t extent) { return (index >= 0) & (index < extent); }
+
+}  // namespace warpweld::kernel

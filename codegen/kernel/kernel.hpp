@@ -1,0 +1,117 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "codegen/kernel/expr.hpp"
+#include "codegen/kernel/rewrite.hpp"
+
+namespace warpweld::kernel {
+
+struct Buffer {
+  enum class Kind : uint8_t {
+    Operand,    ///< The fusion's operand number `position`.
+    Result,     ///< The fusion's result number `position`.
+    Table,      ///< `data`, made while compiling: sampling weights, or packed filters.
+    Temporary,  ///< Arena memory that passes between the launches of one fusion.
+    Local,      ///< Memory of one CPU task or GPU block; not an argument.
+    Status,     ///< One int32, written by Check.
+  };
+  Kind kind = Kind::Operand;
+  Type type = Type::F32;
+  int position = 0;
+  /// The indices that may be read or written. `low` is negative under a negative stride.
+  Range bounds;
+  /// The dense elements of a Table, and of an Operand that is a constant.
+  Tensor data;
+};
+
+struct Store {
+  int buffer = 0;
+  Expr index;
+  Expr value;
+};
+
+/// Stores for every value of `variables`, in any order. No two of them write the same element.
+struct Stage {
+  /// In the memory order of the first result, outermost first. Extents are at least 2.
+  std::vector<Expr> variables;
+  std::vector<Store> stores;
+};
+
+/// A tensor as "the value at this index".
+struct Accessor {
+  Shape shape;
+  /// One for each axis; the constant 0 for an extent of 1.
+  std::vector<Expr> variables;
+  /// In the type that arithmetic is done in: F32 for F16 and BF16 tensors.
+  Expr value;
+
+  /// `index` is in bounds.
+  Expr at(llvm::ArrayRef<Expr> index) const;
+};
+
+/// A conv or matmul, which a back end schedules as a whole. The attributes are those of `ww.conv`.
+struct Contraction {
+  enum class Kind : uint8_t { Matmul, Conv, TransposedConv };
+  Kind kind = Kind::Matmul;
+  /// Views of buffers: a conv's input and filter. Neither is empty.
+  Accessor lhs;
+  Accessor rhs;
+  /// The result's shape, and its variables: the constant 0 for an extent of 1.
+  Shape shape;
+  std::vector<Expr> variables;
+  Shape strides;
+  Shape dilations;
+  Shape low;
+  int64_t groups = 1;
+  /// The node that stands for the sum in the epilogue.
+  Expr accumulator;
+};
+
+/// What one fusion computes, for every target.
+struct Kernel {
+  /// An identifier made of op names, such as "conv_add_max". Never a user's text, and not unique.
+  std::string name;
+  std::unique_ptr<Context> context = std::make_unique<Context>();
+  /// The operands, then the results, then the rest.
+  std::vector<Buffer> buffers;
+  /// Independent of each other, and meant for one launch. A kernel whose results are empty has none.
+  std::vector<Stage> stages;
+  /// If set, there is one stage, over the contraction's variables: its epilogue.
+  std::optional<Contraction> contraction;
+  /// The message of each Check, by its site minus one.
+  std::vector<std::string> sites;
+  int64_t flops = 0;
+
+  /// These return the new buffer's number.
+  int addTable(const Tensor& data);
+  int addBuffer(Buffer::Kind kind, Type type, int64_t elements);
+
+  /// The elements of an accessor that only views a constant, as a strided tensor of the stored type.
+  std::optional<Tensor> constantView(const Accessor& accessor) const;
+};
+
+/// Applies `substitution` to every store.
+void rewrite(Stage& stage, Substitution& substitution);
+
+/// The indices and values of the stores.
+std::vector<Expr> rootsOf(const Stage& stage);
+
+/// Writes the contraction out as a plain Reduce, which leaves an ordinary kernel.
+void expandContraction(Kernel& kernel);
+
+/// Reshapes the loops of a kernel without a contraction, reductions included, so that indices become sums
+/// of variables: splits a variable that is divided, merges neighbours that only occur together, and cuts a
+/// stage in pieces at the seams of a concat.
+void simplifyLoops(Kernel& kernel);
+
+/// Whether some Index needs more than 32 bits.
+bool needsWideIndex(llvm::ArrayRef<Expr> roots);
+
+/// The kernel as text. Kernels with the same text can share their code.
+std::string toString(const Kernel& kernel);
+
+}  // namespace warpweld::kernel

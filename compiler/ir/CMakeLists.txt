@@ -1,0 +1,11 @@
+set(LLVM_TARGET_DEFINITIONS ops.td)
+mlir_tablegen(dialect.hpp.inc -gen-dialect-decls)
+mlir_tablegen(dialect.cpp.inc -gen-dialect-defs)
+mlir_tablegen(enums.hpp.inc -gen-enum-decls)
+mlir_tablegen(enums.cpp.inc -gen-enum-defs)
+mlir_tablegen(ops.hpp.inc -gen-op-decls)
+mlir_tablegen(ops.cpp.inc -gen-op-defs)
+add_public_tablegen_target(warpweld_ir_generated)
+
+warpweld_component(ir PCH mlir USES warpweld_runtime MLIRIR MLIRFuncDialect MLIRInferTypeOpInterface MLIRSideEffectInterfaces)
+add_dependencies(warpweld_ir warpweld_ir_generated)

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include <warpweld/tensor.hpp>
+
+#include "compiler/ir/dialect.hpp"
+
+namespace warpweld::ww {
+
+/// The attributes of the main function's arguments and results.
+inline constexpr llvm::StringLiteral nameAttribute = "ww.name";
+inline constexpr llvm::StringLiteral stridesAttribute = "ww.strides";
+
+/// A single-threaded context with the graph IR loaded.
+std::unique_ptr<mlir::MLIRContext> createContext();
+
+mlir::func::FuncOp mainFunction(mlir::ModuleOp module);
+
+mlir::RankedTensorType tensorType(mlir::MLIRContext* context, DataType type, llvm::ArrayRef<int64_t> shape);
+DataType dataType(mlir::Value value);
+llvm::ArrayRef<int64_t> shapeOf(mlir::Value value);
+int64_t sizeOf(mlir::Value value);
+
+/// How a function argument, a constant or a fusion's result lies in memory. A fusion's block argument has
+/// its operand's strides.
+Shape stridesOf(mlir::Value value);
+
+/// The location of an op that comes from the ONNX node `name`. Merged ops have a fused location.
+mlir::Location nodeLocation(mlir::MLIRContext* context, llvm::StringRef name);
+
+/// The ONNX nodes that `op` and the ops inside it come from, each once, in order.
+std::vector<std::string> nodeNames(mlir::Operation* op);
+
+/// Makes a constant. One whose elements are all the same, or that has only a few, goes into the IR; a
+/// larger one is borrowed, and stays alive while the context or a result of `constantValue` does.
+ConstantOp createConstant(mlir::OpBuilder& builder, mlir::Location location, const Tensor& value);
+
+/// The elements, which outlive the context. They are dense, except that a splat has strides of zero.
+Tensor constantValue(ConstantOp op);
+
+bool isSplat(ConstantOp op);
+
+}  // namespace warpweld::ww

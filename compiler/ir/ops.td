@@ -1,0 +1,225 @@
+// The graph IR. A model is one `func.func @main` over static tensors. Its arguments and results carry
+// `ww.name`, and an argument that is not dense carries `ww.strides`. Signless integers are signed.
+
+include "mlir/IR/BuiltinAttributeInterfaces.td"
+include "mlir/IR/EnumAttr.td"
+include "mlir/IR/OpBase.td"
+include "mlir/Interfaces/InferTypeOpInterface.td"
+include "mlir/Interfaces/SideEffectInterfaces.td"
+
+def WW_Dialect : Dialect {
+  let name = "ww";
+  let cppNamespace = "::warpweld::ww";
+}
+
+class WW_Enum<string name, list<list<string>> cases> : I32EnumAttr<name, name,
+    !foreach(i, !range(cases), I32EnumAttrCase<cases[i][0], i, cases[i][1]>)> {
+  let cppNamespace = "::warpweld::ww";
+}
+
+def WW_Combiner : WW_Enum<"Combiner", [["Sum", "sum"], ["Product", "product"], ["Min", "min"], ["Max", "max"]]>;
+def WW_PadMode : WW_Enum<"PadMode",
+    [["Constant", "constant"], ["Edge", "edge"], ["Reflect", "reflect"], ["Wrap", "wrap"]]>;
+def WW_Interpolation : WW_Enum<"Interpolation", [["Nearest", "nearest"], ["Linear", "linear"], ["Cubic", "cubic"]]>;
+def WW_SamplePadding : WW_Enum<"SamplePadding",
+    [["Zeros", "zeros"], ["Border", "border"], ["Reflection", "reflection"]]>;
+def WW_Coordinates : WW_Enum<"Coordinates", [
+    ["HalfPixel", "half_pixel"], ["HalfPixelSymmetric", "half_pixel_symmetric"],
+    ["PytorchHalfPixel", "pytorch_half_pixel"], ["AlignCorners", "align_corners"], ["Asymmetric", "asymmetric"],
+    ["TfHalfPixelForNn", "tf_half_pixel_for_nn"], ["TfCropAndResize", "tf_crop_and_resize"]]>;
+// `outward` floors on an axis that grows and takes the ceiling on one that shrinks.
+def WW_Rounding : WW_Enum<"Rounding", [
+    ["HalfDown", "half_down"], ["HalfUp", "half_up"], ["Floor", "floor"], ["Ceil", "ceil"], ["Outward", "outward"]]>;
+
+defvar Floats = [F16, BF16, F32, F64];
+defvar Integers = [I8, I16, I32, I64, UI8, UI16, UI32, UI64];
+def WW_Tensor : StaticShapeTensorOf<!listconcat(Floats, Integers, [I1])>;
+def WW_Numbers : StaticShapeTensorOf<!listconcat(Floats, Integers)>;
+def WW_Floats : StaticShapeTensorOf<Floats>;
+def WW_Integers : StaticShapeTensorOf<Integers>;
+def WW_Bits : StaticShapeTensorOf<!listconcat(Integers, [I1])>;
+def WW_Bools : StaticShapeTensorOf<[I1]>;
+
+class WW_Trait<string name> : NativeOpTrait<name> { let cppNamespace = "::warpweld::ww"; }
+def Pointwise : WW_Trait<"Pointwise">;
+def View : WW_Trait<"View">;
+
+class WW_Op<string mnemonic, string text, dag operands, list<Trait> traits = [], Type type = WW_Tensor>
+    : Op<WW_Dialect, mnemonic, !listconcat(traits, [Pure])> {
+  let summary = text;
+  let arguments = operands;
+  let results = (outs type:$result);
+  let assemblyFormat = "operands attr-dict `:` functional-type(operands, results)";
+  let hasVerifier = 1;
+}
+
+//===- Pointwise ops. Operands have the result's shape: broadcasting is an op of its own. -===//
+
+class WW_Pointwise<string mnemonic, string text, dag operands, list<Trait> traits, Type type>
+    : WW_Op<mnemonic, text, operands, !listconcat(traits, [Pointwise]), type> {
+  let hasVerifier = 0;
+}
+class WW_Uniform<string mnemonic, string text, dag operands, Type type>
+    : WW_Pointwise<mnemonic, text, operands, [SameOperandsAndResultType], type> {
+  let assemblyFormat = "operands attr-dict `:` type($result)";
+}
+class WW_Unary<string mnemonic, Type type, string text = ""> : WW_Uniform<mnemonic, text, (ins type:$input), type>;
+class WW_Binary<string mnemonic, Type type, string text = "">
+    : WW_Uniform<mnemonic, text, (ins type:$lhs, type:$rhs), type>;
+class WW_Comparison<string mnemonic> : WW_Pointwise<mnemonic, "false if either side is NaN",
+    (ins WW_Tensor:$lhs, WW_Tensor:$rhs), [SameTypeOperands, SameOperandsAndResultShape], WW_Bools>;
+
+def WW_AbsOp : WW_Unary<"abs", WW_Numbers>;
+def WW_NegOp : WW_Unary<"neg", WW_Numbers>;
+def WW_FloorOp : WW_Unary<"floor", WW_Floats>;
+def WW_CeilOp : WW_Unary<"ceil", WW_Floats>;
+def WW_RoundOp : WW_Unary<"round", WW_Floats, "ties go to even">;
+def WW_SqrtOp : WW_Unary<"sqrt", WW_Floats>;
+def WW_ExpOp : WW_Unary<"exp", WW_Floats>;
+def WW_LogOp : WW_Unary<"log", WW_Floats>;
+def WW_TanhOp : WW_Unary<"tanh", WW_Floats>;
+def WW_SigmoidOp : WW_Unary<"sigmoid", WW_Floats>;
+def WW_ErfOp : WW_Unary<"erf", WW_Floats>;
+def WW_SinOp : WW_Unary<"sin", WW_Floats>;
+def WW_CosOp : WW_Unary<"cos", WW_Floats>;
+def WW_LogicalNotOp : WW_Unary<"logical_not", WW_Bits, "bit by bit on integers">;
+
+def WW_AddOp : WW_Binary<"add", WW_Numbers, "integers wrap, here as in all arithmetic">;
+def WW_SubOp : WW_Binary<"sub", WW_Numbers>;
+def WW_MulOp : WW_Binary<"mul", WW_Numbers>;
+def WW_DivOp : WW_Binary<"div", WW_Numbers, "integers truncate; x / 0 is 0, and MIN / -1 is MIN">;
+def WW_RemOp : WW_Binary<"rem", WW_Numbers, "has the sign of `lhs`, as C's fmod; the integer x % 0 is 0">;
+def WW_PowOp : WW_Binary<"pow", WW_Floats, "as C's pow">;
+def WW_MinOp : WW_Binary<"min", WW_Numbers, "NaN if either side is">;
+def WW_MaxOp : WW_Binary<"max", WW_Numbers, "NaN if either side is">;
+def WW_LogicalAndOp : WW_Binary<"logical_and", WW_Bits, "bit by bit on integers">;
+def WW_LogicalOrOp : WW_Binary<"logical_or", WW_Bits, "bit by bit on integers">;
+def WW_LogicalXorOp : WW_Binary<"logical_xor", WW_Bits, "bit by bit on integers">;
+def WW_ShiftLeftOp : WW_Binary<"shift_left", WW_Integers, "0 unless the count is within [0, bits)">;
+def WW_ShiftRightOp : WW_Binary<"shift_right", WW_Integers, "fills with zeros; 0 unless the count is within [0, bits)">;
+
+def WW_EqualOp : WW_Comparison<"equal">;
+def WW_LessOp : WW_Comparison<"less">;
+def WW_LessEqualOp : WW_Comparison<"less_equal">;
+
+def WW_WhereOp : WW_Pointwise<"where", "selects", (ins WW_Bools:$condition, WW_Tensor:$ifTrue, WW_Tensor:$ifFalse),
+    [AllTypesMatch<["ifTrue", "ifFalse", "result"]>, SameOperandsAndResultShape], WW_Tensor>;
+
+def WW_CastOp : WW_Pointwise<"cast",
+    "floats round to even; a float truncates and saturates to an integer, NaN to 0; integers wrap; bool is `!= 0`",
+    (ins WW_Tensor:$input), [SameOperandsAndResultShape], WW_Tensor>;
+
+//===- Sources -===//
+
+def WW_ConstantOp : WW_Op<"constant", "a splat, a few numbers, or a blob borrowed from the weight store",
+    (ins ElementsAttr:$value), [AllTypesMatch<["value", "result"]>]> {
+  let assemblyFormat = "attr-dict $value";
+  let hasVerifier = 0;
+}
+
+def WW_IotaOp : WW_Op<"iota", "each element's index along `axis`", (ins I64Attr:$axis), [], WW_Numbers> {
+  let assemblyFormat = "attr-dict `:` type($result)";
+}
+
+//===- Views. Where no attribute gives the result's extents, its type does. -===//
+
+def WW_ReshapeOp : WW_Op<"reshape", "the same elements in row-major order", (ins WW_Tensor:$input),
+    [View, SameOperandsAndResultElementType]>;
+
+def WW_TransposeOp : WW_Op<"transpose", "axis i of the result is axis permutation[i] of the input",
+    (ins WW_Tensor:$input, DenseI64ArrayAttr:$permutation), [View, SameOperandsAndResultElementType]>;
+
+def WW_BroadcastOp : WW_Op<"broadcast", "repeats axes of extent 1; the rank stays", (ins WW_Tensor:$input),
+    [View, SameOperandsAndResultElementType]>;
+
+def WW_SliceOp : WW_Op<"slice", "result[i] = input[starts + i * steps]; a step may be negative",
+    (ins WW_Tensor:$input, DenseI64ArrayAttr:$starts, DenseI64ArrayAttr:$steps),
+    [View, SameOperandsAndResultElementType]>;
+
+def WW_PadOp : WW_Op<"pad", "result[i] = input[i - low], and outside it `value` (of rank 0) or what `mode` says",
+    (ins WW_Tensor:$input, WW_Tensor:$value, DenseI64ArrayAttr:$low, WW_PadMode:$mode),
+    [SameOperandsAndResultElementType]>;
+
+def WW_ConcatOp : WW_Op<"concat", "joins its operands along `axis`", (ins Variadic<WW_Tensor>:$inputs, I64Attr:$axis),
+    [SameOperandsAndResultElementType]>;
+
+def WW_GatherOp : WW_Op<"gather", "result[i] = input[indices[0][i], indices[1][i], ...]",
+    (ins WW_Tensor:$input, Variadic<WW_Integers>:$indices), [AllElementTypesMatch<["input", "result"]>]> {
+  let description = [{
+    There is one index operand for each axis of the input, with the result's shape: an `iota` passes an axis
+    through. A negative index counts from the end. One that is out of range makes the run fail.
+  }];
+}
+
+//===- Reductions. An empty one gives 0, 1, or the type's highest or lowest value (infinite for floats). -===//
+
+def WW_ReduceOp : WW_Op<"reduce", "combines along the ascending `axes`, which keep an extent of 1",
+    (ins WW_Numbers:$input, WW_Combiner:$combiner, DenseI64ArrayAttr:$axes), [SameOperandsAndResultElementType]>;
+
+def WW_WindowReduceOp : WW_Op<"window_reduce",
+    "combines input[i * strides + k * dilations - low] for k in `window`, skipping what is outside; on every axis",
+    (ins WW_Numbers:$input, WW_Combiner:$combiner, DenseI64ArrayAttr:$window, DenseI64ArrayAttr:$strides,
+         DenseI64ArrayAttr:$dilations, DenseI64ArrayAttr:$low), [SameOperandsAndResultElementType]>;
+
+def WW_MatmulOp : WW_Op<"matmul", "[..., M, K] by [..., K, N], with equal leading extents",
+    (ins WW_Numbers:$lhs, WW_Numbers:$rhs), [SameOperandsAndResultElementType]>;
+
+def WW_ConvOp : WW_Op<"conv", "convolves [N, C, ...] into [N, M, ...]",
+    (ins WW_Numbers:$input, WW_Numbers:$filter, DenseI64ArrayAttr:$strides, DenseI64ArrayAttr:$dilations,
+         DenseI64ArrayAttr:$low, I64Attr:$groups, UnitAttr:$transposed), [SameOperandsAndResultElementType]> {
+  let description = [{
+    The attributes have one entry for each spatial axis, and `low` may be negative. The filter is
+    [M, C / groups, ...], and tap k joins output o with input o * stride + k * dilation - low. If `transposed`,
+    the filter is [C, M / groups, ...], and tap k joins input i with output i * stride + k * dilation - low.
+    Taps outside the input add nothing. Filters are taken to be finite, so such a tap may be skipped or
+    multiplied by zero.
+  }];
+}
+
+//===- Samplers -===//
+
+def WW_GridSampleOp : WW_Op<"grid_sample", "samples [N, C, ...] at the points [N, ..., rank - 2], x first",
+    (ins WW_Floats:$input, WW_Floats:$grid, WW_Interpolation:$mode, WW_SamplePadding:$padding, UnitAttr:$alignCorners),
+    [AllElementTypesMatch<["input", "result"]>]> {
+  let description = [{
+    With n pixels on an axis, the point g lies at x = (g + 1) * ((n - 1) / 2) if `alignCorners`, and else at
+    x = (g + 1) * (n / 2) - 0.5; each operation rounds to f32, or to f64 for an f64 grid. Nearest rounds x to
+    even and pads the index. Cubic pads each of its four taps. Linear moves x by the padding, into [0, n - 1]
+    for border and reflection, and takes the taps floor(x) and floor(x) + 1, of which one outside the image
+    is 0. A tap inside the image counts even where its weight is 0.
+  }];
+}
+
+def WW_ResizeOp : WW_Op<"resize", "resamples every axis by the scale numerators[i] / denominators[i]",
+    (ins WW_Tensor:$input, WW_Interpolation:$mode, WW_Coordinates:$coordinates, WW_Rounding:$rounding,
+         DenseF64ArrayAttr:$numerators, DenseF64ArrayAttr:$denominators, DenseF64ArrayAttr:$roi,
+         F64Attr:$cubicCoefficient, F64Attr:$extrapolation, UnitAttr:$antialias, UnitAttr:$excludeOutside),
+    [SameOperandsAndResultElementType]> {
+  let description = [{
+    A scale that comes from sizes is a ratio of whole numbers, and a given scale has the denominator 1.
+    Coordinates are computed in f64 with one final division, so that ties and whole numbers are exact. `roi`
+    holds every axis's start and then every end for `tf_crop_and_resize`, and is otherwise empty. A tap whose
+    weight is exactly 0 is skipped, so NaN does not spread along an axis that keeps its size. Integer
+    results round to even and saturate.
+  }];
+}
+
+//===- Kernels -===//
+
+def WW_FusionOp : Op<WW_Dialect, "fusion", [IsolatedFromAbove, Pure, SingleBlock]> {
+  let summary = "the ops of one kernel, whose operands and results are in memory";
+  let description = [{
+    `order` lists the results' axes as they lie in memory, outermost first: one array for each result. Without
+    it they are row-major. It changes no value.
+  }];
+  let arguments = (ins Variadic<WW_Tensor>:$inputs, OptionalAttr<ArrayAttr>:$order);
+  let results = (outs Variadic<WW_Tensor>:$outputs);
+  let regions = (region SizedRegion<1>:$region);
+  let assemblyFormat = "`(` $inputs `)` attr-dict `:` functional-type($inputs, $outputs) $region";
+  let hasRegionVerifier = 1;
+}
+
+def WW_YieldOp : Op<WW_Dialect, "yield", [Terminator, Pure, HasParent<"FusionOp">]> {
+  let arguments = (ins Variadic<WW_Tensor>:$values);
+  let assemblyFormat = "$values attr-dict `:` type($values)";
+}

@@ -1,0 +1,1 @@
+warpweld_component(pipeline PCH mlir USES warpweld_onnx warpweld_passes warpweld_cpu warpweld_gpu)

@@ -1,0 +1,1 @@
+warpweld_component(reference PCH mlir USES warpweld_ir)

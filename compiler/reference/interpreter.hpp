@@ -1,0 +1,25 @@
+#pragma once
+
+#include <functional>
+#include <span>
+#include <vector>
+
+#include <warpweld/tensor.hpp>
+
+#include "compiler/ir/dialect.hpp"
+
+namespace warpweld::reference {
+
+/// The results of one op, a fusion included, from its definition. Operands and results may have any strides:
+/// a view is not copied.
+std::vector<Tensor> evaluate(mlir::Operation* op, std::span<const Tensor> operands);
+
+/// Called after each op of the function's own block.
+using Observer =
+    std::function<void(mlir::Operation*, std::span<const Tensor> operands, std::span<const Tensor> results)>;
+
+/// Runs a graph at any stage of the pipeline, dropping each value after its last use.
+std::vector<Tensor> interpret(mlir::func::FuncOp function, std::span<const Tensor> inputs,
+                              const Observer& observer = {});
+
+}  // namespace warpweld::reference

@@ -1,0 +1,1 @@
+warpweld_component(verify PCH mlir USES warpweld_pipeline)

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <map>
+#include <string>
+#include <vector>
+
+#include <warpweld/tensor.hpp>
+
+namespace warpweld {
+
+enum class Target { Cpu, Cuda, Hip, Reference };
+
+/// How far a long piece of work has come. `total` is 0 where it is not known.
+struct Progress {
+  std::string stage;
+  size_t done = 0;
+  size_t total = 0;
+};
+
+struct CompileOptions {
+  Target target = Target::Cpu;
+  /// Such as "x86-64-v3", "sm_90" or "gfx942". Empty means this machine's processor or GPU.
+  std::string arch;
+  /// Runs the CUDA or HIP kernels and runtime on the host, with no GPU.
+  bool emulate = false;
+  /// 0 means every core that the process may use.
+  int threads = 0;
+  /// The shapes of inputs whose extents the model leaves open, by input name.
+  std::map<std::string, Shape> shapes;
+  /// The values of symbolic dimensions, by name.
+  std::map<std::string, int64_t> dims;
+  std::vector<std::string> disabledPasses;
+  /// Whether compiled code is kept on disk for later processes.
+  bool cache = true;
+  /// If set, receives the IR after each pass, and each kernel's source.
+  std::filesystem::path dumpFolder;
+  std::function<void(const Progress&)> onProgress;
+};
+
+}  // namespace warpweld

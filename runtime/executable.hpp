@@ -1,0 +1,37 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "runtime/plan.hpp"
+
+namespace warpweld {
+
+/// A plan, loaded on its device.
+class Executable {
+ public:
+  virtual ~Executable() = default;
+
+  /// Runs every step and waits. The addresses are of host tensors with the ports' strides. Safe to call
+  /// from several threads. `stepSeconds`, if given, receives each step's time.
+  virtual void run(std::span<const void* const> inputs, std::span<void* const> outputs,
+                   std::vector<double>* stepSeconds) = 0;
+
+  /// Host memory that stands in for one of a step's arguments: the kernel gets `memory.data() + origin`.
+  struct Argument {
+    std::span<std::byte> memory;
+    int64_t origin = 0;
+  };
+
+  /// Runs one step on the caller's memory, so that its kernel can be checked alone.
+  virtual void runStep(size_t step, std::span<const Argument> arguments) = 0;
+};
+
+/// `threads` is as in CompileOptions.
+std::unique_ptr<Executable> loadOnCpu(std::shared_ptr<const Plan> plan, int threads);
+
+/// Loads a CUDA or HIP plan, real or emulated.
+std::unique_ptr<Executable> loadOnGpu(std::shared_ptr<const Plan> plan);
+
+}  // namespace warpweld
