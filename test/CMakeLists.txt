@@ -1,0 +1,61 @@
+find_package(Catch2 3 REQUIRED CONFIG)
+find_package(Python3 REQUIRED COMPONENTS Interpreter)
+
+# ONNX's conformance cases come with its Python package.
+if(NOT WARPWELD_ONNX_TEST_DATA)
+  execute_process(
+    COMMAND ${Python3_EXECUTABLE} -c "import importlib.util as u; print(u.find_spec('onnx').submodule_search_locations[0])"
+    OUTPUT_VARIABLE onnx_package OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+  set(WARPWELD_ONNX_TEST_DATA ${onnx_package}/backend/test/data CACHE PATH "ONNX's conformance cases")
+endif()
+
+warpweld_precompiled_header(tests ${mlir_headers} <random> <catch2/catch_test_macros.hpp>
+  <catch2/generators/catch_generators.hpp> <catch2/matchers/catch_matchers_string.hpp>)
+set(test_definitions WARPWELD_SOURCE_DIR="${PROJECT_SOURCE_DIR}" WARPWELD_BINARY_DIR="${PROJECT_BINARY_DIR}"
+  WARPWELD_ONNX_TEST_DATA="${WARPWELD_ONNX_TEST_DATA}")
+
+# Each folder's tests are an object library. They are linked together as warpweld-tests, and on their own
+# as warpweld-tests-FOLDER, which is quicker to build while working on one part.
+get_property(folders DIRECTORY ${PROJECT_SOURCE_DIR} PROPERTY SUBDIRECTORIES)
+set(components)
+foreach(folder IN LISTS folders)
+  get_property(targets DIRECTORY ${folder} PROPERTY BUILDSYSTEM_TARGETS)
+  foreach(target IN LISTS targets)
+    get_target_property(type ${target} TYPE)
+    if(type STREQUAL STATIC_LIBRARY)
+      list(APPEND components ${target})
+    endif()
+  endforeach()
+endforeach()
+
+add_executable(warpweld-tests ${PROJECT_BINARY_DIR}/empty.cpp)
+target_link_libraries(warpweld-tests PRIVATE ${components} Catch2::Catch2WithMain)
+file(GLOB_RECURSE sources RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} CONFIGURE_DEPENDS *.cpp)
+list(TRANSFORM sources REPLACE "/.*" "" OUTPUT_VARIABLE parts)
+list(REMOVE_DUPLICATES parts)
+foreach(part IN LISTS parts)
+  set(own ${sources})
+  list(FILTER own INCLUDE REGEX "^${part}/")
+  add_library(warpweld_test_${part} OBJECT ${own})
+  add_dependencies(warpweld_test_${part} warpweld_ir_generated)
+  target_compile_definitions(warpweld_test_${part} PRIVATE ${test_definitions})
+  target_precompile_headers(warpweld_test_${part} REUSE_FROM warpweld_pch_tests)
+  target_link_libraries(warpweld-tests PRIVATE warpweld_test_${part})
+  if(NOT part STREQUAL support)
+    add_executable(warpweld-tests-${part} EXCLUDE_FROM_ALL ${PROJECT_BINARY_DIR}/empty.cpp)
+    target_link_libraries(warpweld-tests-${part} PRIVATE warpweld_test_${part}
+      $<TARGET_NAME_IF_EXISTS:warpweld_test_support> ${components} Catch2::Catch2WithMain)
+  endif()
+endforeach()
+
+# A process a shard rather than a process a case: starting up and loading the GPU compilers takes time.
+set(shards 8)
+foreach(shard RANGE 1 ${shards})
+  math(EXPR index "${shard} - 1")
+  add_test(NAME unit-${shard}
+    COMMAND warpweld-tests --order rand --rng-seed 1 --shard-count ${shards} --shard-index ${index})
+endforeach()
+
+if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/lit/CMakeLists.txt)
+  add_subdirectory(lit)
+endif()

@@ -1,0 +1,247 @@
+// The rules of the graph IR that TableGen cannot state. test/lit/ir/ has a case for each.
+
+#include <llvm/ADT/STLExtras.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "compiler/ir/graph.hpp"
+
+namespace warpweld::ww {
+namespace {
+
+using Extents = llvm::ArrayRef<int64_t>;
+using mlir::failure;
+using mlir::LogicalResult;
+using mlir::success;
+
+bool isAxis(uint64_t axis, Extents shape) { return axis < shape.size(); }
+
+bool isPermutation(Extents order, size_t rank) {
+  return order.size() == rank &&
+         std::ranges::is_permutation(order, llvm::to_vector(llvm::seq(static_cast<int64_t>(rank))));
+}
+
+bool allPositive(Extents values) {
+  return llvm::all_of(values, [](int64_t value) { return value > 0; });
+}
+
+LogicalResult keepsRank(mlir::Operation* op) {
+  if (shapeOf(op->getOperand(0)).size() == shapeOf(op->getResult(0)).size()) return success();
+  return op->emitOpError("must keep the rank");
+}
+
+/// Checks that each named list has `count` entries.
+LogicalResult haveEntries(mlir::Operation* op, size_t count,
+                          std::initializer_list<std::pair<const char*, size_t>> lists) {
+  for (auto [name, size] : lists) {
+    if (size != count) return op->emitOpError() << "needs " << count << " entries in '" << name << "'";
+  }
+  return success();
+}
+
+}  // namespace
+
+LogicalResult IotaOp::verify() {
+  return isAxis(getAxis(), shapeOf(*this)) ? success() : emitOpError("has an axis out of range");
+}
+
+LogicalResult ReshapeOp::verify() {
+  return sizeOf(getInput()) == sizeOf(*this) ? success() : emitOpError("must keep the number of elements");
+}
+
+LogicalResult TransposeOp::verify() {
+  if (failed(keepsRank(*this))) return failure();
+  const Extents input = shapeOf(getInput());
+  if (!isPermutation(getPermutation(), input.size())) return emitOpError("needs a permutation of the axes");
+  for (auto [extent, axis] : llvm::zip(shapeOf(*this), getPermutation())) {
+    if (extent != input[axis]) return emitOpError("must have the permuted extents");
+  }
+  return success();
+}
+
+LogicalResult BroadcastOp::verify() {
+  if (failed(keepsRank(*this))) return failure();
+  for (auto [from, to] : llvm::zip(shapeOf(getInput()), shapeOf(*this))) {
+    if (from != to && from != 1) return emitOpError("can only repeat an axis of extent 1");
+  }
+  return success();
+}
+
+LogicalResult SliceOp::verify() {
+  const Extents input = shapeOf(getInput());
+  if (failed(keepsRank(*this)) ||
+      failed(
+          haveEntries(*this, input.size(), {{"starts", getStarts().size()}, {"steps", getSteps().size()}}))) {
+    return failure();
+  }
+  for (auto [extent, count, start, step] : llvm::zip(input, shapeOf(*this), getStarts(), getSteps())) {
+    if (step == 0) return emitOpError("has a step of 0");
+    if (count == 0) continue;
+    int64_t last = 0;
+    if (__builtin_mul_overflow(count - 1, step, &last) || __builtin_add_overflow(last, start, &last) ||
+        std::min(start, last) < 0 || std::max(start, last) >= extent) {
+      return emitOpError("reaches outside its input");
+    }
+  }
+  return success();
+}
+
+LogicalResult PadOp::verify() {
+  if (failed(keepsRank(*this)) ||
+      failed(haveEntries(*this, shapeOf(getInput()).size(), {{"low", getLow().size()}}))) {
+    return failure();
+  }
+  if (!shapeOf(getValue()).empty()) return emitOpError("needs a value of rank 0");
+  if (getMode() != PadMode::Constant && sizeOf(getInput()) == 0 && sizeOf(*this) != 0) {
+    return emitOpError("has no elements to repeat");
+  }
+  return success();
+}
+
+LogicalResult ConcatOp::verify() {
+  if (!isAxis(getAxis(), shapeOf(*this))) return emitOpError("has an axis out of range");
+  Shape expected = shapeOf(*this).vec();
+  int64_t total = 0;
+  for (const mlir::Value input : getInputs()) {
+    const Extents shape = shapeOf(input);
+    if (shape.size() == expected.size()) expected[getAxis()] = shape[getAxis()];
+    if (shape != Extents(expected)) return emitOpError("needs equal extents on the other axes");
+    total += shape[getAxis()];
+  }
+  return total == shapeOf(*this)[getAxis()] ? success() : emitOpError("must have the sum of the extents");
+}
+
+LogicalResult GatherOp::verify() {
+  if (getIndices().size() != shapeOf(getInput()).size()) return emitOpError("needs an index for each axis");
+  for (const mlir::Value index : getIndices()) {
+    if (shapeOf(index) != shapeOf(*this)) return emitOpError("needs indices of the result's shape");
+  }
+  return success();
+}
+
+LogicalResult ReduceOp::verify() {
+  Shape expected = shapeOf(getInput()).vec();
+  int64_t previous = -1;
+  for (const int64_t axis : getAxes()) {
+    if (axis <= previous || !isAxis(axis, expected)) return emitOpError("needs ascending axes in range");
+    expected[axis] = 1;
+    previous = axis;
+  }
+  if (shapeOf(*this) != Extents(expected)) return emitOpError("must have the extent 1 on its axes alone");
+  return success();
+}
+
+LogicalResult WindowReduceOp::verify() {
+  if (failed(keepsRank(*this)) || failed(haveEntries(*this, shapeOf(getInput()).size(),
+                                                     {{"window", getWindow().size()},
+                                                      {"strides", getStrides().size()},
+                                                      {"dilations", getDilations().size()},
+                                                      {"low", getLow().size()}}))) {
+    return failure();
+  }
+  if (!allPositive(getWindow()) || !allPositive(getStrides()) || !allPositive(getDilations())) {
+    return emitOpError("needs a positive window, strides and dilations");
+  }
+  return success();
+}
+
+LogicalResult MatmulOp::verify() {
+  const Extents lhs = shapeOf(getLhs());
+  const Extents rhs = shapeOf(getRhs());
+  const size_t rank = lhs.size();
+  if (rank < 2 || rhs.size() != rank) return emitOpError("needs operands of one rank, at least 2");
+  if (lhs.drop_back(2) != rhs.drop_back(2)) return emitOpError("needs equal leading extents");
+  if (lhs.back() != rhs[rank - 2]) return emitOpError("needs equal inner extents");
+  Shape expected = lhs.vec();
+  expected.back() = rhs.back();
+  return shapeOf(*this) == Extents(expected) ? success() : emitOpError("must have the shape [..., M, N]");
+}
+
+LogicalResult ConvOp::verify() {
+  if (failed(keepsRank(*this))) return failure();
+  const Extents input = shapeOf(getInput());
+  const Extents filter = shapeOf(getFilter());
+  const Extents result = shapeOf(*this);
+  if (input.size() < 3 || filter.size() != input.size()) {
+    return emitOpError("needs operands of one rank, at least 3");
+  }
+  if (failed(haveEntries(*this, input.size() - 2,
+                         {{"strides", getStrides().size()},
+                          {"dilations", getDilations().size()},
+                          {"low", getLow().size()}}))) {
+    return failure();
+  }
+  const auto groups = static_cast<int64_t>(getGroups());
+  if (!allPositive(getStrides()) || !allPositive(getDilations()) || groups <= 0) {
+    return emitOpError("needs positive strides, dilations and groups");
+  }
+  if (result[0] != input[0]) return emitOpError("must keep the batch");
+  const int64_t whole = getTransposed() ? input[1] : result[1];
+  const int64_t divided = getTransposed() ? result[1] : input[1];
+  if (filter[0] != whole || whole % groups != 0 || divided % groups != 0 || filter[1] != divided / groups) {
+    return emitOpError("has a filter that does not fit the channels and groups");
+  }
+  return success();
+}
+
+LogicalResult GridSampleOp::verify() {
+  const Extents input = shapeOf(getInput());
+  const Extents grid = shapeOf(getGrid());
+  if (input.size() < 3 || grid.size() != input.size()) {
+    return emitOpError("needs operands of one rank, at least 3");
+  }
+  if (grid[0] != input[0] || std::cmp_not_equal(grid.back(), input.size() - 2)) {
+    return emitOpError("needs a grid of the shape [N, ..., rank - 2]");
+  }
+  Shape expected = input.take_front(2).vec();
+  llvm::append_range(expected, grid.drop_front().drop_back());
+  if (shapeOf(*this) != Extents(expected)) return emitOpError("must have the grid's extents after N and C");
+  if (sizeOf(getInput()) == 0 && sizeOf(*this) != 0) return emitOpError("has no elements to sample");
+  return success();
+}
+
+LogicalResult ResizeOp::verify() {
+  const size_t rank = shapeOf(getInput()).size();
+  const size_t roi = getCoordinates() == Coordinates::TfCropAndResize ? 2 * rank : 0;
+  if (failed(keepsRank(*this)) ||
+      failed(haveEntries(
+          *this, rank,
+          {{"numerators", getNumerators().size()}, {"denominators", getDenominators().size()}})) ||
+      failed(haveEntries(*this, roi, {{"roi", getRoi().size()}}))) {
+    return failure();
+  }
+  if (sizeOf(*this) == 0) return success();
+  if (sizeOf(getInput()) == 0) return emitOpError("has no elements to sample");
+  auto usable = [](double value) { return std::isfinite(value) && value > 0; };
+  if (!llvm::all_of(getNumerators(), usable) || !llvm::all_of(getDenominators(), usable)) {
+    return emitOpError("needs positive, finite scales");
+  }
+  if (getMode() != Interpolation::Nearest && dataType(*this) == DataType::Bool) {
+    return emitOpError("cannot interpolate bools");
+  }
+  return success();
+}
+
+LogicalResult FusionOp::verifyRegions() {
+  mlir::Block& body = getRegion().front();
+  if (!llvm::equal(body.getArgumentTypes(), getInputs().getTypes())) {
+    return emitOpError("needs block arguments of its operands' types");
+  }
+  auto yield = body.empty() ? nullptr : mlir::dyn_cast<YieldOp>(body.back());
+  if (!yield || !llvm::equal(yield.getValues().getTypes(), getOutputs().getTypes())) {
+    return emitOpError("must yield its results' types");
+  }
+  if (!body.getOps<FusionOp>().empty()) return emitOpError("cannot hold another fusion");
+  if (!getOrderAttr()) return success();
+  if (failed(haveEntries(*this, getNumResults(), {{"order", getOrderAttr().size()}}))) return failure();
+  for (auto [attribute, result] : llvm::zip(getOrderAttr(), getOutputs())) {
+    auto order = mlir::dyn_cast<mlir::DenseI64ArrayAttr>(attribute);
+    if (!order || !isPermutation(order.asArrayRef(), shapeOf(result).size())) {
+      return emitOpError("needs a permutation of each result's axes in 'order'");
+    }
+  }
+  return success();
+}
+
+}  // namespace warpweld::ww
