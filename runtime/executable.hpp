@@ -28,8 +28,8 @@ class Executable {
   virtual void runStep(size_t step, std::span<const Argument> arguments) = 0;
 };
 
-/// `threads` is as in CompileOptions.
-std::unique_ptr<Executable> loadOnCpu(std::shared_ptr<const Plan> plan, int threads);
+/// `threads` and `spin` are as in CompileOptions.
+std::unique_ptr<Executable> loadOnCpu(std::shared_ptr<const Plan> plan, int threads, bool spin = true);
 
 /// Loads a CUDA or HIP plan, real or emulated.
 std::unique_ptr<Executable> loadOnGpu(std::shared_ptr<const Plan> plan);

@@ -37,6 +37,14 @@ struct CompileOptions {
   /// If set, receives the IR after each pass, and each kernel's source.
   std::filesystem::path dumpFolder;
   std::function<void(const Progress&)> onProgress;
+  /// Receives each warning once, also those of shapes that are compiled during a later run.
+  std::function<void(const std::string&)> onWarning;
+  /// Values inside the graph, by ONNX name, to return after the model's outputs.
+  std::vector<std::string> extraOutputs;
+  /// Whether threads spin for up to a millisecond after a kernel, to start the next one sooner.
+  bool spin = true;
+  /// Makes it an error to run a shape that neither `compile` nor `Program::prepare` has compiled.
+  bool preparedOnly = false;
 };
 
 }  // namespace warpweld

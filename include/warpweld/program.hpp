@@ -1,0 +1,107 @@
+#pragma once
+
+#include <initializer_list>
+#include <map>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <warpweld/model.hpp>
+#include <warpweld/tensor.hpp>
+
+namespace warpweld {
+
+struct NamedTensor {
+  std::string name;
+  Tensor tensor;
+};
+
+/// Tensors in order, reachable by position or by name.
+class NamedTensors {
+ public:
+  NamedTensors() = default;
+  NamedTensors(std::initializer_list<NamedTensor> items) : items_(items) {}
+
+  void add(std::string name, Tensor tensor) { items_.push_back({std::move(name), std::move(tensor)}); }
+
+  /// Null if no tensor has that name.
+  const Tensor* find(std::string_view name) const;
+  /// Both throw if there is no such tensor.
+  const Tensor& operator[](std::string_view name) const;
+  const Tensor& operator[](size_t position) const;
+
+  size_t size() const { return items_.size(); }
+  bool empty() const { return items_.empty(); }
+  auto begin() const { return items_.begin(); }
+  auto end() const { return items_.end(); }
+
+ private:
+  std::vector<NamedTensor> items_;
+};
+
+/// One launch of a run.
+struct KernelInfo {
+  std::string name;
+  /// The ONNX nodes that it computes.
+  std::vector<std::string> nodes;
+  /// The memory that it reads and writes, and its floating-point operations.
+  int64_t bytes = 0;
+  int64_t flops = 0;
+  /// Its median time. Only `Program::profile` sets it.
+  double seconds = 0;
+  /// What it takes of a GPU: registers, shared memory and occupancy.
+  std::string resources;
+};
+
+/// What compiling a model for one set of input shapes gave.
+struct Compilation {
+  /// The launches of one run, in order. The reference target has none.
+  std::vector<KernelInfo> kernels;
+  double seconds = 0;
+  /// The processor or GPU that the code is for.
+  std::string arch;
+  /// The memory for one run's intermediate values, for the weights, and for the code.
+  int64_t workspaceBytes = 0;
+  int64_t weightBytes = 0;
+  int64_t codeBytes = 0;
+  std::vector<std::string> warnings;
+  /// Why neighbouring operators were left in different kernels.
+  std::vector<std::string> explanation;
+};
+
+/// A compiled model. Copies share it, and every method is safe to call from several threads.
+///
+/// Code is specialised on the inputs' shapes and strides, and on the values of inputs that decide shapes.
+/// A run that brings new ones compiles for them first, and the most recently used are kept.
+class Program {
+ public:
+  const std::vector<ValueInfo>& inputs() const;
+  /// The model's outputs, then `CompileOptions::extraOutputs`, whose types and shapes are not filled in.
+  const std::vector<ValueInfo>& outputs() const;
+
+  /// Runs the model and waits. The outputs are dense and own their memory.
+  NamedTensors run(const NamedTensors& inputs) const;
+
+  /// Writes into the caller's tensors, which have any strides and may be only some of the outputs. They
+  /// must not overlap each other or an input.
+  void run(const NamedTensors& inputs, const NamedTensors& outputs) const;
+
+  /// Compiles for inputs like these, unless that is done, and keeps the code for good. Runs of other
+  /// shapes go on meanwhile.
+  Compilation prepare(const NamedTensors& inputs) const;
+
+  /// The same for dense inputs. One that is not named has the shape that the model and the options give it.
+  Compilation prepareShapes(const std::map<std::string, Shape>& shapes = {}) const;
+
+  /// Runs the model `runs` times, and times each launch.
+  std::vector<KernelInfo> profile(const NamedTensors& inputs, int runs = 10) const;
+
+  class Impl;
+  explicit Program(std::shared_ptr<Impl> impl) : impl_(std::move(impl)) {}
+
+ private:
+  std::shared_ptr<Impl> impl_;
+};
+
+}  // namespace warpweld

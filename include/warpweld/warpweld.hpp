@@ -1,0 +1,9 @@
+#pragma once
+
+#include <warpweld/compile.hpp>
+#include <warpweld/dlpack.hpp>
+#include <warpweld/error.hpp>
+#include <warpweld/model.hpp>
+#include <warpweld/options.hpp>
+#include <warpweld/program.hpp>
+#include <warpweld/tensor.hpp>

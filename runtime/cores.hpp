@@ -1,0 +1,15 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+
+namespace warpweld {
+
+/// How many cores the process may use: its affinity mask, within its cgroup's CPU quota.
+int availableCores();
+
+/// The tightest CPU quota, in cores rounded up, of the process's cgroup (version 1 or 2) and those above
+/// it. `root` is the folder that holds `proc` and `sys`.
+std::optional<int> cgroupCores(const std::filesystem::path& root = "/");
+
+}  // namespace warpweld

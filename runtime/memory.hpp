@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+
+#include <warpweld/tensor.hpp>
+
+namespace warpweld {
+
+inline constexpr size_t cacheLineBytes = 64;
+
+/// Uninitialised memory, aligned to a cache line. A large block lies in huge pages where the system has
+/// them. Throws an Error if the memory cannot be had.
+std::shared_ptr<std::byte> allocateBytes(size_t bytes);
+
+/// Which end of a guarded block touches its guard pages. The other end has slack of less than a page.
+enum class GuardedEdge { Start, End };
+
+/// Zeroed memory between regions that fault when touched. With `GuardedEdge::End`, it ends less than
+/// `alignment` bytes before the second.
+std::shared_ptr<std::byte> allocateGuarded(size_t bytes, GuardedEdge edge = GuardedEdge::End,
+                                           size_t alignment = 1);
+
+/// A zeroed tensor in guarded memory that holds just the range of its strides. No strides means dense.
+Tensor guardedTensor(DataType type, const Shape& shape, Shape strides = {},
+                     GuardedEdge edge = GuardedEdge::End);
+
+/// A guarded tensor with the elements and strides of `source`.
+Tensor guardedCopy(const Tensor& source, GuardedEdge edge = GuardedEdge::End);
+
+}  // namespace warpweld

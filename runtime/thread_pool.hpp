@@ -1,0 +1,41 @@
+#pragma once
+
+#include <cstdint>
+#include <type_traits>
+
+namespace warpweld {
+
+struct Parallelism {
+  /// The most threads to use, the caller among them. 0 means all.
+  int threads = 0;
+  /// Whether the helpers spin briefly afterwards, rather than sleep at once.
+  bool spin = false;
+};
+
+/// How many threads a loop that asks for `threads` can get: no more than the process has cores.
+int threadCount(int threads = 0);
+
+using RangeFunction = void (*)(const void* context, int64_t begin, int64_t end, int slot);
+
+/// The form of `parallelFor` that is not a template.
+void runParallel(int64_t tasks, Parallelism parallelism, RangeFunction function, const void* context);
+
+/// Calls `body(begin, end)` or `body(begin, end, slot)` on ranges that cover [0, tasks) once, and waits.
+/// `slot` is below `threadCount(parallelism.threads)`, and calls that run at once have different slots.
+///
+/// The process has one pool. Each thread starts on a contiguous share, the same from loop to loop, and then
+/// steals. A loop takes only idle helpers, so loops may nest, run on several threads, and follow a fork.
+/// The first exception is rethrown in the caller. Allocates nothing.
+template <typename Body>
+void parallelFor(int64_t tasks, const Body& body, Parallelism parallelism = {}) {
+  const RangeFunction call = [](const void* context, int64_t begin, int64_t end, [[maybe_unused]] int slot) {
+    if constexpr (std::is_invocable_v<const Body&, int64_t, int64_t, int>) {
+      (*static_cast<const Body*>(context))(begin, end, slot);
+    } else {
+      (*static_cast<const Body*>(context))(begin, end);
+    }
+  };
+  runParallel(tasks, parallelism, call, &body);
+}
+
+}  // namespace warpweld
