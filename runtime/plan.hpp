@@ -71,6 +71,8 @@ struct Step {
 struct Plan {
   Target target = Target::Cpu;
   std::string arch;
+  /// What a processor needs to run CPU code, as `hostCpuFeatures` names it.
+  std::vector<std::string> cpuFeatures;
   bool emulated = false;
   std::vector<Port> inputs;
   std::vector<Port> outputs;

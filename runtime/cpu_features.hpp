@@ -1,0 +1,19 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+namespace warpweld {
+
+/// This machine's instruction set, "x86-64" or "aarch64", and then those of its extensions that generated
+/// code may use, by LLVM's names. An extension whose registers the system does not save is left out.
+const std::vector<std::string>& hostCpuFeatures();
+
+/// Every x86-64 extension that generated code may use.
+std::vector<std::string> knownX86Features();
+
+/// Throws, naming what is missing, unless this machine can run code for `arch` that uses `features`.
+void requireCpuFeatures(const std::string& arch, std::span<const std::string> features);
+
+}  // namespace warpweld
