@@ -31,6 +31,10 @@ Block when(kernel::Expr condition, Block body);
 Block stores(llvm::ArrayRef<kernel::Store> list);
 void append(Block& block, Block more);
 
+/// Every expression that the statements hold.
+std::vector<kernel::Expr> rootsOf(const Block& block);
+void rewrite(Block& block, kernel::Substitution& substitution);
+
 /// One launch. Threads share out the values of `task`, in runs of neighbours.
 struct Nest {
   /// The constant 0 if there is one task.

@@ -1,0 +1,244 @@
+#include "codegen/kernel/elements.hpp"
+
+#include <llvm/ADT/TypeSwitch.h>
+
+#include <format>
+
+#include "codegen/kernel/index.hpp"
+#include "codegen/kernel/scalar.hpp"
+#include "compiler/ir/graph.hpp"
+
+namespace warpweld::kernel {
+namespace {
+
+/// A window's last axis is written out up to this length, so that a vector's taps are known at the borders.
+constexpr int64_t maxUnrolledWindow = 8;
+
+Op combinerOp(ww::Combiner combiner) {
+  switch (combiner) {
+    case ww::Combiner::Sum: return Op::Add;
+    case ww::Combiner::Product: return Op::Mul;
+    case ww::Combiner::Min: return Op::Min;
+    case ww::Combiner::Max: return Op::Max;
+  }
+  return Op::Add;
+}
+
+/// The index into the operand of a view.
+Index indexThroughView(Context& context, mlir::Operation* op, const Index& index) {
+  const auto source = ww::shapeOf(op->getOperand(0));
+  if (mlir::isa<ww::ReshapeOp>(op))
+    return reshapeIndex(context, index, ww::shapeOf(op->getResult(0)), source);
+  Index result(index.size());
+  for (size_t axis = 0; axis < index.size(); ++axis) {
+    if (auto transpose = mlir::dyn_cast<ww::TransposeOp>(op)) {
+      result[transpose.getPermutation()[axis]] = index[axis];
+    } else if (auto slice = mlir::dyn_cast<ww::SliceOp>(op)) {
+      const int64_t step = ww::shapeOf(slice)[axis] == 1 ? 0 : slice.getSteps()[axis];
+      result[axis] = index[axis] * step + slice.getStarts()[axis];
+    } else {
+      result[axis] = source[axis] == 1 ? context.index(0) : index[axis];
+    }
+  }
+  return result;
+}
+
+Expr padIndex(ww::PadMode mode, Expr at, int64_t extent) {
+  const int64_t last = extent - 1;
+  if (mode == ww::PadMode::Wrap) return floorMod(at, extent);
+  if (mode == ww::PadMode::Reflect && last > 0) {
+    const bool reflectsOnce = at.range().low >= -last && at.range().high <= 2 * last;
+    const Expr phase = reflectsOnce ? max(at, -at) : floorMod(at, 2 * last);
+    at = min(phase, 2 * last - phase);
+  }
+  return clamp(at, 0, last);
+}
+
+}  // namespace
+
+Index reshapeIndex(Context& context, const Index& index, llvm::ArrayRef<int64_t> from,
+                   llvm::ArrayRef<int64_t> to) {
+  // Runs of axes with equal products are independent of each other.
+  Index result;
+  for (size_t i = 0, j = 0; j < to.size();) {
+    const size_t firstFrom = i;
+    const size_t firstTo = j;
+    int64_t fromSize = 1;
+    int64_t toSize = to[j++];
+    while (fromSize != toSize) {
+      if (fromSize < toSize)
+        fromSize *= from[i++];
+      else
+        toSize *= to[j++];
+    }
+    const Expr position = linearize(context, llvm::ArrayRef(index).slice(firstFrom, i - firstFrom),
+                                    from.slice(firstFrom, i - firstFrom));
+    result.append(delinearize(position, to.slice(firstTo, j - firstTo)));
+  }
+  return result;
+}
+
+Expr offsetOf(Context& context, mlir::Value value, const Index& index) {
+  Sum offset;
+  for (const auto [coordinate, stride] : llvm::zip_equal(index, ww::stridesOf(value)))
+    offset.add(coordinate, stride);
+  return offset.build(context);
+}
+
+Elements::Key Elements::keyOf(mlir::Value value, const Index& index) {
+  return {value.getAsOpaquePointer(),
+          llvm::map_to_vector(index, [](Expr coordinate) { return coordinate.id(); })};
+}
+
+Expr Elements::at(mlir::Value value, const Index& index) {
+  if (ww::sizeOf(value) == 0) return context_->integer(computeType(ww::dataType(value)), 0);
+  if (auto argument = mlir::dyn_cast<mlir::BlockArgument>(value)) {
+    return widen(load(typeOf(ww::dataType(value)), static_cast<int>(argument.getArgNumber()),
+                      offsetOf(*context_, value, index)));
+  }
+  Expr& element = known_[keyOf(value, index)];
+  if (!element) element = lower(value.getDefiningOp(), index);
+  return element;
+}
+
+Expr Elements::lower(mlir::Operation* op, const Index& index) {
+  if (op->hasTrait<ww::View>()) return at(op->getOperand(0), indexThroughView(*context_, op, index));
+  if (op->hasTrait<ww::Pointwise>()) {
+    llvm::SmallVector<Expr, 3> operands;
+    for (const mlir::Value operand : op->getOperands()) operands.push_back(at(operand, index));
+    return lowerPointwise(op, operands);
+  }
+  const DataType type = ww::dataType(op->getResult(0));
+  auto elementAt = [this](mlir::Value value, const Index& where) { return at(value, where); };
+  // A sampler or a contraction of nothing is 0.
+  if (mlir::isa<ww::GridSampleOp, ww::ResizeOp, ww::ConvOp, ww::MatmulOp>(op) &&
+      llvm::any_of(op->getOperands(), [](mlir::Value operand) { return ww::sizeOf(operand) == 0; })) {
+    return context_->integer(computeType(type), 0);
+  }
+  return llvm::TypeSwitch<mlir::Operation*, Expr>(op)
+      .Case([&](ww::ConstantOp constant) {
+        const Tensor value = ww::constantValue(constant);
+        if (ww::isSplat(constant)) return constantOf(*context_, value);
+        return widen(load(typeOf(type), kernel_->addTable(value), offsetOf(*context_, constant, index)));
+      })
+      .Case([&](ww::IotaOp iota) { return convert(index[iota.getAxis()], type); })
+      .Case([&](ww::PadOp pad) { return lowerPad(pad, index); })
+      .Case([&](ww::ConcatOp concat) { return lowerConcat(concat, index); })
+      .Case([&](ww::GatherOp gather) { return lowerGather(gather, index); })
+      .Case([&](ww::ReduceOp reduction) { return lowerReduce(reduction, index); })
+      .Case([&](ww::WindowReduceOp window) { return lowerWindowReduce(window, index); })
+      .Case([&](ww::GridSampleOp sampler) { return lowerGridSample(sampler, index, elementAt); })
+      .Case([&](ww::ResizeOp resize) { return lowerResize(resize, index, elementAt, *kernel_); })
+      .Default([](mlir::Operation* other) -> Expr {
+        throw Error(ErrorKind::Internal,
+                    other->getName().getStringRef().str() + " was fused where it cannot be computed");
+      });
+}
+
+Expr Elements::lowerPad(ww::PadOp op, const Index& index) {
+  if (ww::sizeOf(op.getInput()) == 0) return at(op.getValue(), {});
+  Index source;
+  Expr inside = context_->boolean(true);
+  for (const auto [coordinate, low, extent] :
+       llvm::zip_equal(index, op.getLow(), ww::shapeOf(op.getInput()))) {
+    source.push_back(padIndex(op.getMode(), coordinate - low, extent));
+    if (op.getMode() == ww::PadMode::Constant) inside = inside & within(coordinate - low, extent);
+  }
+  return select(inside, at(op.getInput(), source), at(op.getValue(), {}));
+}
+
+Expr Elements::lowerConcat(ww::ConcatOp op, const Index& index) {
+  const size_t axis = op.getAxis();
+  const Expr along = index[axis];
+  Expr element;
+  int64_t end = ww::shapeOf(op)[axis];
+  for (const mlir::Value part : llvm::reverse(op.getInputs())) {
+    const int64_t extent = ww::shapeOf(part)[axis];
+    const int64_t begin = end - extent;
+    if (extent > 0 && along.range().low < end && along.range().high >= begin) {
+      Index source = index;
+      source[axis] = clamp(along - begin, 0, extent - 1);
+      element = element ? select(along < end, at(part, source), element) : at(part, source);
+    }
+    end = begin;
+  }
+  return element;
+}
+
+Expr Elements::checkedIndex(ww::GatherOp op, Expr value, int64_t extent) {
+  if (value.isConstant() && value.integer() >= (isUnsigned(value.type()) ? 0 : -extent) &&
+      value.integer() < extent) {
+    return context_->index(value.integer() + (value.integer() < 0 ? extent : 0));
+  }
+  if (value.op() == Op::Cast && value.operand(0).type() == Type::Index && bitsOf(value.type()) >= 32) {
+    const Range range = value.operand(0).range();
+    if (range.low >= 0 && range.high < std::min<int64_t>(extent, INT32_MAX)) return value.operand(0);
+  }
+  const std::vector<std::string> nodes = ww::nodeNames(op);
+  kernel_->sites.push_back(std::format("node \"{}\": an index is out of range for an axis of length {}",
+                                       nodes.empty() ? "" : nodes.front(), extent));
+  const Expr wide = cast(Type::I64, value);
+  const Expr counted = isUnsigned(value.type()) ? wide : select(wide < 0, wide + extent, wide);
+  const Expr valid = cast(Type::U64, counted) < extent;
+  return toIndex(check(select(valid, counted, like(wide, 0)), valid, static_cast<int>(kernel_->sites.size())),
+                 {0, std::max<int64_t>(extent - 1, 1)});
+}
+
+Expr Elements::lowerGather(ww::GatherOp op, const Index& index) {
+  Index source;
+  for (const auto [indices, extent] : llvm::zip_equal(op.getIndices(), ww::shapeOf(op.getInput()))) {
+    source.push_back(checkedIndex(op, at(indices, index), extent));
+  }
+  // An axis of one element or none still has its index checked, though the element does not depend on it.
+  Index clamped = source;
+  for (const auto [coordinate, extent] : llvm::zip_equal(clamped, ww::shapeOf(op.getInput())))
+    coordinate = clamp(coordinate, 0, extent - 1);
+  Expr element = at(op.getInput(), clamped);
+  for (const auto [coordinate, extent] : llvm::zip_equal(source, ww::shapeOf(op.getInput()))) {
+    if (coordinate.op() != Op::Cast || coordinate.operand(0).op() != Op::Check) continue;
+    const Expr site = coordinate.operand(0);
+    if (!llvm::is_contained(reachable(element), site))
+      element = check(element, site.operand(1), static_cast<int>(site.integer()));
+  }
+  return element;
+}
+
+Expr Elements::lowerReduce(ww::ReduceOp op, const Index& index) {
+  Reduction reduction{combinerOp(op.getCombiner())};
+  reduction.initial = identityOf(*context_, reduction.combiner, computeType(ww::dataType(op)));
+  if (ww::sizeOf(op.getInput()) == 0) return reduction.initial;
+  Index source = index;
+  for (const int64_t axis : op.getAxes()) {
+    source[axis] =
+        reduction.variables.emplace_back(context_->variable("r", ww::shapeOf(op.getInput())[axis]));
+  }
+  reduction.terms = {at(op.getInput(), source)};
+  return reduce(reduction);
+}
+
+Expr Elements::lowerWindowReduce(ww::WindowReduceOp op, const Index& index) {
+  Reduction reduction{combinerOp(op.getCombiner())};
+  reduction.initial = identityOf(*context_, reduction.combiner, computeType(ww::dataType(op)));
+  if (ww::sizeOf(op.getInput()) == 0) return reduction.initial;
+  Index source;
+  Expr inside = context_->boolean(true);
+  for (const auto [axis, extent] : llvm::enumerate(ww::shapeOf(op.getInput()))) {
+    const Expr tap = context_->variable("k", op.getWindow()[axis]);
+    if (!tap.isConstant()) reduction.variables.push_back(tap);
+    const Expr position =
+        index[axis] * op.getStrides()[axis] + tap * op.getDilations()[axis] - op.getLow()[axis];
+    inside = inside & within(position, extent);
+    source.push_back(clamp(position, 0, extent - 1));
+  }
+  const Expr term = select(inside, at(op.getInput(), source), reduction.initial);
+  if (reduction.variables.empty() || reduction.variables.back().extent() > maxUnrolledWindow) {
+    reduction.terms = {term};
+  } else {
+    const Expr last = reduction.variables.pop_back_val();
+    for (int64_t k = 0; k < last.extent(); ++k)
+      reduction.terms.push_back(Substitution(last, context_->index(k))(term));
+  }
+  return reduce(reduction);
+}
+
+}  // namespace warpweld::kernel

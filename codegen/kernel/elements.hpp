@@ -1,0 +1,45 @@
+#pragma once
+
+#include <map>
+
+#include "codegen/kernel/samplers.hpp"
+
+namespace warpweld::kernel {
+
+/// "The value at this index", for every op inside one fusion.
+class Elements {
+ public:
+  /// The kernel's first buffers are the fusion's operands.
+  explicit Elements(Kernel& kernel) : kernel_(&kernel), context_(kernel.context.get()) {}
+
+  /// The element of `value` at an index that is in bounds, in its compute type.
+  Expr at(mlir::Value value, const Index& index);
+
+  /// From now on `value` is `element` at `index`.
+  void define(mlir::Value value, const Index& index, Expr element) { known_[keyOf(value, index)] = element; }
+
+ private:
+  using Key = std::pair<const void*, llvm::SmallVector<uint32_t>>;
+  static Key keyOf(mlir::Value value, const Index& index);
+
+  Expr lower(mlir::Operation* op, const Index& index);
+  Expr lowerPad(ww::PadOp op, const Index& index);
+  Expr lowerConcat(ww::ConcatOp op, const Index& index);
+  Expr lowerGather(ww::GatherOp op, const Index& index);
+  Expr lowerReduce(ww::ReduceOp op, const Index& index);
+  Expr lowerWindowReduce(ww::WindowReduceOp op, const Index& index);
+  Expr checkedIndex(ww::GatherOp op, Expr value, int64_t extent);
+
+  Kernel* kernel_;
+  Context* context_;
+  std::map<Key, Expr> known_;
+};
+
+/// The index in a tensor of shape `to` of the element that is at `index` in one of shape `from`.
+Index reshapeIndex(Context& context, const Index& index, llvm::ArrayRef<int64_t> from,
+                   llvm::ArrayRef<int64_t> to);
+
+/// Where the element at `index` lies in the buffer that holds `value`.
+Expr offsetOf(Context& context, mlir::Value value, const Index& index);
+
+}  // namespace warpweld::kernel

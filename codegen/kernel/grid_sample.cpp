@@ -1,0 +1,210 @@
+#include <array>
+
+#include "codegen/kernel/samplers.hpp"
+#include "codegen/kernel/scalar.hpp"
+#include "compiler/ir/graph.hpp"
+
+namespace warpweld::kernel {
+namespace {
+
+using ww::SamplePadding;
+
+/// Below this, a coordinate is reflected exactly without a true remainder.
+constexpr double smallCoordinate = 1 << 22;
+constexpr double cubicCoefficient = -0.75;
+
+/// One pixel along one axis. Its index is always in bounds; if it is not `used`, it adds nothing.
+struct Tap {
+  Expr index;
+  Expr weight;
+  Expr used;
+};
+using Taps = llvm::SmallVector<Tap, 4>;
+
+/// NaN becomes `low`.
+Expr clampReal(Expr x, int64_t low, int64_t high) {
+  const Expr raised = select(x > low, x, like(x, static_cast<double>(low)));
+  return select(raised < high, raised, like(x, static_cast<double>(high)));
+}
+
+/// A whole number that `clampReal` kept within [low, high], bounds which a float may have rounded.
+Expr clampedIndex(Expr whole, int64_t low, int64_t high) {
+  auto rounded = [&](int64_t bound) {
+    return static_cast<int64_t>(like(whole, static_cast<double>(bound)).real());
+  };
+  return toIndex(whole, {rounded(low), rounded(high)});
+}
+
+/// A point's coordinate along one axis of the image, in pixels.
+class Axis {
+ public:
+  Axis(ww::GridSampleOp op, Expr grid, int64_t extent)
+      : padding_(op.getPadding()),
+        aligned_(op.getAlignCorners()),
+        extent_(extent),
+        type_(computeType(ww::dataType(op))) {
+    x_ = (grid + 1) * (static_cast<double>(period()) / 4);
+    if (!aligned_) x_ = x_ - 0.5;
+  }
+
+  Tap nearest() const {
+    const Expr x = moveInside(apply(Op::Round, {x_}));
+    const Expr at = clampedIndex(x, -margin(), extent_ - 1 + margin());
+    return {clamp(at, 0, extent_ - 1), x.context().real(type_, 1), within(at, extent_)};
+  }
+
+  /// Two neighbouring pixels, moved inwards at the edges so that they can be loaded as one.
+  Taps linear() const {
+    const Expr x = moveInside(x_);
+    const Expr whole = apply(Op::Floor, {x});
+    const Expr at = clampedIndex(whole, -margin(), extent_ - 1 + margin());
+    const Expr right = cast(type_, x - whole);
+    const Expr left = 1 - right;
+    const int64_t last = std::max<int64_t>(extent_ - 2, 0);
+    const Expr first = clamp(at, 0, last);
+    Taps taps{{first, select(at >= 0, left, right), (at >= -1) & (at <= last)}};
+    if (extent_ > 1) taps.push_back({first + 1, select(at <= last, right, left), within(at, extent_)});
+    return taps;
+  }
+
+  /// The first of a cubic's four taps, before padding, and their weights.
+  struct Cubic {
+    Expr first;
+    std::array<Expr, 4> weights;
+  };
+
+  Cubic cubic() const {
+    const bool reflects = padding_ == SamplePadding::Reflection;
+    const int64_t low = reflects ? -std::max<int64_t>(period(), smallCoordinate) : -3;
+    const int64_t high = reflects ? -low : extent_ + 2;
+    Expr x = clampReal(x_, low, high);
+    if (reflects) {
+      const Expr rest = binary(Op::Rem, x_, std::max<int64_t>(period(), 1));
+      x = likely(isSmall(x_), x, select(isSmall(x_), x, select(equal(rest, rest), rest, like(x, 0))));
+    }
+    const Expr whole = apply(Op::Floor, {x});
+    const Expr t = cast(type_, x - whole);
+    const Expr a = like(t, cubicCoefficient);
+    auto inner = [&](Expr d) {
+      return fma(fma(like(t, cubicCoefficient + 2), d, like(t, -cubicCoefficient - 3)) * d, d, like(t, 1));
+    };
+    auto outer = [&](Expr d, Expr rest) { return a * d * (rest * rest); };
+    return {clampedIndex(whole, low, high) - 1, {outer(t, 1 - t), inner(t), inner(1 - t), outer(1 - t, t)}};
+  }
+
+  /// The pixel that stands for position `at`, which may be outside.
+  Tap padded(Expr at, Expr weight) const {
+    if (padding_ == SamplePadding::Reflection && extent_ > 1) {
+      const Expr phase = floorMod(at, period());
+      at = min(phase, period() - (aligned_ ? 0 : 1) - phase);
+    }
+    const Expr used = padding_ == SamplePadding::Zeros ? within(at, extent_) : at.context().boolean(true);
+    return {clamp(at, 0, extent_ - 1), weight, used};
+  }
+
+  int64_t extent() const { return extent_; }
+
+ private:
+  int64_t period() const { return 2 * (aligned_ ? extent_ - 1 : extent_); }
+  /// How far outside the image `moveInside` leaves a point.
+  int64_t margin() const { return padding_ == SamplePadding::Zeros ? 2 : 0; }
+  static Expr isSmall(Expr x) { return apply(Op::Abs, {x}) < smallCoordinate; }
+
+  Expr reflect(Expr x) const {
+    const auto length = static_cast<double>(period());
+    const Expr start = aligned_ ? x : x + 0.5;
+    const Expr phase = apply(Op::Abs, {start - apply(Op::Round, {start * (1 / length)}) * length});
+    const Expr folded = select(phase < length - phase, phase, length - phase);
+    return aligned_ ? folded : folded - 0.5;
+  }
+
+  Expr moveInside(Expr x) const {
+    if (padding_ == SamplePadding::Reflection && extent_ > 1) {
+      x = likely(isSmall(x), reflect(x), reflect(select(isSmall(x), x, binary(Op::Rem, x, period()))));
+    }
+    return clampReal(x, -margin(), extent_ - 1 + margin());
+  }
+
+  SamplePadding padding_;
+  bool aligned_;
+  int64_t extent_;
+  Type type_;
+  Expr x_;
+};
+
+class Sampler {
+ public:
+  Sampler(ww::GridSampleOp op, const Index& index, ElementAt elementAt)
+      : op_(op), plane_{index[0], index[1]}, elementAt_(elementAt) {
+    Index point{index[0]};
+    point.append(index.begin() + 2, index.end());
+    point.emplace_back();
+    const auto image = ww::shapeOf(op.getInput()).drop_front(2);
+    for (size_t axis = 0; axis < image.size(); ++axis) {
+      point.back() = index[0].context().index(static_cast<int64_t>(image.size() - 1 - axis));
+      axes_.emplace_back(op, elementAt(op.getGrid(), point), image[axis]);
+    }
+  }
+
+  Expr sample() const {
+    if (op_.getMode() == ww::Interpolation::Cubic) return cubic();
+    const bool isLinear = op_.getMode() == ww::Interpolation::Linear;
+    llvm::SmallVector<Taps> taps;
+    for (const Axis& axis : axes_) taps.push_back(isLinear ? axis.linear() : Taps{axis.nearest()});
+    return blend(taps, plane_);
+  }
+
+ private:
+  /// The weighted sum over the axes that `index` does not have yet, one axis at a time.
+  Expr blend(llvm::ArrayRef<Taps> axes, Index index) const {
+    if (axes.empty()) return elementAt_(op_.getInput(), index);
+    Expr total;
+    index.emplace_back();
+    for (const Tap& tap : axes.front()) {
+      index.back() = tap.index;
+      const Expr value = blend(axes.drop_front(), index);
+      total = total ? select(tap.used, fma(value, tap.weight, total), total)
+                    : select(tap.used, value * tap.weight, like(value, 0));
+    }
+    return total;
+  }
+
+  /// Away from the edges the taps are neighbours in memory. Near them, a loop pads each one.
+  Expr cubic() const {
+    Context& context = plane_[0].context();
+    Expr inside = context.boolean(true);
+    llvm::SmallVector<Taps> adjacent;
+    llvm::SmallVector<Taps> padded;
+    llvm::SmallVector<Expr> variables;
+    for (const Axis& axis : axes_) {
+      const auto [first, weights] = axis.cubic();
+      inside = inside & (axis.extent() < 4 ? context.boolean(false) : within(first, axis.extent() - 3));
+      adjacent.emplace_back();
+      for (int k = 0; k < 4; ++k)
+        adjacent.back().push_back(
+            {clamp(first, 0, axis.extent() - 4) + k, weights[k], context.boolean(true)});
+
+      const Expr k = variables.emplace_back(context.variable("k", 4));
+      auto is = [&](int64_t value) { return equal(k, context.index(value)); };
+      const Expr weight =
+          select(is(0), weights[0], select(is(1), weights[1], select(is(2), weights[2], weights[3])));
+      padded.push_back({axis.padded(first + k, weight)});
+    }
+    const Expr term = blend(padded, plane_);
+    const Expr general = reduce({Op::Add, like(term, 0), variables, {term}});
+    return inside.isConstant() ? general : likely(inside, blend(adjacent, plane_), general);
+  }
+
+  mutable ww::GridSampleOp op_;
+  Index plane_;
+  ElementAt elementAt_;
+  std::vector<Axis> axes_;
+};
+
+}  // namespace
+
+Expr lowerGridSample(ww::GridSampleOp op, const Index& index, ElementAt elementAt) {
+  return Sampler(op, index, elementAt).sample();
+}
+
+}  // namespace warpweld::kernel

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <utility>
+
+#include "codegen/kernel/expr.hpp"
+
+/// Arithmetic on Index values, simplified by their ranges.
+namespace warpweld::kernel {
+
+/// An Index taken apart: `constant` plus each term's value times its coefficient.
+struct Sum {
+  struct Term {
+    Expr value;
+    int64_t coefficient = 0;
+    friend bool operator==(const Term&, const Term&) = default;
+  };
+  /// By ascending id. None is a constant or a sum.
+  llvm::SmallVector<Term, 4> terms;
+  int64_t constant = 0;
+
+  Sum() = default;
+  explicit Sum(Expr index) { add(index, 1); }
+  void add(Expr index, int64_t factor);
+  int64_t coefficientOf(Expr value) const;
+  Range range() const;
+  Expr build(Context& context) const;
+};
+
+/// `apply` for Index operands.
+Expr applyToIndices(Op op, llvm::ArrayRef<Expr> operands);
+
+/// The range of a node of Index arithmetic, from its operands'.
+Range rangeFrom(const Node& node, llvm::ArrayRef<Range> operands);
+
+/// The range of `index` while `variable` stays within `values`. It makes no nodes.
+Range rangeWhile(Expr index, Expr variable, Range values);
+
+/// The position of `index` in a row-major array, and the reverse.
+Expr linearize(Context& context, llvm::ArrayRef<Expr> index, llvm::ArrayRef<int64_t> shape);
+llvm::SmallVector<Expr> delinearize(Expr position, llvm::ArrayRef<int64_t> shape);
+
+}  // namespace warpweld::kernel

@@ -1,0 +1,183 @@
+#include "codegen/kernel/loops.hpp"
+
+#include <llvm/ADT/STLExtras.h>
+
+#include <set>
+
+#include "codegen/kernel/index.hpp"
+#include "runtime/shape.hpp"
+
+namespace warpweld::kernel {
+namespace {
+
+/// A stage is cut in no more pieces than this, but for the pieces of one concat.
+constexpr size_t maxPieces = 12;
+/// An innermost axis this short is better unrolled than cut: its pieces share cache lines.
+constexpr int64_t shortAxis = 16;
+
+/// Loops and the values inside them: a stage's, or a reduction's.
+struct Loops {
+  std::vector<Expr> variables;
+  std::vector<Expr> roots;
+
+  void substitute(Substitution substitution) {
+    for (Expr& root : roots) root = substitution(root);
+  }
+};
+
+/// Splits one variable whose quotient and remainder are used apart. A quotient alone, as an enlarging
+/// resize has it, is no reason unless a reduction could then be shared.
+bool splitOne(Loops& loops) {
+  const std::vector<Expr> nodes = reachable(loops.roots);
+  for (const Expr node : nodes) {
+    if (node.op() != Op::FloorMod && node.op() != Op::FloorDiv) continue;
+    for (const auto [variable, coefficient] : Sum(node.operand(0)).terms) {
+      const auto place = llvm::find(loops.variables, variable);
+      if (place == loops.variables.end() || coefficient < 0 || node.integer() % coefficient != 0) continue;
+      const int64_t factor = node.integer() / coefficient;
+      if (factor >= variable.extent() || variable.extent() % factor != 0) continue;
+      auto reduces = [&](Expr other) { return other.op() == Op::Reduce && other.dependsOn(variable); };
+      if (node.op() == Op::FloorDiv && llvm::none_of(nodes, reduces)) continue;
+      const Expr outer = node.context().variable(variable.name(), variable.extent() / factor);
+      const Expr inner = node.context().variable(variable.name(), factor);
+      *place = inner;
+      loops.variables.insert(place, outer);
+      loops.substitute({variable, outer * factor + inner});
+      return true;
+    }
+  }
+  return false;
+}
+
+bool occurOnlyTogether(const Loops& loops, llvm::ArrayRef<Expr> nodes, Expr outer, Expr inner) {
+  auto isEither = [&](Expr node) { return node == outer || node == inner; };
+  if (llvm::any_of(loops.roots, isEither)) return false;
+  return llvm::all_of(nodes, [&](Expr node) {
+    if (llvm::none_of(node.operands(), isEither)) return true;
+    if (node.op() != Op::Affine) return false;
+    const Sum sum(node);
+    return sum.coefficientOf(outer) == sum.coefficientOf(inner) * inner.extent();
+  });
+}
+
+bool mergeOne(Loops& loops) {
+  const std::vector<Expr> nodes = reachable(loops.roots);
+  for (size_t i = loops.variables.size(); i-- > 1;) {
+    const Expr outer = loops.variables[i - 1];
+    const Expr inner = loops.variables[i];
+    if (!occurOnlyTogether(loops, nodes, outer, inner)) continue;
+    loops.variables[i] = inner.context().variable(inner.name(), outer.extent() * inner.extent());
+    Substitution substitution(inner, loops.variables[i]);
+    substitution.set(outer, inner.context().index(0));
+    loops.variables.erase(loops.variables.begin() + static_cast<ptrdiff_t>(i) - 1);
+    loops.substitute(std::move(substitution));
+    return true;
+  }
+  return false;
+}
+
+/// The values of `variable` at which a comparison of it alone changes, with 0 and its extent.
+std::set<int64_t> seamsOf(llvm::ArrayRef<Expr> nodes, Expr variable) {
+  std::set<int64_t> seams{0, variable.extent()};
+  for (const Expr node : nodes) {
+    if (node.op() != Op::Less || node.operand(0).type() != Type::Index) continue;
+    const bool boundFirst = node.operand(0).isConstant();
+    const Expr bound = node.operand(boundFirst ? 0 : 1);
+    const Sum side(node.operand(boundFirst ? 1 : 0));
+    if (!bound.isConstant() || side.terms.size() != 1 || side.terms[0].value != variable) continue;
+    seams.insert(ceilDiv(bound.integer() + (boundFirst ? 1 : 0), side.terms[0].coefficient));
+  }
+  return seams;
+}
+
+Loops restrictLoops(Loops loops, Expr variable, int64_t begin, int64_t end) {
+  const Expr part = variable.context().variable(variable.name(), end - begin);
+  llvm::replace(loops.variables, variable, part);
+  llvm::erase_if(loops.variables, [](Expr other) { return other.isConstant(); });
+  loops.substitute({variable, part + begin});
+  return loops;
+}
+
+/// Splits, cuts and merges. `budget` is how many pieces may come of it.
+void reshapeLoops(Loops loops, size_t budget, bool keepInnermost, std::vector<Loops>& pieces) {
+  while (splitOne(loops)) {
+  }
+  const std::vector<Expr> nodes = reachable(loops.roots);
+  for (const Expr variable : loops.variables) {
+    const std::set<int64_t> seams = seamsOf(nodes, variable);
+    const size_t count = seams.size() - 1;
+    const bool isShort =
+        keepInnermost && variable == loops.variables.back() && variable.extent() <= shortAxis;
+    if (count == 1 || isShort || (count > budget && budget < maxPieces)) continue;
+    for (auto seam = seams.begin(); std::next(seam) != seams.end(); ++seam) {
+      reshapeLoops(restrictLoops(loops, variable, *seam, *std::next(seam)), budget / count, keepInnermost,
+                   pieces);
+    }
+    return;
+  }
+  while (mergeOne(loops)) {
+  }
+  pieces.push_back(std::move(loops));
+}
+
+/// The reduction's loops follow memory: the variable with the smallest stride in its loads comes last.
+void orderByStride(Loops& loops) {
+  const std::vector<Expr> nodes = reachable(loops.roots);
+  auto widestStride = [&](Expr variable) {
+    int64_t widest = 0;
+    for (const Expr node : nodes) {
+      if (node.op() == Op::Load)
+        widest = std::max(widest, std::abs(strideOf(node.operand(0), variable).value_or(INT64_MAX)));
+    }
+    return widest;
+  };
+  llvm::stable_sort(loops.variables, [&](Expr a, Expr b) { return widestStride(a) > widestStride(b); });
+}
+
+Expr reshapeReduction(Expr node) {
+  if (node.op() != Op::Reduce) return node;
+  Reduction reduction = reductionOf(node);
+  Loops loops{{reduction.variables.begin(), reduction.variables.end()},
+              {reduction.terms.begin(), reduction.terms.end()}};
+  orderByStride(loops);
+  std::vector<Loops> pieces;
+  reshapeLoops(std::move(loops), maxPieces, false, pieces);
+  for (const Loops& piece : pieces) {
+    reduction.variables.assign(piece.variables.begin(), piece.variables.end());
+    reduction.terms.assign(piece.roots.begin(), piece.roots.end());
+    reduction.initial = reduce(reduction);
+  }
+  return reduction.initial;
+}
+
+/// A stage with the buffers of `model`, whose roots `loops` holds.
+Stage stageFrom(const Stage& model, const Loops& loops) {
+  Stage stage{loops.variables, {}};
+  for (size_t i = 0; i < model.stores.size(); ++i) {
+    stage.stores.push_back({model.stores[i].buffer, loops.roots[2 * i], loops.roots[2 * i + 1]});
+  }
+  return stage;
+}
+
+}  // namespace
+
+Stage restrictStage(const Stage& stage, Expr variable, int64_t begin, int64_t end) {
+  return stageFrom(stage, restrictLoops({stage.variables, rootsOf(stage)}, variable, begin, end));
+}
+
+void simplifyLoops(Kernel& kernel) {
+  std::vector<Stage> stages;
+  for (const Stage& stage : kernel.stages) {
+    std::vector<Loops> pieces;
+    reshapeLoops({stage.variables, rootsOf(stage)}, maxPieces, true, pieces);
+    for (Loops& piece : pieces) {
+      piece.substitute(Substitution(reshapeReduction));
+      while (splitOne(piece) || mergeOne(piece)) {
+      }
+      stages.push_back(stageFrom(stage, piece));
+    }
+  }
+  kernel.stages = std::move(stages);
+}
+
+}  // namespace warpweld::kernel

@@ -1,0 +1,197 @@
+#include "codegen/kernel/lowering.hpp"
+
+#include <llvm/ADT/SetVector.h>
+#include <llvm/ADT/StringExtras.h>
+
+#include "codegen/kernel/elements.hpp"
+#include "codegen/kernel/scalar.hpp"
+#include "compiler/ir/graph.hpp"
+
+namespace warpweld::kernel {
+namespace {
+
+constexpr size_t maxNameParts = 4;
+
+std::string nameOf(ww::FusionOp fusion) {
+  llvm::SmallSetVector<llvm::StringRef, 8> parts;
+  for (const bool pointwise : {false, true}) {
+    for (mlir::Operation& op : fusion.getBody()->without_terminator()) {
+      const bool minor = op.hasTrait<ww::View>() || mlir::isa<ww::ConstantOp, ww::IotaOp>(op);
+      if (!minor && op.hasTrait<ww::Pointwise>() == pointwise && parts.size() < maxNameParts)
+        parts.insert(op.getName().stripDialect());
+    }
+  }
+  return parts.empty() ? "copy" : llvm::join(parts, "_");
+}
+
+Buffer bufferOf(Buffer::Kind kind, size_t position, mlir::Value value) {
+  Buffer buffer{kind, typeOf(ww::dataType(value)), static_cast<int>(position)};
+  for (const auto [extent, stride] : llvm::zip_equal(ww::shapeOf(value), ww::stridesOf(value))) {
+    (stride < 0 ? buffer.bounds.low : buffer.bounds.high) += (extent - 1) * stride;
+  }
+  if (ww::sizeOf(value) == 0) buffer.bounds = {0, -1};
+  if (auto constant = value.getDefiningOp<ww::ConstantOp>()) buffer.data = ww::constantValue(constant);
+  return buffer;
+}
+
+Index variablesFor(Context& context, mlir::Value value) {
+  Index variables;
+  for (const int64_t extent : ww::shapeOf(value)) variables.push_back(context.variable("i", extent));
+  return variables;
+}
+
+class Lowering {
+ public:
+  Lowering(ww::FusionOp fusion, Kernel& kernel) : fusion_(fusion), kernel_(&kernel), elements_(kernel) {}
+
+  /// Results of one shape share a stage.
+  void lowerStages() {
+    llvm::SmallVector<std::pair<llvm::ArrayRef<int64_t>, Index>> spaces;
+    for (const mlir::OpResult result : fusion_.getResults()) {
+      if (ww::sizeOf(result) == 0) continue;
+      auto* space =
+          llvm::find_if(spaces, [&](const auto& other) { return other.first == ww::shapeOf(result); });
+      if (space == spaces.end()) {
+        space = &spaces.emplace_back(ww::shapeOf(result), variablesFor(*kernel_->context, result));
+        kernel_->stages.emplace_back();
+      }
+      addStore(kernel_->stages[space - spaces.begin()], result, space->second, space->second);
+    }
+    simplifyLoops(*kernel_);
+  }
+
+  /// The epilogue runs over the contraction's own index, which reshapes and transposes carry forward.
+  void lowerContraction(mlir::Operation* anchor) {
+    Context& context = *kernel_->context;
+    const mlir::Value sum = anchor->getResult(0);
+    const Index variables = variablesFor(context, sum);
+    Contraction contraction{.lhs = accessorOf(anchor->getOperand(0)),
+                            .rhs = accessorOf(anchor->getOperand(1)),
+                            .shape = ww::shapeOf(sum).vec(),
+                            .variables = {variables.begin(), variables.end()},
+                            .accumulator = context.accumulator(computeType(ww::dataType(sum)))};
+    if (auto conv = mlir::dyn_cast<ww::ConvOp>(anchor)) {
+      contraction.kind = conv.getTransposed() ? Contraction::Kind::TransposedConv : Contraction::Kind::Conv;
+      contraction.strides = conv.getStrides().vec();
+      contraction.dilations = conv.getDilations().vec();
+      contraction.low = conv.getLow().vec();
+      contraction.groups = static_cast<int64_t>(conv.getGroups());
+    }
+    kernel_->flops = flopsOf(anchor, contraction);
+    elements_.define(sum, variables, contraction.accumulator);
+    kernel_->contraction = std::move(contraction);
+
+    llvm::DenseMap<mlir::Value, Index> indices{{sum, variables}};
+    for (mlir::Operation& op : fusion_.getBody()->without_terminator()) carryForward(&op, indices);
+    kernel_->stages.emplace_back();
+    for (const mlir::OpResult result : fusion_.getResults()) {
+      const auto found = indices.find(yielded(result));
+      if (found == indices.end())
+        throw Error(ErrorKind::Internal, "a result of a contraction's kernel is not in its epilogue");
+      addStore(kernel_->stages.front(), result, found->second, variables);
+    }
+  }
+
+ private:
+  mlir::Value yielded(mlir::OpResult result) {
+    return fusion_.getBody()->getTerminator()->getOperand(result.getResultNumber());
+  }
+
+  static int64_t flopsOf(mlir::Operation* anchor, const Contraction& contraction) {
+    if (contraction.kind == Contraction::Kind::Matmul)
+      return 2 * ww::sizeOf(anchor->getResult(0)) * contraction.lhs.shape.back();
+    const mlir::Value each =
+        contraction.kind == Contraction::Kind::Conv ? anchor->getResult(0) : anchor->getOperand(0);
+    return 2 * ww::sizeOf(each) * (ww::sizeOf(anchor->getOperand(1)) / contraction.rhs.shape[0]);
+  }
+
+  Accessor accessorOf(mlir::Value value) {
+    const Index variables = variablesFor(*kernel_->context, value);
+    return {ww::shapeOf(value).vec(), {variables.begin(), variables.end()}, elements_.at(value, variables)};
+  }
+
+  /// If `op` uses the epilogue's values, notes the index of its own element.
+  void carryForward(mlir::Operation* op, llvm::DenseMap<mlir::Value, Index>& indices) {
+    const auto carrier =
+        llvm::find_if(op->getOperands(), [&](mlir::Value operand) { return indices.contains(operand); });
+    if (carrier == op->getOperands().end()) return;
+    const Index source = indices[*carrier];
+    const mlir::Value result = op->getResult(0);
+    Index index = source;
+    if (auto transpose = mlir::dyn_cast<ww::TransposeOp>(op)) {
+      for (const auto [axis, from] : llvm::enumerate(transpose.getPermutation())) index[axis] = source[from];
+    } else if (mlir::isa<ww::ReshapeOp>(op)) {
+      index = reshapeIndex(*kernel_->context, source, ww::shapeOf(*carrier), ww::shapeOf(result));
+    } else if (!op->hasTrait<ww::Pointwise>()) {
+      throw Error(ErrorKind::Internal, op->getName().getStringRef().str() + " was fused into an epilogue");
+    }
+    if (op->hasTrait<ww::View>()) elements_.define(result, index, elements_.at(*carrier, source));
+    for (const mlir::Value operand : op->getOperands()) {
+      if (indices.contains(operand) && op->hasTrait<ww::Pointwise>())
+        elements_.define(operand, index, elements_.at(operand, indices[operand]));
+    }
+    indices[result] = index;
+  }
+
+  /// The first store of a stage also puts `variables` in its own memory order.
+  void addStore(Stage& stage, mlir::OpResult result, const Index& index, const Index& variables) {
+    const Expr offset = offsetOf(*kernel_->context, result, index);
+    if (stage.stores.empty()) {
+      llvm::copy_if(variables, std::back_inserter(stage.variables),
+                    [](Expr variable) { return !variable.isConstant(); });
+      auto stride = [&](Expr variable) { return strideOf(offset, variable).value_or(0); };
+      llvm::stable_sort(stage.variables, [&](Expr a, Expr b) { return stride(a) > stride(b); });
+    }
+    const int buffer = static_cast<int>(fusion_.getNumOperands() + result.getResultNumber());
+    stage.stores.push_back(
+        {buffer, offset, narrow(elements_.at(yielded(result), index), ww::dataType(result))});
+  }
+
+  ww::FusionOp fusion_;
+  Kernel* kernel_;
+  Elements elements_;
+};
+
+/// The fusion's conv or matmul, unless it has nothing to compute.
+mlir::Operation* anchorOf(ww::FusionOp fusion) {
+  for (mlir::Operation& op : *fusion.getBody()) {
+    if (!mlir::isa<ww::ConvOp, ww::MatmulOp>(op)) continue;
+    const bool empty = ww::sizeOf(op.getOperand(0)) == 0 || ww::sizeOf(op.getOperand(1)) == 0 ||
+                       ww::sizeOf(op.getResult(0)) == 0;
+    return empty ? nullptr : &op;
+  }
+  return nullptr;
+}
+
+/// Floating-point operations, if each value is computed once.
+int64_t countFlops(const Stage& stage) {
+  int64_t flops = 0;
+  for (const Expr node : reachable(rootsOf(stage))) {
+    if (!isFloat(node.type()) || node.op() < Op::Fma) continue;
+    int64_t times = node.op() == Op::Fma ? 2 : 1;
+    for (const Expr variable : node.variables()) times *= variable.extent();
+    flops += times;
+  }
+  return flops;
+}
+
+}  // namespace
+
+Kernel lowerFusion(ww::FusionOp fusion) {
+  Kernel kernel{.name = nameOf(fusion)};
+  for (const auto [i, operand] : llvm::enumerate(fusion.getOperands()))
+    kernel.buffers.push_back(bufferOf(Buffer::Kind::Operand, i, operand));
+  for (const auto [i, result] : llvm::enumerate(fusion.getResults()))
+    kernel.buffers.push_back(bufferOf(Buffer::Kind::Result, i, result));
+  Lowering lowering(fusion, kernel);
+  if (mlir::Operation* anchor = anchorOf(fusion)) {
+    lowering.lowerContraction(anchor);
+  } else {
+    lowering.lowerStages();
+    for (const Stage& stage : kernel.stages) kernel.flops += countFlops(stage);
+  }
+  if (!kernel.sites.empty()) kernel.addBuffer(Buffer::Kind::Status, Type::I32, 1);
+  return kernel;
+}
+
+}  // namespace warpweld::kernel

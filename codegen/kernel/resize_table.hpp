@@ -1,0 +1,24 @@
+#pragma once
+
+#include <vector>
+
+#include "compiler/ir/dialect.hpp"
+
+namespace warpweld::kernel {
+
+/// How a resize reads one axis: output o is the sum over k of `weights[k * outputs + o]` times the input at
+/// `starts[o] + k`, clamped to the axis.
+struct ResizeTable {
+  int64_t taps = 1;
+  std::vector<int64_t> starts;
+  /// Empty if each output is a copy of one input.
+  std::vector<double> weights;
+  /// Outputs before `firstInside` or after `lastInside` take the extrapolation value.
+  int64_t firstInside = 0;
+  int64_t lastInside = 0;
+};
+
+/// `op`'s input and result are not empty.
+ResizeTable resizeTable(ww::ResizeOp op, size_t axis);
+
+}  // namespace warpweld::kernel

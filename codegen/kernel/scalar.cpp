@@ -1,0 +1,119 @@
+#include "codegen/kernel/scalar.hpp"
+
+#include <llvm/ADT/APFloat.h>
+#include <llvm/ADT/StringSwitch.h>
+
+#include <bit>
+#include <cmath>
+#include <cstring>
+
+#include "compiler/ir/graph.hpp"
+
+namespace warpweld::kernel {
+namespace {
+
+Expr saturatingCast(Expr value, Type type) {
+  Context& context = value.context();
+  const double limit = std::ldexp(1.0, bitsOf(type) - (isUnsigned(type) ? 0 : 1));
+  const double lowest = isUnsigned(type) ? 0 : -limit;
+  const Expr inRange = (value >= lowest) & (value < limit);
+  const Expr whole = cast(type, select(inRange, value, like(value, 0)));
+  return select(value >= limit, identityOf(context, Op::Min, type),
+                select(value < lowest, identityOf(context, Op::Max, type), whole));
+}
+
+/// Division that cannot trap.
+Expr divideIntegers(Op op, Expr a, Expr b) {
+  const Expr zero = like(a, 0);
+  const Expr isSigned = a.context().boolean(!isUnsigned(a.type()));
+  const Expr byZero = b.isConstant() ? a.context().boolean(b.integer() == 0) : equal(b, zero);
+  const Expr byMinusOne =
+      isSigned & (b.isConstant() ? a.context().boolean(b.integer() == -1) : equal(b, like(a, -1)));
+  const Expr plain = apply(op, {a, select(byZero | byMinusOne, like(a, 1), b)});
+  return op == Op::Rem ? plain : select(byZero, zero, select(byMinusOne, zero - a, plain));
+}
+
+Expr shift(Op op, Expr value, Expr count) {
+  const Type type = value.type();
+  const auto distance = static_cast<int>(Type::U8) - static_cast<int>(Type::I8);
+  const Type bits = isUnsigned(type) ? type : static_cast<Type>(static_cast<int>(type) + distance);
+  const Expr zero = value.context().integer(bits, 0);
+  const Expr inRange = cast(bits, count) < bitsOf(type);
+  return cast(
+      type, select(inRange, apply(op, {cast(bits, value), select(inRange, cast(bits, count), zero)}), zero));
+}
+
+Op plainOp(mlir::Operation* op) {
+  // clang-format off
+  return llvm::StringSwitch<Op>(op->getName().stripDialect())
+      .Case("abs", Op::Abs).Case("neg", Op::Neg).Case("floor", Op::Floor).Case("ceil", Op::Ceil)
+      .Case("round", Op::Round).Case("sqrt", Op::Sqrt).Case("exp", Op::Exp).Case("log", Op::Log)
+      .Case("tanh", Op::Tanh).Case("sigmoid", Op::Sigmoid).Case("erf", Op::Erf).Case("sin", Op::Sin)
+      .Case("cos", Op::Cos).Case("logical_not", Op::Not).Case("add", Op::Add).Case("sub", Op::Sub)
+      .Case("mul", Op::Mul).Case("div", Op::Div).Case("rem", Op::Rem).Case("pow", Op::Pow)
+      .Case("min", Op::Min).Case("max", Op::Max).Case("logical_and", Op::And).Case("logical_or", Op::Or)
+      .Case("logical_xor", Op::Xor).Case("shift_left", Op::ShiftLeft).Case("shift_right", Op::ShiftRight)
+      .Case("equal", Op::Equal).Case("less", Op::Less).Case("less_equal", Op::LessEqual)
+      .Case("where", Op::Select).Case("cast", Op::Cast).Default(Op::Constant);
+  // clang-format on
+}
+
+}  // namespace
+
+Type computeType(DataType type) {
+  return type == DataType::F16 || type == DataType::BF16 ? Type::F32 : typeOf(type);
+}
+
+Expr widen(Expr stored) {
+  if (stored.type() == Type::BF16)
+    return bitcast(Type::F32, binary(Op::ShiftLeft, cast(Type::U32, bitcast(Type::U16, stored)), 16));
+  return stored.type() == Type::F16 ? cast(Type::F32, stored) : stored;
+}
+
+Expr narrow(Expr value, DataType type) {
+  if (type != DataType::BF16) return cast(typeOf(type), value);
+  const Expr bits = bitcast(Type::U32, value);
+  const Expr odd = binary(Op::And, binary(Op::ShiftRight, bits, 16), 1);
+  const Expr rounded = select(equal(value, value), bits + odd + 0x7fff, binary(Op::Or, bits, 0x400000));
+  return bitcast(Type::BF16, cast(Type::U16, binary(Op::ShiftRight, rounded, 16)));
+}
+
+Expr convert(Expr value, DataType type) {
+  const Type target = typeOf(type);
+  if (isFloat(value.type()) && !isFloat(target) && target != Type::Bool) return saturatingCast(value, target);
+  return widen(narrow(cast(computeType(type), value), type));
+}
+
+Expr lowerPointwise(mlir::Operation* op, llvm::ArrayRef<Expr> operands) {
+  const Op plain = plainOp(op);
+  const Expr a = operands.front();
+  const Expr b = operands.back();
+  switch (plain) {
+    case Op::Constant:
+      throw Error(ErrorKind::Internal, "no kernel code for " + op->getName().getStringRef().str());
+    case Op::Cast: return convert(a, ww::dataType(op->getResult(0)));
+    case Op::Abs: return isUnsigned(a.type()) ? a : apply(plain, operands);
+    case Op::Div:
+    case Op::Rem: return isFloat(a.type()) ? apply(plain, operands) : divideIntegers(plain, a, b);
+    case Op::ShiftLeft:
+    case Op::ShiftRight: return shift(plain, a, b);
+    default: return apply(plain, operands);
+  }
+}
+
+Expr constantOf(Context& context, const Tensor& tensor) {
+  uint64_t bits = 0;
+  std::memcpy(&bits, tensor.rawData(), sizeOf(tensor.type()));
+  const Type type = computeType(tensor.type());
+  switch (tensor.type()) {
+    case DataType::F16:
+      return context.real(type,
+                          llvm::APFloat(llvm::APFloat::IEEEhalf(), llvm::APInt(16, bits)).convertToDouble());
+    case DataType::BF16: return context.real(type, std::bit_cast<float>(static_cast<uint32_t>(bits << 16)));
+    case DataType::F32: return context.real(type, std::bit_cast<float>(static_cast<uint32_t>(bits)));
+    case DataType::F64: return context.real(type, std::bit_cast<double>(bits));
+    default: return context.integer(type, static_cast<int64_t>(bits));
+  }
+}
+
+}  // namespace warpweld::kernel
