@@ -31,7 +31,7 @@ class Executable {
 /// `threads` and `spin` are as in CompileOptions.
 std::unique_ptr<Executable> loadOnCpu(std::shared_ptr<const Plan> plan, int threads, bool spin = true);
 
-/// Loads a CUDA or HIP plan, real or emulated.
-std::unique_ptr<Executable> loadOnGpu(std::shared_ptr<const Plan> plan);
+/// Loads a CUDA or HIP plan, real or emulated. `device` is as in CompileOptions.
+std::unique_ptr<Executable> loadOnGpu(std::shared_ptr<const Plan> plan, int device = 0);
 
 }  // namespace warpweld

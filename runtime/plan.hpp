@@ -52,6 +52,8 @@ struct KernelEntry {
   // GPU
   std::array<uint32_t, 3> grid{1, 1, 1};
   std::array<uint32_t, 3> block{1, 1, 1};
+  /// The schedule, registers, shared memory and occupancy, as text.
+  std::string resources;
 };
 
 /// One launch.
@@ -74,6 +76,8 @@ struct Plan {
   /// What a processor needs to run CPU code, as `hostCpuFeatures` names it.
   std::vector<std::string> cpuFeatures;
   bool emulated = false;
+  /// The oldest GPU driver that loads the modules, as the driver numbers its versions.
+  int oldestDriver = 0;
   std::vector<Port> inputs;
   std::vector<Port> outputs;
   /// Dense tensors.

@@ -74,6 +74,12 @@ Tensor Tensor::view(DataType type, const void* data, Shape shape, Shape strides,
   return tensor;
 }
 
+Tensor Tensor::onDevice(Device device) const {
+  Tensor tensor = *this;
+  tensor.device_ = device;
+  return tensor;
+}
+
 int64_t Tensor::size() const { return defined_ ? elementCount(shape_) : 0; }
 
 bool Tensor::isDense() const {
@@ -94,6 +100,7 @@ Tensor Tensor::strided(Shape shape, Shape strides, int64_t offset) const {
   void* data = static_cast<std::byte*>(data_) + offset * static_cast<int64_t>(sizeOf(type_));
   Tensor tensor = view(type_, data, std::move(shape), std::move(strides), owner_);
   tensor.writable_ = writable_;
+  tensor.device_ = device_;
   return tensor;
 }
 
@@ -109,6 +116,8 @@ Tensor Tensor::dense() const {
 void Tensor::copyFrom(const Tensor& source) const {
   if (!source.defined_ || source.type_ != type_ || source.shape_ != shape_)
     throw Error(ErrorKind::InvalidInput, "cannot copy " + source.describe() + " into " + describe());
+  if (!isOnHost() || !source.isOnHost())
+    throw Error(ErrorKind::InvalidInput, "cannot copy " + describe() + " on the host: it lies on a GPU");
   if (rangesMeet(*this, source)) {
     const Tensor staged = allocate(type_, shape_);
     staged.copyFrom(source);

@@ -12,6 +12,9 @@ namespace warpweld {
 
 enum class Target { Cpu, Cuda, Hip, Reference };
 
+/// What a GPU's matrix units may round the operands of a conv or matmul to. Sums stay in f32.
+enum class Precision { F32, Tf32, F16 };
+
 /// How far a long piece of work has come. `total` is 0 where it is not known.
 struct Progress {
   std::string stage;
@@ -45,6 +48,11 @@ struct CompileOptions {
   bool spin = true;
   /// Makes it an error to run a shape that neither `compile` nor `Program::prepare` has compiled.
   bool preparedOnly = false;
+  /// The number of the GPU to run on.
+  int device = 0;
+  Precision precision = Precision::F32;
+  /// The ONNX nodes that stay in f32 whatever the precision.
+  std::vector<std::string> keepF32;
 };
 
 }  // namespace warpweld

@@ -33,6 +33,15 @@ constexpr DataType dataTypeOf() {
   return sizeof(T) == 1 ? U8 : sizeof(T) == 2 ? U16 : sizeof(T) == 4 ? U32 : U64;
 }
 
+/// Whose memory a tensor lies in.
+struct Device {
+  enum class Kind : uint8_t { Host, Cuda, Hip };
+  Kind kind = Kind::Host;
+  int number = 0;
+
+  friend bool operator==(Device, Device) = default;
+};
+
 /// A handle to an array: copies share the elements. Strides count elements, and may be zero or negative.
 class Tensor {
  public:
@@ -56,6 +65,9 @@ class Tensor {
     return view(dataTypeOf<T>(), data, std::move(shape), std::move(strides));
   }
 
+  /// This view, marked as one of a GPU's memory. Only a Program for that GPU can read or write its elements.
+  Tensor onDevice(Device device) const;
+
   bool defined() const { return defined_; }
   DataType type() const { return type_; }
   const Shape& shape() const { return shape_; }
@@ -65,6 +77,8 @@ class Tensor {
   int64_t size() const;
   bool isDense() const;
   bool isWritable() const { return writable_; }
+  Device device() const { return device_; }
+  bool isOnHost() const { return device_.kind == Device::Kind::Host; }
 
   const void* rawData() const { return data_; }
   /// Throws if the tensor is read-only.
@@ -101,6 +115,7 @@ class Tensor {
   void* data_ = nullptr;
   Shape shape_;
   Shape strides_;
+  Device device_;
   DataType type_ = DataType::F32;
   bool writable_ = false;
   bool defined_ = false;
