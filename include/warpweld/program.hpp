@@ -12,6 +12,9 @@
 
 namespace warpweld {
 
+/// The declared type and shape, such as "float32[batch,3,224,224]".
+std::string describe(const ValueInfo& value);
+
 struct NamedTensor {
   std::string name;
   Tensor tensor;

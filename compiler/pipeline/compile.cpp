@@ -1,0 +1,170 @@
+#include "compiler/pipeline/compile.hpp"
+
+#include <llvm/ADT/StringExtras.h>
+#include <malloc.h>
+
+#include "compiler/ir/graph.hpp"
+#include "compiler/pipeline/compile_reference.hpp"
+#include "compiler/pipeline/pipeline.hpp"
+#include "runtime/program.hpp"
+
+namespace warpweld {
+namespace {
+
+void checkOptions(const CompileOptions& options) {
+  if (options.threads < 0)
+    throw Error(ErrorKind::InvalidInput, std::format("the number of threads cannot be {}", options.threads));
+  if (options.emulate && options.target != Target::Cuda && options.target != Target::Hip)
+    throw Error(ErrorKind::InvalidInput, "only the cuda and hip targets can be emulated");
+}
+
+/// The extra outputs that are not outputs already, each once.
+std::vector<std::string> newOutputs(const Model& model, const CompileOptions& options) {
+  std::set<std::string> seen;
+  for (const ValueInfo& output : model.outputs()) seen.insert(output.name);
+  std::vector<std::string> names;
+  for (const std::string& name : options.extraOutputs) {
+    if (seen.insert(name).second) names.push_back(name);
+  }
+  return names;
+}
+
+importer::Specialization specialize(const Model& model, const Signature& signature,
+                                    const CompileOptions& options) {
+  importer::Specialization specialization{.extraOutputs = newOutputs(model, options)};
+  for (const auto& [input, form] : llvm::zip_equal(model.inputs(), signature)) {
+    if (form.given) specialization.inputs.push_back({input.name, form.shape, form.strides, form.value});
+  }
+  return specialization;
+}
+
+DeclaredSignature declaredSignatureOf(const Model& model, const CompileOptions& options) {
+  return declaredSignature(Binder(model.inputs(), "input"), {options.shapes, options.dims});
+}
+
+void describePlan(const Plan& plan, Compilation& compilation) {
+  compilation.arch = plan.arch;
+  compilation.workspaceBytes = plan.arenaBytes;
+  for (const Tensor& constant : plan.constants)
+    compilation.weightBytes += constant.size() * static_cast<int64_t>(sizeOf(constant.type()));
+  for (const CodeModule& module : plan.modules) compilation.codeBytes += std::ssize(module.bytes);
+  for (const Step& step : plan.steps) {
+    const KernelEntry& kernel = plan.kernels[step.kernel];
+    compilation.kernels.push_back(
+        {.name = kernel.name, .nodes = step.nodes, .bytes = step.bytes, .flops = step.flops});
+  }
+}
+
+/// Compiles one model's variants.
+class ModelCompiler {
+ public:
+  ModelCompiler(Model model, CompileOptions options)
+      : model_(std::move(model)), options_(std::move(options)) {}
+
+  CompiledPlan compile(const Signature& signature) {
+    CompiledPlan compiled = compileInNewContext(signature);
+#ifdef __GLIBC__
+    // The compiler's heap is free now, and would otherwise count toward the peak beside the arena.
+    malloc_trim(0);
+#endif
+    return compiled;
+  }
+
+ private:
+  CompiledPlan compileInNewContext(const Signature& signature) {
+    if (options_.onProgress) options_.onProgress({.stage = "importing"});
+    auto context = ww::createContext();
+    importer::ImportedGraph graph =
+        importer::importModel(model_, specialize(model_, signature, options_), *context);
+    report(graph.warnings);
+    CompiledPlan compiled;
+    if (options_.target == Target::Reference) {
+      compiled = pipeline::compileForReference(std::move(context), std::move(graph.module), options_);
+    } else {
+      compiled.compilation.explanation = pipeline::runPasses(*graph.module, options_);
+      compiled.plan = pipeline::generateCode(*graph.module, options_).plan;
+      compiled.load = [plan = compiled.plan, this] { return pipeline::load(plan, options_); };
+      compiled.loadAtOnce = options_.arch.empty();
+    }
+    compiled.compilation.warnings = std::move(graph.warnings);
+    describePlan(*compiled.plan, compiled.compilation);
+    return compiled;
+  }
+
+  void report(const std::vector<std::string>& warnings) {
+    if (!options_.onWarning) return;
+    const std::scoped_lock lock(mutex_);
+    for (const std::string& warning : warnings) {
+      if (reported_.insert(warning).second) options_.onWarning(warning);
+    }
+  }
+
+  Model model_;
+  CompileOptions options_;
+  std::mutex mutex_;
+  std::set<std::string> reported_;
+};
+
+Program uncompiledProgram(const Model& model, const CompileOptions& options) {
+  checkOptions(options);
+  ProgramSource source{.inputs = model.inputs(),
+                       .outputs = model.outputs(),
+                       .extents = {options.shapes, options.dims},
+                       .preparedOnly = options.preparedOnly};
+  for (std::string& name : newOutputs(model, options))
+    source.outputs.push_back({.name = std::move(name), .hasShape = false});
+  source.compiler = [compiler = std::make_shared<ModelCompiler>(model, options)](const Signature& signature) {
+    return compiler->compile(signature);
+  };
+  return makeProgram(std::move(source));
+}
+
+void refuseIfUnsupported(const Model& model) {
+  const std::vector<std::string> unsupported = model.unsupported();
+  if (unsupported.empty()) return;
+  throw Error(ErrorKind::Unsupported,
+              "the model has nodes that Warpweld cannot compile:\n  " + llvm::join(unsupported, "\n  "));
+}
+
+}  // namespace
+
+importer::Specialization pipeline::specializeFor(const Model& model, const NamedTensors& inputs,
+                                                 const CompileOptions& options) {
+  Bound bound;
+  Binder(model.inputs(), "input").bind(inputs, bound);
+  return specialize(model, signatureOf(model.inputs(), bound), options);
+}
+
+std::unique_ptr<Executable> pipeline::load(std::shared_ptr<const Plan> plan, const CompileOptions& options) {
+  if (plan->target != Target::Cpu) return loadOnGpu(std::move(plan));
+  return loadOnCpu(std::move(plan), options.threads, options.spin);
+}
+
+Program compile(const Model& model, const CompileOptions& options) {
+  Program program = uncompiledProgram(model, options);
+  if (declaredSignatureOf(model, options).signature) {
+    program.prepareShapes();
+  } else {
+    refuseIfUnsupported(model);
+  }
+  return program;
+}
+
+Program compile(const Model& model, const CompileOptions& options, const NamedTensors& examples) {
+  Program program = uncompiledProgram(model, options);
+  // The examples decide the shapes, but a misspelt name in the options is still an error.
+  declaredSignatureOf(model, options);
+  program.prepare(examples);
+  return program;
+}
+
+std::string importedIr(const Model& model, const CompileOptions& options) {
+  const DeclaredSignature declared = declaredSignatureOf(model, options);
+  if (!declared.signature) throw Error(ErrorKind::InvalidInput, declared.whyOpen);
+  const auto context = ww::createContext();
+  importer::ImportedGraph graph =
+      importer::importModel(model, specialize(model, *declared.signature, options), *context);
+  return pipeline::printed(*graph.module);
+}
+
+}  // namespace warpweld

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <warpweld/compile.hpp>
+
+#include "compiler/onnx/importer.hpp"
+#include "runtime/executable.hpp"
+
+namespace warpweld::pipeline {
+
+/// What `model` is imported for to run on `inputs`. Throws if they are not what the model takes.
+importer::Specialization specializeFor(const Model& model, const NamedTensors& inputs,
+                                       const CompileOptions& options);
+
+/// Loads a plan on its device. Throws if this machine cannot run it.
+std::unique_ptr<Executable> load(std::shared_ptr<const Plan> plan, const CompileOptions& options);
+
+}  // namespace warpweld::pipeline

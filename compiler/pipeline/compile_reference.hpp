@@ -1,0 +1,18 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "compiler/ir/dialect.hpp"
+#include "runtime/variant_cache.hpp"
+
+namespace warpweld::pipeline {
+
+/// A plan with no steps, whose executable interprets the imported graph.
+CompiledPlan compileForReference(std::unique_ptr<mlir::MLIRContext> context,
+                                 mlir::OwningOpRef<mlir::ModuleOp> module, const CompileOptions& options);
+
+/// The IR's text form.
+std::string printed(mlir::ModuleOp module);
+
+}  // namespace warpweld::pipeline

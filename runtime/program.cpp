@@ -1,0 +1,254 @@
+#include "runtime/program.hpp"
+
+#include <algorithm>
+#include <format>
+
+#include "runtime/block_pool.hpp"
+#include "runtime/shape.hpp"
+#include "runtime/strided.hpp"
+
+namespace warpweld {
+namespace {
+
+/// The lists that one run fills.
+struct Call {
+  Bound inputs;
+  Bound outputs;
+  std::vector<const void*> inputAddresses;
+  std::vector<void*> outputAddresses;
+};
+
+/// Borrows the thread's last Call, whose lists have the room already.
+class ReusedCall : public Call {
+ public:
+  ReusedCall() : Call(std::move(spare())) {}
+  ReusedCall(const ReusedCall&) = delete;
+  ReusedCall& operator=(const ReusedCall&) = delete;
+  ~ReusedCall() { spare() = std::move(static_cast<Call&>(*this)); }
+
+ private:
+  static Call& spare() {
+    thread_local Call call;
+    return call;
+  }
+};
+
+bool isAligned(const Tensor& tensor) {
+  return reinterpret_cast<uintptr_t>(tensor.rawData()) % sizeOf(tensor.type()) == 0;
+}
+
+/// Copies of the inputs that do not lie at a multiple of their element's size, which `inputs` then names.
+std::vector<Tensor> realign(Bound& inputs) {
+  std::vector<Tensor> copies;
+  for (const Tensor*& input : inputs) {
+    if (input == nullptr || isAligned(*input)) continue;
+    copies.reserve(inputs.size());
+    copies.push_back(Tensor::allocate(input->type(), input->shape()));
+    copies.back().copyFrom(*input);
+    input = &copies.back();
+  }
+  return copies;
+}
+
+std::string describeGiven(std::span<const ValueInfo> inputs, const Signature& signature) {
+  std::string text;
+  for (size_t position = 0; position < inputs.size(); ++position) {
+    const InputForm& form = signature[position];
+    if (!form.given) continue;
+    text +=
+        std::format("{}\"{}\" {}{}", text.empty() ? "" : ", ", inputs[position].name,
+                    describe(inputs[position].type, form.shape), form.strides.empty() ? "" : " (strided)");
+  }
+  return text;
+}
+
+}  // namespace
+
+class Program::Impl {
+ public:
+  explicit Impl(ProgramSource source)
+      : inputs_(std::move(source.inputs), "input"),
+        outputs_(std::move(source.outputs), "output"),
+        extents_(std::move(source.extents)),
+        preparedOnly_(source.preparedOnly),
+        variants_(inputs_, std::move(source.compiler)),
+        outputPools_(outputs_.values().size()) {
+    for (auto& pool : outputPools_) pool = std::make_shared<BlockPool>(sparesPerOutput);
+  }
+
+  const Binder& inputs() const { return inputs_; }
+  const Binder& outputs() const { return outputs_; }
+
+  Compilation prepare(const NamedTensors& inputs) {
+    Bound bound;
+    inputs_.bind(inputs, bound);
+    const std::vector<Tensor> copies = realign(bound);
+    return variants_.obtain(signatureOf(inputs_.values(), bound), /*keep=*/true)->compilation();
+  }
+
+  Compilation prepareShapes(const std::map<std::string, Shape>& shapes) {
+    GivenExtents extents = extents_;
+    for (const auto& [name, shape] : shapes) extents.shapes[name] = shape;
+    DeclaredSignature declared = declaredSignature(inputs_, extents);
+    if (!declared.signature) throw Error(ErrorKind::InvalidInput, declared.whyOpen);
+    return variants_.obtain(std::move(*declared.signature), /*keep=*/true)->compilation();
+  }
+
+  /// Writes into `destinations`. `results`, if given, receives the other outputs.
+  std::shared_ptr<Variant> run(const NamedTensors& inputs, const NamedTensors& destinations,
+                               NamedTensors* results, std::vector<double>* stepSeconds = nullptr) {
+    ReusedCall call;
+    inputs_.bind(inputs, call.inputs);
+    outputs_.bind(destinations, call.outputs);
+    const std::vector<Tensor> copies = realign(call.inputs);
+    std::shared_ptr<Variant> variant = select(call.inputs);
+    const std::vector<Port>& ports = variant->plan().outputs;
+    checkDestinations(call, ports);
+
+    call.inputAddresses.clear();
+    for (const size_t position : variant->inputPositions())
+      call.inputAddresses.push_back(call.inputs[position]->rawData());
+    call.outputAddresses.clear();
+    std::vector<std::pair<size_t, Tensor>> owned;
+    for (size_t position = 0; position < ports.size(); ++position) {
+      const Tensor* tensor = call.outputs[position];
+      if (tensor == nullptr || !tensor->isDense() || !isAligned(*tensor))
+        tensor = &owned.emplace_back(position, allocateOutput(position, ports[position])).second;
+      call.outputAddresses.push_back(tensor->mutableRawData());
+    }
+
+    variant->executable().run(call.inputAddresses, call.outputAddresses, stepSeconds);
+
+    for (auto& [position, tensor] : owned) {
+      if (call.outputs[position] != nullptr) {
+        call.outputs[position]->copyFrom(tensor);
+      } else if (results != nullptr) {
+        results->add(outputs_.values()[position].name, std::move(tensor));
+      }
+    }
+    return variant;
+  }
+
+ private:
+  static constexpr size_t sparesPerOutput = 4;
+  /// Below this size, malloc keeps the pages itself.
+  static constexpr size_t leastRecycledBytes = size_t{64} << 10;
+
+  std::shared_ptr<Variant> select(const Bound& inputs) {
+    if (auto variant = variants_.find(inputs)) return variant;
+    Signature signature = signatureOf(inputs_.values(), inputs);
+    if (preparedOnly_) {
+      throw Error(ErrorKind::InvalidInput,
+                  std::format("the program was not prepared for {}\n  call prepare with such inputs first",
+                              describeGiven(inputs_.values(), signature)));
+    }
+    return variants_.obtain(std::move(signature), /*keep=*/false);
+  }
+
+  void checkDestinations(const Call& call, const std::vector<Port>& ports) const {
+    for (size_t position = 0; position < ports.size(); ++position) {
+      const Tensor* tensor = call.outputs[position];
+      if (tensor == nullptr) continue;
+      const auto refusal = [&](const std::string& fault) {
+        return Error(ErrorKind::InvalidInput,
+                     std::format("output \"{}\" {}", outputs_.values()[position].name, fault));
+      };
+      const Port& port = ports[position];
+      if (tensor->type() != port.type || tensor->shape() != port.shape)
+        throw refusal(std::format("is {}, but the model gives {}", tensor->describe(),
+                                  describe(port.type, port.shape)));
+      if (!tensor->isWritable()) throw refusal("is a read-only view");
+      if (overlapsItself(*tensor)) throw refusal("has strides that put two elements in one place");
+      for (size_t other = 0; other < call.inputs.size(); ++other) {
+        if (call.inputs[other] != nullptr && shareMemory(*tensor, *call.inputs[other]))
+          throw refusal(std::format("overlaps input \"{}\"", inputs_.values()[other].name));
+      }
+      for (size_t other = 0; other < position; ++other) {
+        if (call.outputs[other] != nullptr && shareMemory(*tensor, *call.outputs[other]))
+          throw refusal(std::format("overlaps output \"{}\"", outputs_.values()[other].name));
+      }
+    }
+  }
+
+  /// A large output's memory comes back to the program when the caller drops it.
+  Tensor allocateOutput(size_t position, const Port& port) const {
+    const auto bytes = static_cast<size_t>(byteRange(port.type, port.shape, port.strides).size());
+    if (bytes < leastRecycledBytes) return Tensor::allocate(port.type, port.shape);
+    const std::shared_ptr<BlockPool>& pool = outputPools_[position];
+    const std::shared_ptr<BlockPool::Block> block(pool->take(bytes, 2 * bytes).release(),
+                                                  [home = std::weak_ptr(pool)](BlockPool::Block* done) {
+                                                    std::unique_ptr<BlockPool::Block> returned(done);
+                                                    if (const auto alive = home.lock())
+                                                      alive->give(std::move(returned));
+                                                  });
+    return Tensor::view(port.type, static_cast<void*>(block->memory.get()), port.shape, port.strides, block);
+  }
+
+  Binder inputs_;
+  Binder outputs_;
+  GivenExtents extents_;
+  bool preparedOnly_;
+  VariantCache variants_;
+  std::vector<std::shared_ptr<BlockPool>> outputPools_;
+};
+
+Program makeProgram(ProgramSource source) {
+  return Program(std::make_shared<Program::Impl>(std::move(source)));
+}
+
+const std::vector<ValueInfo>& Program::inputs() const { return impl_->inputs().values(); }
+
+const std::vector<ValueInfo>& Program::outputs() const { return impl_->outputs().values(); }
+
+NamedTensors Program::run(const NamedTensors& inputs) const {
+  NamedTensors results;
+  impl_->run(inputs, {}, &results);
+  return results;
+}
+
+void Program::run(const NamedTensors& inputs, const NamedTensors& outputs) const {
+  impl_->run(inputs, outputs, nullptr);
+}
+
+Compilation Program::prepare(const NamedTensors& inputs) const { return impl_->prepare(inputs); }
+
+Compilation Program::prepareShapes(const std::map<std::string, Shape>& shapes) const {
+  return impl_->prepareShapes(shapes);
+}
+
+std::vector<KernelInfo> Program::profile(const NamedTensors& inputs, int runs) const {
+  if (runs < 1)
+    throw Error(ErrorKind::InvalidInput, std::format("a profile needs at least one run, not {}", runs));
+  std::vector<KernelInfo> kernels = impl_->run(inputs, {}, nullptr)->compilation().kernels;
+  std::vector<std::vector<double>> times(kernels.size());
+  std::vector<double> stepSeconds;
+  for (int run = 0; run < runs; ++run) {
+    stepSeconds.clear();
+    impl_->run(inputs, {}, nullptr, &stepSeconds);
+    for (size_t step = 0; step < kernels.size(); ++step) times[step].push_back(stepSeconds.at(step));
+  }
+  for (size_t step = 0; step < kernels.size(); ++step) {
+    const auto median = times[step].begin() + runs / 2;
+    std::ranges::nth_element(times[step], median);
+    kernels[step].seconds = *median;
+  }
+  return kernels;
+}
+
+const Tensor* NamedTensors::find(std::string_view name) const {
+  const auto found = std::ranges::find(items_, name, &NamedTensor::name);
+  return found == items_.end() ? nullptr : &found->tensor;
+}
+
+const Tensor& NamedTensors::operator[](std::string_view name) const {
+  if (const Tensor* tensor = find(name)) return *tensor;
+  throw Error(ErrorKind::InvalidInput, std::format("there is no tensor \"{}\"", name));
+}
+
+const Tensor& NamedTensors::operator[](size_t position) const {
+  if (position < items_.size()) return items_[position].tensor;
+  throw Error(ErrorKind::InvalidInput,
+              std::format("there is no tensor number {} among {}", position, items_.size()));
+}
+
+}  // namespace warpweld
