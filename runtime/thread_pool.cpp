@@ -73,7 +73,7 @@ class Sleeper {
 /// The units that one thread has left. Its owner takes from the front and thieves from the back.
 class alignas(cacheLineBytes) Share {
  public:
-  struct Range {
+  struct alignas(8) Range {
     uint32_t begin;
     uint32_t end;
   };
@@ -98,7 +98,7 @@ class alignas(cacheLineBytes) Share {
   std::atomic_ref<Range> left() { return std::atomic_ref(left_); }
 
   // Not initialised, so that a loop touches only the shares that it uses.
-  alignas(8) Range left_;
+  Range left_;
 };
 
 /// One parallel loop. It lives on its caller's stack.
