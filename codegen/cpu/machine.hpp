@@ -2,12 +2,13 @@
 
 #include <cstdint>
 #include <string>
+#include <vector>
 
 namespace warpweld::cpu {
 
 /// The processor that code is generated for.
 struct Machine {
-  /// LLVM's names.
+  /// LLVM's names. Code is tuned for `cpu`, and uses only `features` beyond the triple's base.
   std::string triple;
   std::string cpu;
   std::string features;
@@ -27,5 +28,8 @@ struct Machine {
 
 /// `arch` is as in CompileOptions. Throws for a name that is not known.
 Machine describeMachine(const std::string& arch);
+
+/// What the runtime checks before it runs the machine's code: see `Plan::cpuFeatures`.
+std::vector<std::string> requiredFeatures(const Machine& machine);
 
 }  // namespace warpweld::cpu

@@ -1,0 +1,176 @@
+#include "codegen/cpu/backend.hpp"
+
+#include <llvm/IR/LLVMContext.h>
+#include <llvm/IR/Module.h>
+
+#include <algorithm>
+#include <atomic>
+#include <format>
+#include <thread>
+#include <unordered_map>
+
+#include "codegen/cpu/emitter.hpp"
+#include "codegen/cpu/jit/assembler.hpp"
+#include "codegen/cpu/jit/linker.hpp"
+#include "codegen/cpu/jit/lowering.hpp"
+#include "codegen/cpu/math/expand.hpp"
+#include "codegen/cpu/schedule.hpp"
+#include "codegen/kernel/disk_cache.hpp"
+#include "runtime/shape.hpp"
+#include "runtime/thread_pool.hpp"
+
+namespace warpweld::cpu {
+namespace {
+
+using kernel::DiskCache;
+using kernel::Kernel;
+
+/// The code that all equal nests share.
+struct Function {
+  const Kernel* kernel = nullptr;
+  Nest nest;
+  DiskCache::Key key;
+  /// The length of the nest's text, which foretells the time to compile it.
+  size_t weight = 0;
+  int64_t scratchBytes = 0;
+  std::vector<std::byte> image;
+};
+
+/// One thread's way from a nest to machine code.
+class Compiler {
+ public:
+  explicit Compiler(const Machine& machine) : machine_(machine), assembler_(machine) {}
+
+  std::vector<std::byte> image(const Function& function) {
+    const std::string name = "kernel";
+    return linkImage(compile(function, name, Assembler::Output::Object), name);
+  }
+
+  std::string assembly(const Function& function) {
+    return compile(function, function.kernel->name, Assembler::Output::Text);
+  }
+
+ private:
+  std::string compile(const Function& function, const std::string& name, Assembler::Output output) {
+    mlir::OwningOpRef<mlir::ModuleOp> module = lowering_.createModule();
+    emitFunction(*module, name, *function.kernel, function.nest, machine_);
+    llvm::LLVMContext context;
+    context.setDiscardValueNames(true);
+    return assembler_.assemble(*lowering_.lower(std::move(module), context), output);
+  }
+
+  Machine machine_;
+  Lowering lowering_;
+  Assembler assembler_;
+};
+
+std::vector<Nest> schedule(Kernel& kernel, const Machine& machine) {
+  if (kernel.contraction) {
+    expandContraction(kernel);
+    simplifyLoops(kernel);
+  }
+  return {scheduleStages(kernel, machine)};
+}
+
+class CpuBackend final : public kernel::Backend {
+ public:
+  explicit CpuBackend(const CompileOptions& options)
+      : options_(options),
+        machine_(describeMachine(options.arch)),
+        cache_(DiskCache::ofUser(options.cache)) {}
+
+  std::vector<kernel::Launch> add(Kernel& kernel) override {
+    std::vector<kernel::Launch> launches;
+    if (kernel.stages.empty()) return launches;
+    for (Nest& nest : schedule(kernel, machine_)) {
+      expandMath(kernel, nest, machine_);
+      launches.push_back(addNest(kernel, std::move(nest)));
+    }
+    return launches;
+  }
+
+  void finish(Plan& plan) override {
+    std::vector<Function*> missing;
+    for (Function& function : functions_) {
+      if (auto image = cache_.find(function.key)) {
+        function.image = std::move(*image);
+      } else {
+        missing.push_back(&function);
+      }
+    }
+    if (!missing.empty()) compile(std::move(missing));
+
+    plan.arch = options_.arch.empty() || options_.arch == "native" ? machine_.cpu : options_.arch;
+    plan.cpuFeatures = requiredFeatures(machine_);
+    if (functions_.empty()) return;
+    std::vector<std::byte>& code = plan.modules.emplace_back().bytes;
+    for (const Function& function : functions_) {
+      code.resize(roundUp(std::ssize(code), imageAlignment(machine_)));
+      plan.kernels.push_back({.name = function.kernel->name,
+                              .entryOffset = std::ssize(code),
+                              .tasks = function.nest.task.extent(),
+                              .scratchBytes = function.scratchBytes});
+      llvm::append_range(code, function.image);
+    }
+  }
+
+  std::string source(uint32_t kernel) override { return Compiler(machine_).assembly(functions_.at(kernel)); }
+  std::string sourceExtension() const override { return ".s"; }
+
+ private:
+  kernel::Launch addNest(const Kernel& kernel, Nest nest) {
+    Signature signature = signatureOf(kernel, nest);
+    const std::string text = toString(kernel, nest);
+    const std::string sizes = std::format("{} {} {} {}", machine_.l1Bytes, machine_.l2Bytes,
+                                          nest.task.extent(), signature.scratchBytes);
+    DiskCache::Key key{machine_.triple, machine_.cpu, machine_.features, sizes, text};
+    const auto [entry, isNew] = numbers_.try_emplace(key.hex(), static_cast<uint32_t>(functions_.size()));
+    if (isNew)
+      functions_.push_back({&kernel, std::move(nest), std::move(key), text.size(), signature.scratchBytes});
+    return {entry->second, std::move(signature.buffers)};
+  }
+
+  /// Longest first, so that the threads end together. Progress is reported on the caller's thread only.
+  void compile(std::vector<Function*> functions) const {
+    std::ranges::stable_sort(functions, std::greater(), &Function::weight);
+    std::atomic<size_t> next = 0;
+    std::atomic<size_t> done = 0;
+    const auto report = [&, caller = std::this_thread::get_id()] {
+      if (options_.onProgress && std::this_thread::get_id() == caller)
+        options_.onProgress({"compiling kernels", done, functions.size()});
+    };
+    const auto work = [&](int64_t /*begin*/, int64_t /*end*/) {
+      std::optional<Compiler> compiler;
+      try {
+        for (size_t i = next++; i < functions.size(); i = next++) {
+          report();
+          if (!compiler) compiler.emplace(machine_);
+          functions[i]->image = compiler->image(*functions[i]);
+          cache_.store(functions[i]->key, functions[i]->image);
+          ++done;
+        }
+      } catch (...) {
+        next = functions.size();
+        throw;
+      }
+    };
+    parallelFor(std::min<int64_t>(std::ssize(functions), threadCount(options_.threads)), work,
+                {.threads = options_.threads});
+    report();
+  }
+
+  CompileOptions options_;
+  Machine machine_;
+  DiskCache cache_;
+  std::vector<Function> functions_;
+  /// Each key's place in `functions_`.
+  std::unordered_map<std::string, uint32_t> numbers_;
+};
+
+}  // namespace
+
+std::unique_ptr<kernel::Backend> createBackend(const CompileOptions& options) {
+  return std::make_unique<CpuBackend>(options);
+}
+
+}  // namespace warpweld::cpu

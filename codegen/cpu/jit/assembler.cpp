@@ -1,0 +1,99 @@
+#include "codegen/cpu/jit/assembler.hpp"
+
+#include <llvm/Analysis/TargetLibraryInfo.h>
+#include <llvm/IR/IRBuilder.h>
+#include <llvm/IR/LegacyPassManager.h>
+#include <llvm/IR/Module.h>
+#include <llvm/MC/TargetRegistry.h>
+#include <llvm/Support/TargetSelect.h>
+#include <llvm/Target/TargetMachine.h>
+
+#include <mutex>
+
+#include <warpweld/error.hpp>
+
+namespace warpweld::cpu {
+namespace {
+
+void registerTargets() {
+  static std::once_flag once;
+  std::call_once(once, [] {
+    LLVMInitializeX86TargetInfo();
+    LLVMInitializeX86Target();
+    LLVMInitializeX86TargetMC();
+    LLVMInitializeX86AsmPrinter();
+    LLVMInitializeAArch64TargetInfo();
+    LLVMInitializeAArch64Target();
+    LLVMInitializeAArch64TargetMC();
+    LLVMInitializeAArch64AsmPrinter();
+  });
+}
+
+std::unique_ptr<llvm::TargetMachine> createTarget(const Machine& machine) {
+  registerTargets();
+  const llvm::Triple triple(machine.triple);
+  std::string problem;
+  const llvm::Target* target = llvm::TargetRegistry::lookupTarget(triple, problem);
+  if (target == nullptr) throw Error(ErrorKind::Internal, problem);
+
+  llvm::TargetOptions options;
+  options.AllowFPOpFusion = llvm::FPOpFusion::Strict;
+  options.FunctionSections = true;
+  options.MCOptions.AsmVerbose = true;
+  // The base processor, as a named one would bring features that the runtime does not check for.
+  return std::unique_ptr<llvm::TargetMachine>(target->createTargetMachine(
+      triple, machine.isX86 ? "x86-64" : "generic", machine.features + (machine.hasMasks ? ",+evex512" : ""),
+      options, llvm::Reloc::PIC_, llvm::CodeModel::Small, llvm::CodeGenOptLevel::Default));
+}
+
+void setAttributes(llvm::Function& function, const Machine& machine) {
+  function.setDSOLocal(true);
+  function.addFnAttr(llvm::Attribute::NoUnwind);
+  function.addFnAttr("tune-cpu", machine.cpu);
+  if (!machine.isX86) return;
+  const std::string bits = std::to_string(machine.vectorBytes * 8);
+  function.addFnAttr("prefer-vector-width", bits);
+  function.addFnAttr("min-legal-vector-width", bits);
+}
+
+/// LLVM would call the C library for the one rounding.
+void splitFmas(llvm::Module& module) {
+  for (llvm::Function& function : module) {
+    if (function.getIntrinsicID() != llvm::Intrinsic::fma) continue;
+    for (llvm::User* user : llvm::make_early_inc_range(function.users())) {
+      auto* call = llvm::cast<llvm::CallInst>(user);
+      llvm::IRBuilder<> builder(call);
+      llvm::Value* product = builder.CreateFMul(call->getArgOperand(0), call->getArgOperand(1));
+      call->replaceAllUsesWith(builder.CreateFAdd(product, call->getArgOperand(2)));
+      call->eraseFromParent();
+    }
+  }
+}
+
+}  // namespace
+
+Assembler::Assembler(Machine machine) : machine_(std::move(machine)), target_(createTarget(machine_)) {}
+Assembler::~Assembler() = default;
+
+std::string Assembler::assemble(llvm::Module& module, Output output) {
+  module.setTargetTriple(target_->getTargetTriple());
+  module.setDataLayout(target_->createDataLayout());
+  for (llvm::Function& function : module)
+    if (!function.isDeclaration()) setAttributes(function, machine_);
+  if (!machine_.hasFma) splitFmas(module);
+
+  llvm::TargetLibraryInfoImpl libraries(target_->getTargetTriple());
+  libraries.disableAllFunctions();
+  llvm::SmallString<0> bytes;
+  llvm::raw_svector_ostream stream(bytes);
+  llvm::legacy::PassManager passes;
+  passes.add(new llvm::TargetLibraryInfoWrapperPass(libraries));
+  const auto type =
+      output == Output::Text ? llvm::CodeGenFileType::AssemblyFile : llvm::CodeGenFileType::ObjectFile;
+  if (target_->addPassesToEmitFile(passes, stream, nullptr, type))
+    throw Error(ErrorKind::Internal, "LLVM cannot generate code for " + machine_.triple);
+  passes.run(module);
+  return std::string(bytes);
+}
+
+}  // namespace warpweld::cpu

@@ -1,0 +1,107 @@
+#include "codegen/cpu/machine.hpp"
+
+#include <llvm/ADT/STLExtras.h>
+#include <llvm/ADT/StringExtras.h>
+#include <llvm/TargetParser/AArch64TargetParser.h>
+#include <llvm/TargetParser/Host.h>
+#include <llvm/TargetParser/X86TargetParser.h>
+#include <unistd.h>
+
+#include <format>
+
+#include <warpweld/error.hpp>
+
+#include "runtime/cpu_features.hpp"
+
+namespace warpweld::cpu {
+namespace {
+
+/// Of `available`, only what the runtime can check for is used.
+Machine x86Machine(const std::string& cpu, llvm::ArrayRef<llvm::StringRef> available) {
+  const auto has = [&](llvm::StringRef feature) { return llvm::is_contained(available, feature); };
+  if (!has("sse4.2")) {
+    throw Error(
+        ErrorKind::Unsupported,
+        std::format("the processor \"{}\" is too old: Warpweld needs x86-64-v2 (SSE4.2) or later", cpu));
+  }
+  const bool avx2 = has("avx") && has("avx2") && has("fma") && has("f16c");
+  const bool avx512 = avx2 && has("avx512f") && has("avx512dq") && has("avx512bw") && has("avx512vl");
+
+  Machine machine{.triple = "x86_64-unknown-linux-gnu", .cpu = cpu};
+  for (const std::string& feature : knownX86Features()) {
+    if (has(feature) && (avx512 || !feature.starts_with("avx512")))
+      machine.features += (machine.features.empty() ? "+" : ",+") + feature;
+  }
+  machine.hasFma = has("fma");
+  machine.hasHalfConversion = has("f16c");
+  if (avx2) machine.vectorBytes = 32;
+  if (avx512) {
+    machine.vectorBytes = 64;
+    machine.vectorRegisters = 32;
+    machine.hasMasks = true;
+    machine.l2Bytes = 1 << 20;
+  }
+  return machine;
+}
+
+Machine namedX86Machine(const std::string& cpu) {
+  llvm::SmallVector<llvm::StringRef> features;
+  llvm::X86::getFeaturesForCPU(cpu, features);
+  llvm::StringMap<bool> implied;
+  for (const llvm::StringRef feature : features) llvm::X86::updateImpliedFeatures(feature, true, implied);
+  llvm::append_range(features, implied.keys());
+  return x86Machine(cpu, features);
+}
+
+Machine armMachine(const std::string& cpu) {
+  return {.triple = "aarch64-unknown-linux-gnu",
+          .cpu = cpu,
+          .features = "+neon",
+          .isX86 = false,
+          .vectorRegisters = 32,
+          .hasFma = true,
+          .hasHalfConversion = true,
+          .l1Bytes = 64 << 10};
+}
+
+Machine hostMachine() {
+  const std::vector<std::string>& features = hostCpuFeatures();
+  const std::string cpu = llvm::sys::getHostCPUName().str();
+  Machine machine = features.front() == "aarch64"
+                        ? armMachine(cpu)
+                        : x86Machine(cpu, llvm::to_vector_of<llvm::StringRef>(features));
+#ifdef _SC_LEVEL2_CACHE_SIZE
+  if (const int64_t bytes = sysconf(_SC_LEVEL1_DCACHE_SIZE); bytes >= 16 << 10) machine.l1Bytes = bytes;
+  if (const int64_t bytes = sysconf(_SC_LEVEL2_CACHE_SIZE); bytes >= 128 << 10) machine.l2Bytes = bytes;
+#endif
+  return machine;
+}
+
+}  // namespace
+
+Machine describeMachine(const std::string& arch) {
+  if (arch.empty() || arch == "native") {
+    static const Machine host = hostMachine();
+    return host;
+  }
+  if (llvm::X86::parseArchX86(arch, /*Only64Bit=*/true) != llvm::X86::CK_None) {
+    return namedX86Machine(arch);
+  }
+  if (arch == "aarch64" || arch == "arm64") return armMachine("generic");
+  if (arch != "generic" && llvm::AArch64::parseCpu(arch)) return armMachine(arch);
+  throw Error(
+      ErrorKind::InvalidInput,
+      std::format("\"{}\" is not a CPU architecture: use x86-64-v2, x86-64-v3, x86-64-v4, aarch64, or "
+                  "LLVM's name of a processor, such as znver4 or neoverse-n1",
+                  arch));
+}
+
+std::vector<std::string> requiredFeatures(const Machine& machine) {
+  if (!machine.isX86) return {"aarch64"};
+  std::vector<std::string> names{"x86-64"};
+  for (const llvm::StringRef feature : llvm::split(machine.features, ','))
+    names.push_back(feature.drop_front().str());
+  return names;
+}
+
+}  // namespace warpweld::cpu
