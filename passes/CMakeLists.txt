@@ -1,1 +1,1 @@
-warpweld_component(passes PCH mlir USES warpweld_ir warpweld_reference MLIRPass)
+warpweld_component(passes PCH mlir USES warpweld_ir warpweld_reference)

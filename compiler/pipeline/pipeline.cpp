@@ -1,0 +1,108 @@
+#include "compiler/pipeline/pipeline.hpp"
+
+#include <mlir/IR/Verifier.h>
+
+#include <deque>
+#include <format>
+#include <fstream>
+
+#include "codegen/cpu/backend.hpp"
+#include "codegen/gpu/backend.hpp"
+#include "codegen/kernel/lowering.hpp"
+#include "compiler/ir/graph.hpp"
+#include "compiler/pipeline/planner.hpp"
+#include "passes/passes.hpp"
+
+namespace warpweld::pipeline {
+namespace {
+
+/// What `disabledPasses` may name besides graph passes: choices of the code generators.
+constexpr std::array<std::string_view, 1> codegenChoices{"winograd"};
+
+void checkDisabledPasses(const CompileOptions& options) {
+  std::vector<std::string_view> names;
+  for (const passes::Pass& pass : passes::pipeline()) {
+    if (!pass.required) names.push_back(pass.name);
+  }
+  llvm::append_range(names, codegenChoices);
+  for (const std::string& name : options.disabledPasses) {
+    if (llvm::is_contained(names, name)) continue;
+    std::string list;
+    for (const std::string_view known : names) list += std::format("{}{}", list.empty() ? "" : ", ", known);
+    throw Error(ErrorKind::InvalidInput, std::format("\"{}\" is not a pass that can be disabled; these are: {}", name, list));
+  }
+}
+
+void dump(const CompileOptions& options, const std::string& name, llvm::function_ref<std::string()> text) {
+  if (options.dumpFolder.empty()) return;
+  std::error_code ignored;  // Opening the file fails then too.
+  std::filesystem::create_directories(options.dumpFolder, ignored);
+  std::ofstream file(options.dumpFolder / name);
+  if (!(file << text() << std::flush)) throw Error(ErrorKind::InvalidInput, "cannot write " + (options.dumpFolder / name).string());
+}
+
+std::string textOf(mlir::ModuleOp module) {
+  constexpr int64_t longestWeights = 1 << 16;
+  std::string text;
+  llvm::raw_string_ostream stream(text);
+  module.print(stream, mlir::OpPrintingFlags().elideLargeResourceString(longestWeights));
+  return text;
+}
+
+void verifyAfter(std::string_view pass, mlir::ModuleOp module) {
+  std::string complaint;
+  const mlir::ScopedDiagnosticHandler handler(module.getContext(), [&](mlir::Diagnostic& diagnostic) { complaint = diagnostic.str(); });
+  if (mlir::failed(mlir::verify(module))) throw Error(ErrorKind::Internal, std::format("the graph is invalid after {}: {}", pass, complaint));
+}
+
+}  // namespace
+
+std::vector<std::string> runPasses(mlir::ModuleOp module, const CompileOptions& options, const Hooks& hooks) {
+  checkDisabledPasses(options);
+  dump(options, "00_import.mlir", [&] { return textOf(module); });
+  passes::Notes notes;
+  for (const auto [number, pass] : llvm::enumerate(passes::pipeline())) {
+    if (llvm::is_contained(options.disabledPasses, pass.name)) continue;
+    pass.run(ww::mainFunction(module), notes);
+    verifyAfter(pass.name, module);
+    if (hooks.afterPass) hooks.afterPass(pass.name, module);
+    dump(options, std::format("{:02}_{}.mlir", number + 1, pass.name), [&] { return textOf(module); });
+  }
+  return notes;
+}
+
+CompiledGraph generateCode(mlir::ModuleOp module, const CompileOptions& options, const Hooks& hooks) {
+  struct Generated {
+    std::deque<kernel::Kernel> kernels;
+    std::unique_ptr<kernel::Backend> backend;
+  };
+  auto generated = std::make_shared<Generated>();
+  generated->backend = options.target == Target::Cpu ? cpu::createBackend(options) : gpu::createBackend(options);
+  CompiledGraph graph{.plan = std::make_shared<Plan>(Plan{.target = options.target, .emulated = options.emulate}),
+                      .source = [generated](uint32_t kernel) { return generated->backend->source(kernel); },
+                      .sourceExtension = generated->backend->sourceExtension()};
+  Plan& plan = *graph.plan;
+
+  mlir::func::FuncOp function = ww::mainFunction(module);
+  Planner planner(function, plan);
+  for (const ww::FusionOp fusion : function.front().getOps<ww::FusionOp>()) {
+    kernel::Kernel& kernel = generated->kernels.emplace_back(kernel::lowerFusion(fusion));
+    if (hooks.afterLowering) hooks.afterLowering(fusion, kernel);
+    dump(options, std::format("fusion_{:04}_{}.txt", graph.fusions.size(), kernel.name), [&] { return toString(kernel); });
+    std::vector<kernel::Launch> launches;
+    if (!kernel.stages.empty()) launches = generated->backend->add(kernel);
+    graph.fusions.push_back({fusion, kernel.buffers, plan.steps.size(), launches});
+    planner.add(fusion, kernel, launches);
+  }
+  planner.finish();
+  generated->backend->finish(plan);
+  if (hooks.afterPlanning) hooks.afterPlanning(plan);
+
+  for (uint32_t number = 0; number < plan.kernels.size(); ++number) {
+    const std::filesystem::path name = std::format("kernel_{:04}_{}", number, plan.kernels[number].name);
+    dump(options, std::filesystem::path(name).replace_extension(graph.sourceExtension), [&] { return graph.source(number); });
+  }
+  return graph;
+}
+
+}  // namespace warpweld::pipeline

@@ -1,0 +1,115 @@
+#include <optional>
+
+#include "compiler/ir/graph.hpp"
+#include "passes/passes.hpp"
+#include "runtime/shape.hpp"
+
+namespace warpweld::passes {
+namespace {
+
+/// Fewer channels than this do not fill a vector, and are better kept as planes.
+constexpr int64_t minChannels = 8;
+constexpr int64_t channelAxis = 1;
+
+/// The axis of a value that is, or should be, innermost in memory.
+using Minor = std::optional<int64_t>;
+
+/// The axis of shape `to` whose neighbours are neighbours along `axis` of shape `from`.
+Minor acrossReshape(int64_t axis, llvm::ArrayRef<int64_t> from, llvm::ArrayRef<int64_t> to) {
+  const int64_t stride = denseStrides(from)[axis];
+  for (const auto [other, otherStride] : llvm::enumerate(denseStrides(to))) {
+    if (otherStride == stride && to[other] > 1) return other;
+  }
+  return std::nullopt;
+}
+
+/// Where `axis` of `op`'s operand is in its result, or the reverse.
+Minor across(mlir::Operation* op, int64_t axis, bool forward) {
+  const auto operand = ww::shapeOf(op->getOperand(0));
+  const auto result = ww::shapeOf(op->getResult(0));
+  if (mlir::isa<ww::ReshapeOp>(op)) return forward ? acrossReshape(axis, operand, result) : acrossReshape(axis, result, operand);
+  if (auto transpose = mlir::dyn_cast<ww::TransposeOp>(op)) {
+    const auto permutation = transpose.getPermutation();
+    return forward ? llvm::find(permutation, axis) - permutation.begin() : permutation[axis];
+  }
+  return axis;
+}
+
+Minor minorInMemory(mlir::Value value) {
+  Minor minor;
+  const Shape strides = ww::stridesOf(value);
+  for (const auto [axis, extent] : llvm::enumerate(ww::shapeOf(value))) {
+    if (extent > 1 && strides[axis] != 0 && (!minor || std::abs(strides[axis]) <= std::abs(strides[*minor]))) minor = axis;
+  }
+  return minor;
+}
+
+/// The order in which a value is cheapest to compute, and how many elements speak for it.
+struct Supply {
+  Minor minor;
+  int64_t weight = 0;
+};
+
+Supply supplyOf(mlir::Operation* op, const llvm::DenseMap<mlir::Value, Supply>& supplies) {
+  const auto shape = ww::shapeOf(op->getResult(0));
+  if (mlir::isa<ww::ConvOp>(op)) return {channelAxis, INT64_MAX};
+  if (mlir::isa<ww::MatmulOp>(op)) return {std::ssize(shape) - 1, INT64_MAX};
+  if (mlir::isa<ww::GatherOp>(op)) return {};
+  Supply best;
+  for (const mlir::Value operand : op->getOperands().take_front(mlir::isa<ww::GridSampleOp>(op) ? 1 : op->getNumOperands())) {
+    Supply supply = supplies.lookup(operand);
+    if (supply.minor) supply.minor = across(op, *supply.minor, true);
+    if (supply.minor && supply.weight > best.weight) best = supply;
+  }
+  return best;
+}
+
+/// The order in which a conv wants to read `value`, through views.
+Minor demandFor(mlir::Value value) {
+  for (mlir::OpOperand& use : value.getUses()) {
+    mlir::Operation* user = use.getOwner();
+    Minor minor;
+    if (auto fusion = mlir::dyn_cast<ww::FusionOp>(user)) {
+      minor = demandFor(fusion.getBody()->getArgument(use.getOperandNumber()));
+    } else if (mlir::isa<ww::ConvOp>(user) && use.getOperandNumber() == 0) {
+      minor = channelAxis;
+    } else if (user->hasTrait<ww::View>()) {
+      if (const Minor later = demandFor(user->getResult(0))) minor = across(user, *later, false);
+    }
+    if (minor && ww::shapeOf(value)[*minor] >= minChannels) return minor;
+  }
+  return std::nullopt;
+}
+
+void assignLayout(ww::FusionOp fusion) {
+  llvm::DenseMap<mlir::Value, Supply> supplies;
+  for (const mlir::BlockArgument argument : fusion.getBody()->getArguments()) {
+    const bool isConstant = fusion.getOperand(argument.getArgNumber()).getDefiningOp<ww::ConstantOp>();
+    supplies[argument] = {minorInMemory(argument), isConstant ? 1 : ww::sizeOf(argument)};
+  }
+  for (mlir::Operation& op : fusion.getBody()->without_terminator()) supplies[op.getResult(0)] = supplyOf(&op, supplies);
+
+  mlir::Builder builder(fusion);
+  llvm::SmallVector<mlir::Attribute> orders;
+  bool isRowMajor = true;
+  for (const auto [result, yielded] : llvm::zip_equal(fusion.getResults(), fusion.getBody()->getTerminator()->getOperands())) {
+    auto order = llvm::to_vector(llvm::seq<int64_t>(std::ssize(ww::shapeOf(result))));
+    Minor minor = demandFor(result);
+    if (!minor) minor = supplies[yielded].minor;
+    const bool isReturned = llvm::any_of(result.getUsers(), llvm::IsaPred<mlir::func::ReturnOp>);
+    if (minor && !isReturned && ww::shapeOf(result)[*minor] >= minChannels && denseStrides(ww::shapeOf(result))[*minor] > 1) {
+      std::rotate(order.begin() + *minor, order.begin() + *minor + 1, order.end());
+      isRowMajor = false;
+    }
+    orders.push_back(builder.getDenseI64ArrayAttr(order));
+  }
+  if (!isRowMajor) fusion.setOrderAttr(builder.getArrayAttr(orders));
+}
+
+}  // namespace
+
+void assignLayouts(mlir::func::FuncOp function, Notes& /*notes*/) {
+  for (const ww::FusionOp fusion : function.front().getOps<ww::FusionOp>()) assignLayout(fusion);
+}
+
+}  // namespace warpweld::passes

@@ -1,0 +1,11 @@
+#include "passes/passes.hpp"
+
+namespace warpweld::passes {
+
+void eliminateDeadCode(mlir::func::FuncOp function, Notes& /*notes*/) {
+  for (mlir::Operation& op : llvm::make_early_inc_range(llvm::reverse(function.front().without_terminator()))) {
+    if (op.use_empty()) op.erase();
+  }
+}
+
+}  // namespace warpweld::passes

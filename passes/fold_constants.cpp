@@ -1,0 +1,79 @@
+#include "compiler/ir/graph.hpp"
+#include "compiler/reference/interpreter.hpp"
+#include "passes/passes.hpp"
+#include "passes/views.hpp"
+
+namespace warpweld::passes {
+namespace {
+
+/// A result this small is folded whatever it is made of.
+constexpr int64_t smallResult = 1024;
+
+bool isSplat(mlir::Value value) {
+  auto constant = value.getDefiningOp<ww::ConstantOp>();
+  return constant && ww::isSplat(constant);
+}
+
+/// The one element of an op on splats, if the result is a splat too.
+Tensor foldSplat(mlir::Operation* op) {
+  if (op->getNumOperands() == 0 || !llvm::all_of(op->getOperands(), isSplat)) return {};
+  std::vector<Tensor> elements;
+  for (const mlir::Value operand : op->getOperands()) elements.push_back(ww::constantValue(operand.getDefiningOp<ww::ConstantOp>()).strided({}, {}));
+  if (op->hasTrait<ww::View>()) return elements.front();
+  if (!op->hasTrait<ww::Pointwise>()) return {};
+
+  mlir::Block block;
+  auto scalarType = [&](mlir::Value value) { return ww::tensorType(op->getContext(), ww::dataType(value), {}); };
+  mlir::Operation* scalar = op->clone();
+  block.push_back(scalar);
+  for (mlir::OpOperand& operand : scalar->getOpOperands()) operand.set(block.addArgument(scalarType(operand.get()), op->getLoc()));
+  scalar->getResult(0).setType(scalarType(op->getResult(0)));
+  return reference::evaluate(scalar, elements).front();
+}
+
+/// The elements of a constant or an iota, seen through views.
+Tensor valueOf(mlir::Value value) {
+  mlir::Operation* op = value.getDefiningOp();
+  if (auto constant = mlir::dyn_cast<ww::ConstantOp>(op)) return ww::constantValue(constant);
+  std::vector<Tensor> operands;
+  for (const mlir::Value operand : op->getOperands()) operands.push_back(valueOf(operand));
+  return reference::evaluate(op, operands).front();
+}
+
+Tensor foldWhole(mlir::Operation* op) {
+  if (isFree(op) || op->getNumOperands() == 0 || mlir::isa<ww::FusionOp>(op)) return {};
+  int64_t stored = 0;
+  int64_t largest = ww::sizeOf(op->getResult(0));
+  for (const mlir::Value operand : op->getOperands()) {
+    const mlir::Value source = sourceOf(operand);
+    if (!mlir::isa_and_present<ww::ConstantOp, ww::IotaOp>(source.getDefiningOp())) return {};
+    if (!isFree(source.getDefiningOp())) stored += std::min(ww::sizeOf(source), ww::sizeOf(operand));
+    if (!mlir::isa<ww::GatherOp>(op)) largest = std::max(largest, ww::sizeOf(operand));
+  }
+  if (largest > std::max(stored, smallResult)) return {};
+  std::vector<Tensor> operands;
+  for (const mlir::Value operand : op->getOperands()) operands.push_back(valueOf(operand));
+  try {
+    return reference::evaluate(op, operands).front();
+  } catch (const Error& error) {
+    // An index out of range is the run's to report, if that op is still there.
+    if (error.kind() != ErrorKind::InvalidInput) throw;
+    return {};
+  }
+}
+
+}  // namespace
+
+void foldConstants(mlir::func::FuncOp function, Notes& /*notes*/) {
+  for (mlir::Operation& op : llvm::make_early_inc_range(function.front().without_terminator())) {
+    const auto shape = ww::shapeOf(op.getResult(0));
+    Tensor value = foldSplat(&op);
+    value = value.defined() ? value.strided(shape.vec(), Shape(shape.size())) : foldWhole(&op);
+    if (!value.defined()) continue;
+    mlir::OpBuilder builder(&op);
+    op.replaceAllUsesWith(ww::createConstant(builder, op.getLoc(), value));
+    op.erase();
+  }
+}
+
+}  // namespace warpweld::passes

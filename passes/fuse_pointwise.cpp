@@ -1,0 +1,258 @@
+#include <llvm/ADT/SmallPtrSet.h>
+
+#include <deque>
+#include <format>
+
+#include "compiler/ir/graph.hpp"
+#include "passes/fusion_cost.hpp"
+#include "passes/groups.hpp"
+#include "passes/passes.hpp"
+#include "passes/views.hpp"
+
+namespace warpweld::passes {
+namespace {
+
+// These bound the time that one kernel takes to compile. An epilogue is repeated for each register.
+constexpr int64_t maxCodeSize = 600;
+constexpr int64_t maxEpilogueSize = 64;
+constexpr size_t maxAccesses = 8;
+constexpr size_t maxResults = 8;
+
+/// A kernel in the making.
+struct Cluster {
+  Group ops;
+  /// The stored values that it reads.
+  llvm::SmallPtrSet<mlir::Value, 8> inputs;
+  /// The inputs that it reads anywhere but at its own index.
+  llvm::SmallPtrSet<mlir::Value, 8> shifted;
+  int64_t codeSize = 0;
+  size_t results = 1;
+  /// Its conv or matmul counts from 1, in the function's order.
+  size_t contraction = 0;
+  /// The shapes of the broadcast whose axes its schedule has to put innermost, if any.
+  std::pair<mlir::Type, mlir::Type> rows;
+  bool isClosed = false;
+
+  int64_t codeLimit() const { return contraction > 0 ? maxEpilogueSize : maxCodeSize; }
+};
+
+struct Member {
+  Cluster* cluster = nullptr;
+  llvm::SmallVector<Access, 2> accesses;
+  /// The repeated work of this op and its users in the cluster.
+  double waste = 0;
+};
+
+std::pair<mlir::Type, mlir::Type> rowsOf(ww::BroadcastOp broadcast) {
+  auto shapeOnly = [&](mlir::Value value) { return ww::tensorType(value.getContext(), DataType::Bool, ww::shapeOf(value)); };
+  return {shapeOnly(broadcast.getInput()), shapeOnly(broadcast)};
+}
+
+class Fuser {
+ public:
+  Fuser(mlir::func::FuncOp function, Notes& notes) : function_(function), notes_(&notes) {}
+
+  void run() {
+    growEpilogues();
+    for (mlir::Operation& op : llvm::reverse(function_.front())) {
+      if (needsKernel(&op) && !members_.contains(&op)) joinUsers(&op);
+    }
+    mergeNeighbours();
+    llvm::erase_if(clusters_, [](const Cluster& cluster) { return cluster.ops.empty(); });
+    outlineGroups(function_, groups());
+  }
+
+ private:
+  std::vector<Group> groups() const {
+    std::vector<Group> list;
+    for (const Cluster& cluster : clusters_) list.push_back(cluster.ops);
+    return list;
+  }
+
+  void add(mlir::Operation* op, Member member) {
+    Cluster& cluster = *member.cluster;
+    cluster.ops.push_back(op);
+    cluster.codeSize += codeSizeOf(op) * static_cast<int64_t>(member.accesses.size());
+    cluster.inputs.erase(op->getResult(0));
+    const bool direct = op->hasTrait<ww::Pointwise>() && member.accesses.size() == 1 && member.accesses[0].path == 0;
+    for (const mlir::Value operand : op->getOperands()) {
+      const mlir::Value source = sourceOf(operand);
+      if (isFree(source.getDefiningOp()) || clusterOf(source) == &cluster) continue;
+      cluster.inputs.insert(source);
+      if (!direct || source != operand) cluster.shifted.insert(source);
+    }
+    members_[op] = std::move(member);
+  }
+
+  /// `op` as one that is computed once for each element of its result.
+  static Member whole(mlir::Operation* op, Cluster& cluster) {
+    return {&cluster, {Access{.evaluations = static_cast<double>(ww::sizeOf(op->getResult(0)))}}};
+  }
+
+  Cluster* clusterOf(mlir::Value value) const {
+    const auto found = members_.find(value.getDefiningOp());
+    return found == members_.end() ? nullptr : found->second.cluster;
+  }
+
+  /// Each conv and matmul takes the pointwise ops after it, while their other operands do not wait for it.
+  void growEpilogues() {
+    struct Origin {
+      /// The last contraction that the value depends on.
+      size_t latest = 0;
+      /// Set if it is in that one's epilogue, where `path` stands for the reshapes and transposes since.
+      Cluster* epilogue = nullptr;
+      size_t path = 0;
+    };
+    llvm::DenseMap<mlir::Value, Origin> origins;
+    size_t count = 0;
+    for (mlir::Operation& op : function_.front().without_terminator()) {
+      const auto operands = llvm::map_to_vector(op.getOperands(), [&](mlir::Value operand) { return origins.lookup(operand); });
+      Origin origin = operands.empty() ? Origin() : *llvm::max_element(operands, [](const Origin& a, const Origin& b) { return a.latest < b.latest; });
+      const bool agree = llvm::all_of(operands, [&](const Origin& other) {
+        return other.latest < origin.latest || (other.epilogue == origin.epilogue && other.path == origin.path);
+      });
+      if (isContraction(&op)) {
+        origin = {++count, &clusters_.emplace_back(Cluster{.contraction = count})};
+        add(&op, whole(&op, *origin.epilogue));
+      } else if (origin.epilogue != nullptr && isPermutation(&op)) {
+        origin.path = accessThrough(op.getOpOperand(0), {.path = origin.path}).path;
+      } else if (origin.epilogue != nullptr && agree && op.hasTrait<ww::Pointwise>() && origin.epilogue->codeSize + codeSizeOf(&op) <= maxEpilogueSize) {
+        Member member = whole(&op, *origin.epilogue);
+        member.accesses[0].path = origin.path;
+        add(&op, std::move(member));
+      } else {
+        origin.epilogue = nullptr;
+      }
+      for (const mlir::Value result : op.getResults()) origins[result] = origin;
+    }
+  }
+
+  /// Collects how the ops behind `value` and its views ask for it. Returns why they cannot share it, if so.
+  std::string collectUsers(mlir::Value value, Member& member) const {
+    for (mlir::OpOperand& use : value.getUses()) {
+      mlir::Operation* user = use.getOwner();
+      Member behind;
+      if (user->hasTrait<ww::View>()) {
+        if (std::string reason = collectUsers(user->getResult(0), behind); !reason.empty()) return reason;
+        if (behind.cluster == nullptr) continue;
+      } else if (mlir::isa<mlir::func::ReturnOp>(user)) {
+        return std::string(isOutput);
+      } else if (isContraction(user) || mlir::isa<ww::FusionOp>(user)) {
+        return "a conv or matmul reads it many times";
+      } else {
+        behind = members_.lookup(user);
+      }
+      if (member.cluster != nullptr && member.cluster != behind.cluster) return "several kernels use it";
+      member.cluster = behind.cluster;
+      member.waste = std::max(member.waste, behind.waste);
+      for (const Access& outer : behind.accesses) {
+        const Access access = accessThrough(use, outer);
+        if (llvm::none_of(member.accesses, [&](const Access& known) { return known.path == access.path; })) member.accesses.push_back(access);
+      }
+    }
+    return {};
+  }
+
+  /// Returns why `op` should not be computed inside its users' kernel, if so.
+  static std::string weigh(mlir::Operation* op, Member& member) {
+    Cluster& cluster = *member.cluster;
+    const bool isPointwise = op->hasTrait<ww::Pointwise>();
+    if (cluster.contraction > 0 && !isPointwise) return "an epilogue takes only pointwise ops";
+    if (member.accesses.size() > maxAccesses) return "it is read at too many indices";
+    if (cluster.inputs.size() + op->getNumOperands() > maxOperands + 1) return "the kernel has too many operands";
+    if (cluster.codeSize + codeSizeOf(op) * std::ssize(member.accesses) > cluster.codeLimit()) return "the kernel's code would be too long";
+
+    const auto size = static_cast<double>(ww::sizeOf(op->getResult(0)));
+    auto rows = cluster.rows;
+    double evaluations = 0;
+    bool hoisted = false;
+    for (Access& access : member.accesses) {
+      if (access.sampled && !mlir::isa<ww::CastOp>(op)) return "a sampler reads it once for each tap";
+      const bool canHoist = access.repeatedBy && cluster.contraction == 0 && (isPointwise || mlir::isa<ww::ReduceOp>(op));
+      if (canHoist && (!rows.first || rows == rowsOf(access.repeatedBy))) {
+        rows = rowsOf(access.repeatedBy);
+        access.evaluations = size;
+        if (std::exchange(hoisted, true)) continue;
+      }
+      evaluations += access.evaluations;
+    }
+    // A value that is computed once a row is shared by all who ask for it.
+    if (hoisted && evaluations == size) member.accesses.resize(1);
+    member.waste = (hoisted ? 0 : member.waste) + workOf(op) * std::max(evaluations - size, 0.0);
+    if (member.waste > storingCost(op->getResult(0))) return std::format("each element would be computed {:.3g} times", evaluations / size);
+    cluster.rows = rows;
+    return {};
+  }
+
+  void joinUsers(mlir::Operation* op) {
+    Member member;
+    std::string reason = mlir::isa<ww::FusionOp>(op) ? std::string(isOutput) : collectUsers(op->getResult(0), member);
+    if (reason.empty() && member.cluster != nullptr) reason = weigh(op, member);
+    if (reason.empty() && member.cluster != nullptr) return add(op, std::move(member));
+
+    add(op, whole(op, clusters_.emplace_back(Cluster{.isClosed = mlir::isa<ww::FusionOp>(op)})));
+    if (reason.empty() || reason == isOutput) return;
+    const std::vector<std::string> nodes = ww::nodeNames(op);
+    notes_->push_back(std::format("{} of node \"{}\" is stored: {}", op->getName().stripDialect().str(), nodes.empty() ? "" : nodes.front(), reason));
+  }
+
+  static bool canMerge(const Cluster& first, const Cluster& second) {
+    if (first.contraction > 0 || second.contraction > 0 || first.isClosed || second.isClosed) return false;
+    if (first.rows.first && second.rows.first && first.rows != second.rows) return false;
+    return ww::shapeOf(first.ops[0]->getResult(0)) == ww::shapeOf(second.ops[0]->getResult(0)) &&
+           first.codeSize + second.codeSize <= maxCodeSize && first.results + second.results <= maxResults &&
+           first.inputs.size() + second.inputs.size() <= maxOperands &&
+           llvm::none_of(first.ops, [&](mlir::Operation* op) { return second.shifted.contains(op->getResult(0)); });
+  }
+
+  void merge(Cluster& first, Cluster& second) {
+    for (mlir::Operation* op : first.ops) {
+      members_[op].cluster = &second;
+      second.inputs.erase(op->getResult(0));
+    }
+    llvm::append_range(second.ops, std::exchange(first.ops, {}));
+    second.inputs.insert_range(first.inputs);
+    second.shifted.insert_range(first.shifted);
+    second.codeSize += first.codeSize;
+    second.results += first.results;
+    if (first.rows.first) second.rows = first.rows;
+  }
+
+  /// A kernel joins a later one of the same shape that reads its result or one of its inputs, as a further
+  /// result. Nothing in between may have used it.
+  void mergeNeighbours() {
+    llvm::DenseMap<mlir::Value, mlir::Operation*> lastReader;
+    for (const size_t number : runningOrder(groups())) {
+      Cluster& cluster = clusters_[number];
+      llvm::SmallVector<mlir::Value> inputs;
+      for (mlir::Operation* op : cluster.ops) {
+        for (const mlir::Value operand : op->getOperands()) {
+          if (cluster.inputs.contains(sourceOf(operand))) inputs.push_back(sourceOf(operand));
+        }
+      }
+      for (const mlir::Value input : inputs) {
+        mlir::Operation* reader = input.getDefiningOp<ww::ConstantOp>() ? nullptr : lastReader.lookup(input);
+        for (Cluster* other : {clusterOf(input), reader == nullptr ? nullptr : members_[reader].cluster}) {
+          if (other != nullptr && other != &cluster && canMerge(*other, cluster)) merge(*other, cluster);
+        }
+      }
+      for (const mlir::Value input : inputs) {
+        lastReader[input] = cluster.ops.front();
+        if (Cluster* producer = clusterOf(input); producer != nullptr && producer != &cluster) producer->isClosed = true;
+      }
+    }
+  }
+
+  static constexpr std::string_view isOutput = "it is an output";
+
+  mlir::func::FuncOp function_;
+  Notes* notes_;
+  std::deque<Cluster> clusters_;
+  llvm::DenseMap<mlir::Operation*, Member> members_;
+};
+
+}  // namespace
+
+void fusePointwise(mlir::func::FuncOp function, Notes& notes) { Fuser(function, notes).run(); }
+
+}  // namespace warpweld::passes

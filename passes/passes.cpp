@@ -1,0 +1,21 @@
+#include "passes/passes.hpp"
+
+#include <array>
+
+namespace warpweld::passes {
+
+std::span<const Pass> pipeline() {
+  static constexpr auto list = std::to_array<Pass>({
+      {"fold_constants", foldConstants},
+      {"simplify_algebra", simplifyAlgebra},
+      {"eliminate_common_subexpressions", eliminateCommonSubexpressions},
+      {"eliminate_dead_code", eliminateDeadCode},
+      {"insert_copies", insertCopies, true},
+      {"fuse_pointwise", fusePointwise},
+      {"outline_kernels", outlineKernels, true},
+      {"assign_layouts", assignLayouts},
+  });
+  return list;
+}
+
+}  // namespace warpweld::passes

@@ -1,0 +1,92 @@
+#include <llvm/ADT/TypeSwitch.h>
+
+#include <cmath>
+
+#include "compiler/ir/graph.hpp"
+#include "passes/passes.hpp"
+
+namespace warpweld::passes {
+namespace {
+
+bool isAll(llvm::ArrayRef<int64_t> numbers, int64_t value) {
+  return llvm::all_of(numbers, [&](int64_t number) { return number == value; });
+}
+
+/// The value of a splat of f32.
+std::optional<float> splatValue(mlir::Value value) {
+  auto constant = value.getDefiningOp<ww::ConstantOp>();
+  if (!constant || !ww::isSplat(constant) || ww::dataType(value) != DataType::F32) return std::nullopt;
+  return *ww::constantValue(constant).data<float>();
+}
+
+/// Division by a power of two is an exact multiplication.
+mlir::Value simplifyDivision(ww::DivOp op) {
+  const std::optional<float> divisor = splatValue(op.getRhs());
+  int exponent = 0;
+  if (!divisor || std::abs(std::frexp(*divisor, &exponent)) != 0.5F || !std::isnormal(1 / *divisor)) return {};
+  if (*divisor == 1) return op.getLhs();
+  mlir::OpBuilder builder(op);
+  const float factor = 1 / *divisor;
+  const Tensor splat = Tensor::view(&factor, ww::shapeOf(op).vec(), Shape(ww::shapeOf(op).size()));
+  return builder.create<ww::MulOp>(op.getLoc(), op.getLhs(), ww::createConstant(builder, op.getLoc(), splat));
+}
+
+mlir::Value simplifyTranspose(ww::TransposeOp op) {
+  if (auto inner = op.getInput().getDefiningOp<ww::TransposeOp>()) {
+    op.setPermutation(llvm::map_to_vector(op.getPermutation(), [&](int64_t axis) { return inner.getPermutation()[axis]; }));
+    op.getInputMutable().set(inner.getInput());
+  }
+  return llvm::is_sorted(op.getPermutation()) ? op.getInput() : mlir::Value();
+}
+
+/// A slice that lies within one part of a concat reads that part.
+mlir::Value simplifySlice(ww::SliceOp op) {
+  if (auto concat = op.getInput().getDefiningOp<ww::ConcatOp>(); concat && ww::sizeOf(op) > 0) {
+    const size_t axis = concat.getAxis();
+    Shape starts = op.getStarts().vec();
+    const int64_t reach = (ww::shapeOf(op)[axis] - 1) * op.getSteps()[axis];
+    for (const mlir::Value part : concat.getInputs()) {
+      const int64_t extent = ww::shapeOf(part)[axis];
+      if (std::min(starts[axis], starts[axis] + reach) >= 0 && std::max(starts[axis], starts[axis] + reach) < extent) {
+        op.setStarts(starts);
+        op.getInputMutable().set(part);
+        break;
+      }
+      starts[axis] -= extent;
+    }
+  }
+  return op.getType() == op.getInput().getType() && isAll(op.getSteps(), 1) ? op.getInput() : mlir::Value();
+}
+
+/// What replaces `op`, if anything. It may also change `op` in place.
+mlir::Value simplify(mlir::Operation* op) {
+  auto operandIf = [&](bool unchanged) {
+    return unchanged && op->getOperand(0).getType() == op->getResult(0).getType() ? op->getOperand(0) : mlir::Value();
+  };
+  return llvm::TypeSwitch<mlir::Operation*, mlir::Value>(op)
+      .Case<ww::ReshapeOp, ww::BroadcastOp>([&]<typename View>(View view) {
+        if (auto inner = view.getInput().template getDefiningOp<View>()) view.getInputMutable().set(inner.getInput());
+        return operandIf(true);
+      })
+      .Case([&](ww::CastOp) { return operandIf(true); })
+      .Case([&](ww::PadOp pad) { return operandIf(isAll(pad.getLow(), 0)); })
+      .Case([&](ww::ConcatOp) { return operandIf(true); })
+      .Case([&](ww::MulOp mul) { return operandIf(splatValue(mul.getRhs()) == 1.0F); })
+      .Case(simplifyDivision)
+      .Case(simplifyTranspose)
+      .Case(simplifySlice)
+      .Default([](mlir::Operation*) { return mlir::Value(); });
+}
+
+}  // namespace
+
+void simplifyAlgebra(mlir::func::FuncOp function, Notes& /*notes*/) {
+  for (mlir::Operation& op : llvm::make_early_inc_range(function.front().without_terminator())) {
+    if (const mlir::Value simpler = simplify(&op)) {
+      op.getResult(0).replaceAllUsesWith(simpler);
+      op.erase();
+    }
+  }
+}
+
+}  // namespace warpweld::passes

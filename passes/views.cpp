@@ -1,0 +1,17 @@
+#include "passes/views.hpp"
+
+#include "compiler/ir/graph.hpp"
+
+namespace warpweld::passes {
+
+bool isFree(mlir::Operation* op) {
+  if (auto constant = mlir::dyn_cast_if_present<ww::ConstantOp>(op)) return ww::isSplat(constant);
+  return op != nullptr && (op->hasTrait<ww::View>() || mlir::isa<ww::IotaOp>(op));
+}
+
+mlir::Value sourceOf(mlir::Value value) {
+  while (value.getDefiningOp() != nullptr && value.getDefiningOp()->hasTrait<ww::View>()) value = value.getDefiningOp()->getOperand(0);
+  return value;
+}
+
+}  // namespace warpweld::passes

@@ -1,0 +1,19 @@
+#pragma once
+
+#include "compiler/ir/dialect.hpp"
+
+namespace warpweld::passes {
+
+/// Whether `op` is a view, an iota or a splat: one that is never stored, but repeated in each kernel that
+/// uses it. `op` may be null.
+bool isFree(mlir::Operation* op);
+
+/// The value that `value` is a view of, or else itself.
+mlir::Value sourceOf(mlir::Value value);
+
+/// Whether `op` only reorders elements.
+inline bool isPermutation(mlir::Operation* op) { return mlir::isa<ww::ReshapeOp, ww::TransposeOp>(op); }
+
+inline bool isContraction(mlir::Operation* op) { return mlir::isa<ww::ConvOp, ww::MatmulOp>(op); }
+
+}  // namespace warpweld::passes

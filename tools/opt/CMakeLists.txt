@@ -1,0 +1,2 @@
+add_executable(warpweld-opt main.cpp)
+target_link_libraries(warpweld-opt PRIVATE warpweld_passes MLIROptLib)
