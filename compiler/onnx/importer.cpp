@@ -1,0 +1,268 @@
+#include "compiler/onnx/importer.hpp"
+
+#include <llvm/ADT/StringExtras.h>
+
+#include <format>
+#include <unordered_map>
+
+#include "compiler/onnx/analysis.hpp"
+#include "compiler/onnx/grid_precision.hpp"
+#include "compiler/onnx/limits.hpp"
+#include "compiler/onnx/proto.hpp"
+#include "compiler/onnx/registry.hpp"
+
+namespace warpweld::importer {
+namespace {
+
+/// What all the graphs and function bodies of one import share.
+struct Session {
+  const Model::Impl& model;
+  Graph& graph;
+  std::vector<std::string>& warnings;
+  size_t nodeCount = 0;
+};
+
+/// The values of one graph or function body, by name.
+class GraphScope final : public Scope {
+ public:
+  GraphScope(Session& session, const GraphDef& body, int64_t opset)
+      : session_(session), body_(body), opset_(opset) {}
+
+  Graph& graph() override { return session_.graph; }
+  int64_t opset() const override { return opset_; }
+  const Model::Impl& model() const override { return session_.model; }
+  void warn(const std::string& message) override { session_.warnings.push_back(message); }
+
+  const ValueInfo* declared(const std::string& name) const override {
+    const auto found = body_.declared.find(name);
+    return found == body_.declared.end() ? nullptr : &found->second;
+  }
+
+  Values inlineGraph(const GraphDef& body) override {
+    GraphScope inner(session_, body, opset_);
+    inner.outer_ = this;
+    inner.arguments_ = arguments_;
+    return inner.importBody(depth_ + 1);
+  }
+
+  void define(const std::string& name, Value value) { values_[name] = value; }
+
+  /// An empty Value for a name that was left out, or whose node could not be imported.
+  Value find(const std::string& name) {
+    if (const auto found = values_.find(name); found != values_.end()) return found->second;
+    if (const auto found = body_.initializers.find(name); found != body_.initializers.end()) {
+      return values_[name] = found->second.defined() ? graph().constant(found->second) : Value();
+    }
+    return outer_ == nullptr ? Value() : outer_->find(name);
+  }
+
+  /// Throws an Error that names the node.
+  void import(const NodeDef& node) {
+    try {
+      const Values results = apply(arguments_ == nullptr ? node : withArguments(node));
+      for (size_t index = 0; index < node.outputs.size(); ++index) {
+        if (node.outputs[index].empty()) continue;
+        if (index >= results.size() || !results[index])
+          unsupported(std::format("output {} is not supported", index));
+        define(node.outputs[index], results[index]);
+      }
+    } catch (const Error& error) {
+      throw Error(error.kind(), describe(node) + ": " + error.what());
+    }
+  }
+
+ private:
+  Values apply(const NodeDef& node) {
+    if (++session_.nodeCount > maxOps)
+      invalid(std::format("the model is over the limit of {} nodes", maxOps));
+    if (const std::string problem = problemWith(node, model()); !problem.empty()) unsupported(problem);
+    Values inputs;
+    for (const std::string& name : node.inputs) {
+      inputs.push_back(find(name));
+      // A function's caller may leave out what its body names.
+      if (!inputs.back() && !name.empty() && !isDefined(name))
+        invalid(std::format("\"{}\" has no value", name));
+    }
+    const std::string name = operatorName(node);
+    if (const auto local = model().functions.find(name); local != model().functions.end()) {
+      return call(local->second, node, inputs);
+    }
+    const Operator& known = *Registry::get().find(name);
+    if (known.import) return known.import(Node(node, std::move(inputs), *this));
+    std::vector<std::optional<DataType>> types;
+    for (const Value input : inputs) types.push_back(input ? std::optional(input.type()) : std::nullopt);
+    return call(standardFunction(node, types, opset_), node, inputs);
+  }
+
+  bool isDefined(const std::string& name) const {
+    return values_.contains(name) || (outer_ != nullptr && outer_->isDefined(name));
+  }
+
+  Values call(const FunctionDef& function, const NodeDef& caller, Values inputs) {
+    Attributes arguments = caller.attributes;
+    arguments.insert(function.defaults.begin(), function.defaults.end());
+    GraphScope inner(session_, function.body, function.opset);
+    inner.arguments_ = &arguments;
+    if (inputs.size() > function.body.inputs.size()) invalid("it has more inputs than its function takes");
+    inputs.resize(function.body.inputs.size());
+    for (auto [name, value] : llvm::zip(function.body.inputs, inputs)) inner.define(name, value);
+    return inner.importBody(depth_ + 1);
+  }
+
+  Values importBody(int depth) {
+    if (depth > maxNesting)
+      invalid(std::format("functions and subgraphs nest more than {} deep", maxNesting));
+    depth_ = depth;
+    for (const NodeDef& node : body_.nodes) import(node);
+    Values outputs;
+    for (const std::string& name : body_.outputs) outputs.push_back(find(name));
+    return outputs;
+  }
+
+  NodeDef withArguments(const NodeDef& node) const {
+    NodeDef resolved = node;
+    for (const auto& [name, attribute] : node.attributes) {
+      const auto* reference = std::get_if<AttributeReference>(&attribute);
+      if (reference == nullptr) continue;
+      resolved.attributes.erase(name);
+      if (const auto given = arguments_->find(reference->name); given != arguments_->end()) {
+        resolved.attributes[name] = given->second;
+      }
+    }
+    return resolved;
+  }
+
+  Session& session_;
+  const GraphDef& body_;
+  int64_t opset_;
+  /// The graph around a subgraph.
+  GraphScope* outer_ = nullptr;
+  /// The attributes of the call, within a function.
+  const Attributes* arguments_ = nullptr;
+  int depth_ = 0;
+  std::unordered_map<std::string, Value> values_;
+};
+
+[[noreturn]] void refuse(const Model::Impl& model, const std::vector<std::string>& lines) {
+  unsupported(std::format("{} cannot be compiled:\n  {}", model.source, llvm::join(lines, "\n  ")));
+}
+
+void addArguments(const Model::Impl& model, const Specialization& specialization, mlir::func::FuncOp function,
+                  GraphScope& scope) {
+  mlir::Builder builder(function.getContext());
+  llvm::StringMap<DataType> types;
+  for (const ValueInfo& input : model.inputs) types[input.name] = input.type;
+  std::vector<mlir::DictionaryAttr> attributes;
+  for (const Specialization::Input& input : specialization.inputs) {
+    const auto type = types.find(input.name);
+    if (type == types.end()) invalid(std::format("{} has no input \"{}\"", model.source, input.name));
+    try {
+      checkLimits(type->second, input.shape);
+    } catch (const Error& error) {
+      invalid(std::format("input \"{}\": {}", input.name, error.what()));
+    }
+    const mlir::Value argument = function.front().addArgument(
+        ww::tensorType(function.getContext(), type->second, input.shape), function.getLoc());
+    mlir::NamedAttrList list;
+    list.set(ww::nameAttribute, builder.getStringAttr(input.name));
+    if (!input.strides.empty()) list.set(ww::stridesAttribute, builder.getDenseI64ArrayAttr(input.strides));
+    attributes.push_back(list.getDictionary(function.getContext()));
+    Value value(scope.graph(), argument);
+    if (input.value.defined()) {
+      // The caller's memory may change once this call returns.
+      const Tensor copy = Tensor::allocate(input.value.type(), input.value.shape());
+      copy.copyFrom(input.value);
+      value = scope.graph().constant(copy);
+    }
+    scope.define(input.name, value);
+  }
+  function.setFunctionType(builder.getFunctionType(function.front().getArgumentTypes(), {}));
+  function.setAllArgAttrs(attributes);
+  for (const ValueInfo& input : model.inputs) {
+    if (!input.hasDefault && !scope.find(input.name))
+      invalid(std::format("input \"{}\" is missing", input.name));
+  }
+}
+
+/// Goes on past an unsupported node, leaving out what depends on it, so that all are reported at once.
+void importNodes(const Model::Impl& model, GraphScope& scope, mlir::MLIRContext& context) {
+  std::vector<std::string> problems = findUnsupported(model);
+  const bool refusedAlready = !problems.empty();
+  if (!model.problems.empty()) refuse(model, problems);
+  for (const NodeDef& node : model.graph.nodes) {
+    scope.graph().setLocation(ww::nodeLocation(&context, node.name));
+    auto isMissing = [&](const std::string& name) { return !scope.find(name); };
+    if (!problems.empty() && llvm::any_of(valuesReadBy(node), isMissing)) continue;
+    try {
+      scope.import(node);
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::Unsupported) {
+        if (problems.empty()) throw Error(error.kind(), model.source + ": " + error.what());
+      } else if (!refusedAlready || problemWith(node, model).empty()) {
+        problems.emplace_back(error.what());
+      }
+    }
+  }
+  if (!problems.empty()) refuse(model, problems);
+}
+
+void addResults(const std::vector<std::string>& names, mlir::func::FuncOp function, GraphScope& scope) {
+  std::vector<mlir::Value> results;
+  std::vector<mlir::DictionaryAttr> attributes;
+  mlir::Builder builder(function.getContext());
+  for (const std::string& name : names) {
+    const Value value = scope.find(name);
+    if (!value) invalid(std::format("{} has no value \"{}\"", scope.model().source, name));
+    results.push_back(value.ir());
+    attributes.push_back(
+        builder.getDictionaryAttr(builder.getNamedAttr(ww::nameAttribute, builder.getStringAttr(name))));
+  }
+  mlir::OpBuilder::atBlockEnd(&function.front()).create<mlir::func::ReturnOp>(function.getLoc(), results);
+  function.setFunctionType(
+      builder.getFunctionType(function.front().getArgumentTypes(), mlir::ValueRange(results).getTypes()));
+  function.setAllResultAttrs(attributes);
+}
+
+/// Removes what folding left behind. ONNX's own values stay, used or not.
+void eraseLeftovers(mlir::Block& block, const ImportedGraph& imported) {
+  llvm::DenseSet<mlir::Value> named;
+  for (const auto& [name, value] : imported.values) named.insert(value);
+  for (mlir::Operation& op : llvm::make_early_inc_range(llvm::reverse(block.without_terminator()))) {
+    if (op.use_empty() && !named.contains(op.getResult(0))) op.erase();
+  }
+}
+
+}  // namespace
+
+ImportedGraph importModel(const Model& model, const Specialization& specialization,
+                          mlir::MLIRContext& context) {
+  const Model::Impl& source = model.impl();
+  const mlir::Location nowhere = mlir::UnknownLoc::get(&context);
+  ImportedGraph imported{.module = mlir::ModuleOp::create(nowhere)};
+  auto function = mlir::func::FuncOp::create(nowhere, "main", mlir::FunctionType::get(&context, {}, {}));
+  imported.module->push_back(function);
+  mlir::Block& block = *function.addEntryBlock();
+
+  Graph graph(block, nowhere);
+  Session session{.model = source, .graph = graph, .warnings = imported.warnings};
+  GraphScope scope(session, source.graph, source.opset);
+  if (source.problems.empty()) addArguments(source, specialization, function, scope);
+  importNodes(source, scope, context);
+
+  graph.setLocation(nowhere);
+  for (const auto& input : specialization.inputs)
+    imported.values.emplace_back(input.name, scope.find(input.name).ir());
+  for (const NodeDef& node : source.graph.nodes) {
+    for (const std::string& name : node.outputs) {
+      if (!name.empty()) imported.values.emplace_back(name, scope.find(name).ir());
+    }
+  }
+  std::vector<std::string> outputs = source.graph.outputs;
+  llvm::append_range(outputs, specialization.extraOutputs);
+  addResults(outputs, function, scope);
+  llvm::append_range(imported.warnings, widenSamplingGrids(block));
+  eraseLeftovers(block, imported);
+  return imported;
+}
+
+}  // namespace warpweld::importer

@@ -1,0 +1,112 @@
+#include <warpweld/model.hpp>
+
+#include <format>
+#include <fstream>
+#include <sstream>
+
+#include "compiler/onnx/analysis.hpp"
+#include "compiler/onnx/limits.hpp"
+#include "compiler/onnx/proto.hpp"
+
+namespace warpweld {
+namespace {
+
+using namespace std::string_view_literals;
+
+[[noreturn]] void fail(const std::string& message) { throw Error(ErrorKind::InvalidInput, message); }
+
+/// Names the files that people mistake for a model, from their first bytes.
+void refuseForeign(std::string_view start, const std::string& source) {
+  struct Format {
+    size_t offset;
+    std::string_view mark;
+    std::string_view description;
+  };
+  static constexpr std::array formats = {
+      Format{0, "version https://git-lfs", "a Git LFS pointer: fetch the file itself with `git lfs pull`"},
+      Format{0, "PK\3\4", "a zip archive, such as a PyTorch checkpoint: export it with torch.onnx.export"},
+      Format{0, "\x80\2", "a Python pickle, such as a PyTorch checkpoint: export it with torch.onnx.export"},
+      Format{0, "\x80\4", "a Python pickle"},
+      Format{0, "\x89HDF", "an HDF5 file, such as a Keras model"},
+      Format{0, "\x89PNG", "a PNG image"},
+      Format{0, "\xff\xd8\xff", "a JPEG image"},
+      Format{0, "\x93NUMPY", "a NumPy array"},
+      Format{0, "\x1f\x8b", "a gzip archive: unpack it first"},
+      Format{0, "GGUF", "a GGUF file"},
+      Format{0, "<!DOCTYPE", "a web page: the download may have failed"},
+      Format{0, "<!doctype", "a web page: the download may have failed"},
+      Format{4, "TFL3", "a TensorFlow Lite model"},
+      Format{4, "ORTM", "in ONNX Runtime's own format"},
+      Format{4, "\0\0\0\0{\""sv, "a safetensors file, which has weights but no graph"},
+  };
+  if (start.empty()) fail(source + " is empty");
+  for (const Format& format : formats) {
+    if (start.size() > format.offset && start.substr(format.offset).starts_with(format.mark)) {
+      fail(std::format("{} is not an ONNX model: it is {}", source, format.description));
+    }
+  }
+}
+
+std::string_view withoutByteOrderMark(std::string_view text) {
+  constexpr std::string_view mark = "\xef\xbb\xbf";
+  return text.starts_with(mark) ? text.substr(mark.size()) : text;
+}
+
+Model finish(Model::Impl model) {
+  importer::markShapeInputs(model);
+  return Model(std::make_shared<const Model::Impl>(std::move(model)));
+}
+
+void countOperators(const importer::GraphDef& graph, std::map<std::string, size_t>& counts) {
+  for (const importer::NodeDef& node : graph.nodes) {
+    ++counts[operatorName(node)];
+    for (const importer::GraphDef* inner : subgraphsOf(node)) countOperators(*inner, counts);
+  }
+}
+
+}  // namespace
+
+Model Model::load(const std::filesystem::path& path) {
+  std::error_code status;
+  if (std::filesystem::is_directory(path, status)) fail(path.string() + " is a folder, not a model file");
+  const uintmax_t size = std::filesystem::file_size(path, status);
+  if (status) fail(std::format("cannot read {}: {}", path.string(), status.message()));
+  std::ifstream file(path, std::ios::binary);
+  if (!file) fail(std::format("cannot read {}: {}", path.string(), std::generic_category().message(errno)));
+  std::string start(std::min<uintmax_t>(size, 64), '\0');
+  file.read(start.data(), std::ssize(start));
+  refuseForeign(start, path.string());
+  if (size > importer::maxMessageBytes) {
+    fail(path.string() + " is over the 2 GB that one ONNX file holds: save its weights as external data");
+  }
+  if (path.extension() != ".onnxtxt" && path.extension() != ".onnxtext") {
+    return finish(importer::readBinaryFile(path));
+  }
+  std::ostringstream text;
+  text << start << file.rdbuf();
+  return finish(importer::readText(withoutByteOrderMark(text.view()), path));
+}
+
+Model Model::fromBytes(std::string_view bytes) {
+  refuseForeign(bytes, "the model");
+  return finish(importer::readBinary(bytes));
+}
+
+Model Model::fromText(std::string_view text) {
+  refuseForeign(text, "the model");
+  return finish(importer::readText(withoutByteOrderMark(text), std::nullopt));
+}
+
+const std::vector<ValueInfo>& Model::inputs() const { return impl_->inputs; }
+
+const std::vector<ValueInfo>& Model::outputs() const { return impl_->outputs; }
+
+std::map<std::string, size_t> Model::operators() const {
+  std::map<std::string, size_t> counts;
+  countOperators(impl_->graph, counts);
+  return counts;
+}
+
+std::vector<std::string> Model::unsupported() const { return importer::findUnsupported(*impl_); }
+
+}  // namespace warpweld

@@ -1,0 +1,94 @@
+#include "compiler/onnx/node.hpp"
+
+#include <llvm/ADT/StringExtras.h>
+
+#include <format>
+
+namespace warpweld::importer {
+
+Value Node::input(size_t index) const {
+  if (!has(index)) invalid(std::format("input {} is missing", index));
+  return inputs_[index];
+}
+
+Value Node::input(size_t index, int64_t rank) const {
+  const Value value = input(index);
+  if (value.rank() != rank) {
+    invalid(std::format("\"{}\" is {}, but must have {} axes", definition_.inputs[index], value.describe(),
+                        rank));
+  }
+  return value;
+}
+
+Values Node::inputs() const {
+  Values all = {input(0)};
+  for (size_t index = 1; index < inputs_.size(); ++index) all.push_back(input(index));
+  return all;
+}
+
+void Node::refuseVariable(size_t index) const {
+  unsupported(std::format("\"{}\" must be known when compiling, but it is too large or depends on the data",
+                          definition_.inputs[index]));
+}
+
+Shape Node::integers(size_t index) const {
+  auto elements = knownIntegers(input(index));
+  if (!elements) refuseVariable(index);
+  return *std::move(elements);
+}
+
+std::vector<double> Node::numbers(size_t index) const {
+  auto elements = knownNumbers(input(index));
+  if (!elements) refuseVariable(index);
+  return *std::move(elements);
+}
+
+int64_t Node::integer(size_t index) const {
+  number(index);
+  return integers(index).front();
+}
+
+double Node::number(size_t index) const {
+  if (input(index).size() != 1) {
+    invalid(std::format("\"{}\" is {}, but must be one number", definition_.inputs[index],
+                        input(index).describe()));
+  }
+  return numbers(index).front();
+}
+
+std::optional<Shape> Node::integers(std::string_view name, size_t index) const {
+  if (hasAttr(name)) return attr<Shape>(name);
+  return has(index) ? std::optional(integers(index)) : std::nullopt;
+}
+
+template <typename T>
+T Node::attr(std::string_view name) const {
+  const auto found = definition_.attributes.find(name);
+  if (found == definition_.attributes.end()) invalid(std::format("the attribute \"{}\" is missing", name));
+  const Attribute& attribute = found->second;
+  if (const T* value = std::get_if<T>(&attribute)) return *value;
+  if constexpr (std::is_same_v<T, double>) {
+    if (const auto* integer = std::get_if<int64_t>(&attribute)) return static_cast<double>(*integer);
+  } else if constexpr (std::is_same_v<T, std::vector<double>>) {
+    if (const auto* list = std::get_if<Shape>(&attribute)) return T(list->begin(), list->end());
+  }
+  invalid(std::format("the attribute \"{}\" has the wrong type", name));
+}
+
+template int64_t Node::attr(std::string_view) const;
+template double Node::attr(std::string_view) const;
+template std::string Node::attr(std::string_view) const;
+template Tensor Node::attr(std::string_view) const;
+template Shape Node::attr(std::string_view) const;
+template std::vector<double> Node::attr(std::string_view) const;
+template std::vector<std::string> Node::attr(std::string_view) const;
+template std::shared_ptr<const GraphDef> Node::attr(std::string_view) const;
+
+size_t Node::choose(std::string_view name, std::span<const std::string_view> names) const {
+  if (!hasAttr(name)) return 0;
+  const auto text = attr<std::string>(name);
+  if (const auto found = std::ranges::find(names, text); found != names.end()) return found - names.begin();
+  unsupported(std::format("{} is \"{}\", which is none of {}", name, text, llvm::join(names, ", ")));
+}
+
+}  // namespace warpweld::importer

@@ -1,0 +1,88 @@
+#pragma once
+
+#include <functional>
+#include <initializer_list>
+#include <string>
+#include <string_view>
+
+#include "compiler/onnx/builder.hpp"
+#include "compiler/onnx/source.hpp"
+
+namespace warpweld::importer {
+
+/// What a node may ask of the import that it is part of.
+class Scope {
+ public:
+  virtual ~Scope() = default;
+  virtual Graph& graph() = 0;
+  virtual int64_t opset() const = 0;
+  virtual const Model::Impl& model() const = 0;
+  /// What the file states about the value `name`, if anything.
+  virtual const ValueInfo* declared(const std::string& name) const = 0;
+  virtual void warn(const std::string& message) = 0;
+  /// Imports a subgraph, which sees the values around it, and returns its outputs.
+  virtual Values inlineGraph(const GraphDef& graph) = 0;
+};
+
+/// One ONNX node, as its operator sees it. Asking for what it lacks throws an Error.
+class Node {
+ public:
+  Node(const NodeDef& definition, Values inputs, Scope& scope)
+      : definition_(definition), inputs_(std::move(inputs)), scope_(scope) {}
+
+  Scope& scope() const { return scope_; }
+  Graph& graph() const { return scope_.graph(); }
+  int64_t opset() const { return scope_.opset(); }
+  const NodeDef& definition() const { return definition_; }
+
+  bool has(size_t index) const { return index < inputs_.size() && inputs_[index]; }
+  Value input(size_t index) const;
+  /// The same, which must have `rank` axes.
+  Value input(size_t index, int64_t rank) const;
+  /// All of a variadic operator's inputs: at least one.
+  Values inputs() const;
+
+  /// The elements of an input that the operator registers as constant.
+  Shape integers(size_t index) const;
+  std::vector<double> numbers(size_t index) const;
+  int64_t integer(size_t index) const;
+  double number(size_t index) const;
+  /// A list that was the attribute `name` in early opsets, and is now the input `index`.
+  std::optional<Shape> integers(std::string_view name, size_t index) const;
+
+  size_t outputCount() const { return definition_.outputs.size(); }
+  bool wants(size_t output) const { return output < outputCount() && !definition_.outputs[output].empty(); }
+
+  bool hasAttr(std::string_view name) const { return definition_.attributes.contains(name); }
+  /// `T` is one of Attribute's alternatives. An integer serves as a float.
+  template <typename T>
+  T attr(std::string_view name) const;
+  template <typename T>
+  T attr(std::string_view name, T otherwise) const {
+    return hasAttr(name) ? attr<T>(name) : otherwise;
+  }
+  int64_t attr(std::string_view name, int otherwise) const { return attr<int64_t>(name, otherwise); }
+  bool flag(std::string_view name, bool otherwise = false) const {
+    return attr(name, otherwise ? 1 : 0) != 0;
+  }
+
+  /// What the text attribute `name` selects. The first choice is the default, and other text is refused.
+  template <typename T>
+  T choice(std::string_view name, std::initializer_list<std::pair<std::string_view, T>> choices) const {
+    std::vector<std::string_view> names;
+    for (const auto& entry : choices) names.push_back(entry.first);
+    return std::data(choices)[choose(name, names)].second;
+  }
+
+  void warn(const std::string& message) const { scope_.warn(describe(definition_) + ": " + message); }
+
+ private:
+  size_t choose(std::string_view name, std::span<const std::string_view> names) const;
+  [[noreturn]] void refuseVariable(size_t index) const;
+
+  const NodeDef& definition_;
+  Values inputs_;
+  Scope& scope_;
+};
+
+}  // namespace warpweld::importer

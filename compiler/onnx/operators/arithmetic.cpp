@@ -1,0 +1,206 @@
+// Pointwise arithmetic, comparisons, logic and casts.
+
+#include <limits>
+#include <numbers>
+
+#include "compiler/onnx/registry.hpp"
+#include "compiler/onnx/tensor_proto.hpp"
+
+namespace warpweld::importer {
+namespace {
+
+constexpr double infinity = std::numeric_limits<double>::infinity();
+
+/// Before opset 7, an attribute could say where the second operand's axes lie among the first's.
+Value secondOperand(const Node& node) {
+  const Value a = node.input(0);
+  const Value b = node.input(1);
+  if (!node.flag("broadcast") || !node.hasAttr("axis")) return b;
+  return placeAt(b, a.axis(node.attr<int64_t>("axis")), a.rank());
+}
+
+template <Value (*Combine)(Operand, Operand)>
+Value binary(const Node& node) {
+  return Combine(node.input(0), secondOperand(node));
+}
+
+template <Value (*Combine)(Operand, Operand)>
+Value variadic(const Node& node) {
+  const Values inputs = node.inputs();
+  return std::accumulate(inputs.begin() + 1, inputs.end(), inputs.front(), Combine);
+}
+
+Value meanOfInputs(const Node& node) {
+  const Values inputs = node.inputs();
+  Value total = widen(inputs.front());
+  for (const Value input : llvm::drop_begin(inputs)) total = total + widen(input);
+  return cast(total / inputs.size(), inputs.front().type());
+}
+
+Value mod(const Node& node) {
+  const Value divisor = node.input(1);
+  const Value rest = node.input(0) % divisor;
+  if (node.flag("fmod") || isUnsigned(rest.type())) return rest;
+  return where(~equal(rest, 0) & ((rest < 0) ^ (divisor < 0)), rest + divisor, rest);
+}
+
+/// Exact, by squaring. Past the 63rd power only 0, 1 and -1 do not overflow, and for them parity decides.
+Value integerPower(Value base, Value exponent) {
+  const Value magnitude = abs(exponent);
+  const Value count = where(magnitude > 63, 62 + (magnitude & 1), magnitude);
+  Value result = where(equal(count & 1, 0), 1, base);
+  for (int bit = 2; bit < 64; bit *= 2) {
+    base = base * base;
+    result = where(equal(count & bit, 0), result, result * base);
+  }
+  return result;
+}
+
+Value power(const Node& node) {
+  const Value base = node.input(0);
+  const Value exponent = secondOperand(node);
+  if (isFloat(base.type())) return cast(pow(widen(base), cast(exponent, widen(base).type())), base.type());
+  if (!isFloat(exponent.type())) {
+    return where((exponent < 0) & ~equal(abs(base), 1), 0, integerPower(base, exponent));
+  }
+  const Value real = pow(cast(base, DataType::F64), cast(exponent, DataType::F64));
+  // A whole result must not be truncated to the number below it by an error in its last place.
+  return cast(where(abs(real - round(real)) < abs(real) * 1e-14, round(real), real), base.type());
+}
+
+Value bitShift(const Node& node) {
+  node.attr<std::string>("direction");
+  auto* shift =
+      node.choice<Value (*)(Operand, Operand)>("direction", {{"LEFT", shiftLeft}, {"RIGHT", shiftRight}});
+  return shift(node.input(0), node.input(1));
+}
+
+Value clipNode(const Node& node) {
+  Value x = node.input(0);
+  if (node.hasAttr("min")) x = max(x, node.attr<double>("min"));
+  if (node.has(1)) x = max(x, reshape(node.input(1), {}));
+  if (node.hasAttr("max")) x = min(x, node.attr<double>("max"));
+  if (node.has(2)) x = min(x, reshape(node.input(2), {}));
+  return x;
+}
+
+Value isInf(const Node& node) {
+  const Value x = node.input(0);
+  const bool negative = node.flag("detect_negative", true);
+  const bool positive = node.flag("detect_positive", true);
+  if (negative == positive)
+    return positive ? equal(abs(x), infinity) : node.graph().splat(DataType::Bool, x.shape(), 0);
+  return equal(x, positive ? infinity : -infinity);
+}
+
+Value sign(Value x) { return where(x > 0, 1, isUnsigned(x.type()) ? x : where(x < 0, -1, x)); }
+
+/// `magnitude`, with the sign of `x`.
+Value signedLike(Value magnitude, Value x) { return where(x < 0, -magnitude, magnitude); }
+
+/// log(1 + x) for x >= 0. The quotient makes up for what rounding the sum lost.
+Value log1p(Value x) {
+  const Value sum = 1 + x;
+  return where(equal(sum, 1) | equal(sum, infinity), x, log(sum) * (x / (sum - 1)));
+}
+
+/// Halving the angle twice leaves a tangent under 0.2, for which the power series is short.
+Value atan(Value x) {
+  const Value steep = abs(x) > 1;
+  Value t = where(steep, 1 / abs(x), abs(x));
+  for (int i = 0; i < 2; ++i) t = t / (1 + sqrt(1 + t * t));
+  const int terms = x.type() == DataType::F64 ? 12 : 6;
+  const Value square = t * t;
+  Value series = x.graph().splat(x.type(), {}, 1.0 / (2 * terms - 1));
+  for (int k = terms - 2; k >= 0; --k) series = 1.0 / (2 * k + 1) - square * series;
+  const Value angle = 4 * t * series;
+  return signedLike(where(steep, std::numbers::pi / 2 - angle, angle), x);
+}
+
+/// Taking the exponential in two halves keeps it finite wherever the result is.
+Value cosh(Value x) {
+  const Value root = exp(0.5 * abs(x));
+  return 0.5 * root * root + 0.5 / (root * root);
+}
+
+/// Past this, x * x may overflow, and adding 1 to it changes nothing.
+constexpr double huge = 1e9;
+
+Value asinh(Value x) {
+  const Value a = abs(x);
+  return signedLike(where(a > huge, log(a) + std::numbers::ln2, log1p(a + a * a / (1 + sqrt(1 + a * a)))), x);
+}
+
+Value acosh(Value x) {
+  return where(x > huge, log(x) + std::numbers::ln2, log1p(x - 1 + sqrt(x - 1) * sqrt(x + 1)));
+}
+
+Value atanh(Value x) { return signedLike(0.5 * log1p(2 * abs(x) / (1 - abs(x))), x); }
+
+}  // namespace
+
+void addArithmetic(Registry& registry) {
+  registry.add("Add", binary<operator+ >);
+  registry.add("Sub", binary<operator- >);
+  registry.add("Mul", binary<operator*>);
+  registry.add("Div", binary<operator/ >);
+  registry.add("Mod", mod);
+  registry.add("Pow", power);
+  registry.add("Sum", variadic<operator+ >);
+  registry.add("Min", variadic<min>);
+  registry.add("Max", variadic<max>);
+  registry.add("Mean", meanOfInputs);
+  registry.add("Clip", clipNode);
+
+  registry.add("Equal", binary<equal>);
+  registry.add("Less", binary<(operator<)>);
+  registry.add("LessOrEqual", binary<(operator<=)>);
+  registry.add("Greater", binary<(operator>)>);
+  registry.add("GreaterOrEqual", binary<(operator>=)>);
+  registry.add("IsNaN", isNaN);
+  registry.add("IsInf", isInf);
+  registry.add("Where", [](const Node& node) { return where(node.input(0), node.input(1), node.input(2)); });
+
+  for (const std::string prefix : {"", "Bitwise"}) {
+    registry.add(prefix + "And", binary<operator&>);
+    registry.add(prefix + "Or", binary<operator| >);
+    registry.add(prefix + "Xor", binary<operator^ >);
+    registry.add(prefix + "Not", operator~);
+  }
+  registry.add("BitShift", bitShift);
+
+  registry.add("Abs", abs);
+  registry.add("Neg", operator-);
+  registry.add("Sign", sign);
+  registry.add("Floor", floor);
+  registry.add("Ceil", ceil);
+  registry.add("Round", round);
+  registry.add("Reciprocal", [](Value x) { return 1 / x; });
+  registry.add("Sqrt", sqrt);
+  registry.add("Exp", exp);
+  registry.add("Log", log);
+  registry.add("Erf", [](Value x) {
+    return isFloat(x.type()) ? erf(x) : cast(erf(cast(x, DataType::F64)), x.type());
+  });
+  registry.add("Sin", sin);
+  registry.add("Cos", cos);
+  registry.addFormula("Tan", [](Value x) { return sin(x) / cos(x); });
+  registry.addFormula("Atan", atan);
+  registry.addFormula("Asin", [](Value x) { return atan(x / sqrt((1 - x) * (1 + x))); });
+  registry.addFormula("Acos", [](Value x) { return 2 * atan(sqrt(1 - x) / sqrt(1 + x)); });
+  registry.addFormula("Cosh", cosh);
+  registry.addFormula("Sinh", [](Value x) { return tanh(x) * cosh(x); });
+  registry.addFormula("Asinh", asinh);
+  registry.addFormula("Acosh", acosh);
+  registry.addFormula("Atanh", atanh);
+  registry.addFormula("Softplus", [](Value x) { return max(x, 0) + log1p(exp(-abs(x))); });
+
+  // `saturate` and `round_mode` concern only the 8-bit float types, which are refused.
+  registry.add("Cast", [](const Node& node) {
+    return cast(node.input(0), dataTypeFromOnnx(node.attr<int64_t>("to")));
+  });
+  registry.add("CastLike", [](const Node& node) { return cast(node.input(0), node.input(1).type()); },
+               {.shapeOnly = {1}});
+}
+
+}  // namespace warpweld::importer

@@ -1,0 +1,118 @@
+// Pooling.
+
+#include <format>
+
+#include "compiler/onnx/operators/window.hpp"
+#include "compiler/onnx/registry.hpp"
+
+namespace warpweld::importer {
+namespace {
+
+using ww::Combiner;
+
+Window poolWindow(const Node& node) {
+  return slidingWindow(node, spatialExtents(node.input(0)), node.attr<Shape>("kernel_shape"));
+}
+
+Value pool(Value x, Combiner combiner, const Window& window) {
+  return x.graph().create<ww::WindowReduceOp>(
+      x.type(), joined({x.dim(0), x.dim(1)}, window.output), x.ir(), combiner, joined({1, 1}, window.kernel),
+      joined({1, 1}, window.strides), joined({1, 1}, window.dilations), joined({0, 0}, window.low));
+}
+
+/// How many taps of each window along `axis` lie from `first` up to `end`, laid along that axis of the
+/// result.
+Value tapCounts(Value sums, const Window& window, int64_t axis, int64_t first, int64_t end) {
+  const int64_t dilation = window.dilations[axis];
+  auto countAt = [&](int64_t index) {
+    const int64_t start = index * window.strides[axis] - window.low[axis];
+    const int64_t skipped = std::max<int64_t>(ceilDiv(first - start, dilation), 0);
+    return static_cast<double>(
+        std::max<int64_t>(std::min(ceilDiv(end - start, dilation), window.kernel[axis]) - skipped, 0));
+  };
+  const auto whole = static_cast<double>(window.kernel[axis]);
+  if (countAt(0) == whole && countAt(window.output[axis] - 1) == whole)
+    return sums.graph().splat(sums.type(), {}, whole);
+  std::vector<double> counts(window.output[axis]);
+  for (int64_t index = 0; index < std::ssize(counts); ++index) counts[index] = countAt(index);
+  return placeAt(sums.graph().constant(sums.type(), {std::ssize(counts)}, counts), axis + 2, sums.rank());
+}
+
+/// The padding may count, but never the overhang of `ceil_mode`.
+Value averagePool(const Node& node, Value x) {
+  const Window window = poolWindow(node);
+  const Value sums = pool(x, Combiner::Sum, window);
+  if (sums.size() == 0) return sums;
+  const bool padsCount = node.flag("count_include_pad");
+  Value taps = node.graph().splat(x.type(), {}, 1);
+  for (int64_t axis = 0; axis < x.rank() - 2; ++axis) {
+    taps = taps * tapCounts(sums, window, axis, padsCount ? -window.low[axis] : 0,
+                            x.dim(axis + 2) + (padsCount ? window.high[axis] : 0));
+  }
+  return sums / taps;
+}
+
+/// The flat index in `x` of the first tap of each window that equals its maximum.
+Value maximumIndices(Value x, Value maxima, const Window& window, bool columnMajor) {
+  const int64_t axes = x.rank() - 2;
+  const int64_t rank = x.rank() + axes;
+  auto along = [&](int64_t extent, int64_t axis) {
+    return cast(indicesAlong(x.graph(), extent, axis, rank), DataType::I64);
+  };
+  Values indices = {along(x.dim(0), 0), along(x.dim(1), 1)};
+  Value inside = x.graph().splat(DataType::Bool, {}, 1);
+  Value flat = indices[0] * x.dim(1) + indices[1];
+  for (int64_t axis = 0; axis < axes; ++axis) {
+    const Value place = along(window.output[axis], axis + 2) * window.strides[axis] +
+                        along(window.kernel[axis], axis + x.rank()) * window.dilations[axis] -
+                        window.low[axis];
+    indices.push_back(clip(place, 0, x.dim(axis + 2) - 1));
+    inside = inside & equal(place, indices.back());
+    flat = flat * x.dim(axis + 2) + indices.back();
+  }
+  const Value taps = gather(x, indices);
+  const Value isMaximum = inside & (equal(taps, placeAt(maxima, 0, rank)) | isNaN(taps));
+  Value first = reshape(reduce(where(isMaximum, flat, x.size()), Combiner::Min, axisRange(x.rank(), rank)),
+                        maxima.shape());
+  if (!columnMajor) return first;
+  Value within = x.graph().splat(DataType::I64, {}, 0);
+  for (int64_t axis = x.rank() - 1; axis >= 2; --axis) {
+    within = within * x.dim(axis) + first % x.dim(axis);
+    first = first / x.dim(axis);
+  }
+  return first * elementCount(spatialExtents(x)) + within;
+}
+
+Values maxPool(const Node& node) {
+  const Window window = poolWindow(node);
+  const Value maxima = pool(node.input(0), Combiner::Max, window);
+  if (!node.wants(1)) return {maxima};
+  return {maxima, maximumIndices(node.input(0), maxima, window, node.flag("storage_order"))};
+}
+
+double norm(const Node& node) {
+  const double p = node.attr("p", 2.0);
+  if (!(p > 0)) invalid(std::format("p is {}, but must be positive", p));
+  return p;
+}
+
+Value lpPool(const Node& node, Value x) {
+  return pow(pool(pow(abs(x), norm(node)), Combiner::Sum, poolWindow(node)), 1 / norm(node));
+}
+
+Value globalLpPool(const Node& node, Value x) {
+  return pow(sum(pow(abs(x), norm(node)), axisRange(2, x.rank())), 1 / norm(node));
+}
+
+}  // namespace
+
+void addPools(Registry& registry) {
+  registry.add("MaxPool", maxPool);
+  registry.addFormula("AveragePool", averagePool);
+  registry.addFormula("LpPool", lpPool);
+  registry.add("GlobalMaxPool", [](Value x) { return reduce(x, Combiner::Max, axisRange(2, x.rank())); });
+  registry.addFormula("GlobalAveragePool", [](Value x) { return mean(x, axisRange(2, x.rank())); });
+  registry.addFormula("GlobalLpPool", globalLpPool);
+}
+
+}  // namespace warpweld::importer

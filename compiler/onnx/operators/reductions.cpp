@@ -1,0 +1,109 @@
+// Reductions along axes.
+
+#include <format>
+#include <limits>
+
+#include "compiler/onnx/registry.hpp"
+
+namespace warpweld::importer {
+namespace {
+
+using ww::Combiner;
+
+Value dropAxes(const Node& node, Value reduced, const Shape& axes) {
+  if (node.flag("keepdims", true)) return reduced;
+  Shape shape;
+  for (int64_t axis = 0; axis < reduced.rank(); ++axis) {
+    if (!llvm::is_contained(axes, axis)) shape.push_back(reduced.dim(axis));
+  }
+  return reshape(reduced, shape);
+}
+
+/// With no axes and `noop_with_empty_axes`, what the formula does to each element is still done.
+template <Value (*Formula)(Value, const Shape&)>
+Value reduction(const Node& node) {
+  const Value x = node.input(0);
+  Shape axes = node.integers("axes", 1).value_or(Shape());
+  for (int64_t& axis : axes) axis = x.axis(axis);
+  if (axes.empty() && !node.flag("noop_with_empty_axes")) axes = axisRange(0, x.rank());
+  return dropAxes(node, cast(Formula(widen(x), axes), x.type()), axes);
+}
+
+Value asFloat(Value x) { return isFloat(x.type()) ? x : cast(x, DataType::F64); }
+
+template <Combiner Kind>
+Value combine(Value x, const Shape& axes) {
+  return reduce(x.type() == DataType::Bool ? cast(x, DataType::U8) : x, Kind, axes);
+}
+
+/// The sum of integers may not fit their type, though their mean does.
+Value average(Value x, const Shape& axes) {
+  if (isFloat(x.type())) return mean(x, axes);
+  return mean(cast(x, isSigned(x.type()) ? DataType::I64 : DataType::U64), axes);
+}
+
+Value sumOfMagnitudes(Value x, const Shape& axes) { return sum(abs(x), axes); }
+Value sumOfSquares(Value x, const Shape& axes) { return sum(x * x, axes); }
+Value length(Value x, const Shape& axes) { return sqrt(sumOfSquares(asFloat(x), axes)); }
+Value logSum(Value x, const Shape& axes) { return log(sum(asFloat(x), axes)); }
+
+Value logSumExp(Value input, const Shape& axes) {
+  const Value x = asFloat(input);
+  const Value largest = reduce(x, Combiner::Max, axes);
+  const Value shift = where(abs(largest) < std::numeric_limits<double>::infinity(), largest, 0);
+  return log(sum(exp(x - shift), axes)) + shift;
+}
+
+/// Where the extreme lies along `axis`. As in NumPy, NaN is the extreme.
+Value indexOfExtreme(Value x, Combiner extreme, int64_t axis, bool last) {
+  if (x.dim(axis) == 0) invalid(std::format("axis {} of {} is empty", axis, x.describe()));
+  Value isExtreme = equal(x, reduce(x, extreme, {axis}));
+  if (isFloat(x.type())) isExtreme = isExtreme | isNaN(x);
+  const Value index = indicesAlong(x.graph(), x.dim(axis), axis, x.rank());
+  return reduce(where(isExtreme, index, last ? 0 : x.dim(axis) - 1), last ? Combiner::Max : Combiner::Min,
+                {axis});
+}
+
+template <Combiner Extreme>
+Value argExtreme(const Node& node) {
+  const Value x = node.input(0);
+  const int64_t axis = x.axis(node.attr("axis", 0));
+  const Value index = indexOfExtreme(x, Extreme, axis, node.flag("select_last_index"));
+  return dropAxes(node, cast(index, DataType::I64), {axis});
+}
+
+Value hardmax(const Node& node) {
+  Value x = node.input(0);
+  const int64_t axis = x.axis(node.attr("axis", node.opset() < 13 ? 1 : -1));
+  if (x.size() == 0) return x;
+  if (node.opset() < 13) {
+    Shape rows = x.shape();
+    rows.resize(axis);
+    rows.push_back(x.size() / elementCount(rows));
+    x = reshape(x, rows);
+  }
+  const Value places = indicesAlong(node.graph(), x.dim(axis), axis, x.rank());
+  const Value hot = equal(places, indexOfExtreme(x, Combiner::Max, axis, false));
+  return reshape(cast(hot, x.type()), node.input(0).shape());
+}
+
+}  // namespace
+
+void addReductions(Registry& registry) {
+  const InputUses axes = {.constant = {1}};
+  registry.add("ReduceSum", reduction<sum>, axes);
+  registry.add("ReduceMean", reduction<average>, axes);
+  registry.add("ReduceProd", reduction<combine<Combiner::Product>>, axes);
+  registry.add("ReduceMin", reduction<combine<Combiner::Min>>, axes);
+  registry.add("ReduceMax", reduction<combine<Combiner::Max>>, axes);
+  registry.add("ReduceL1", reduction<sumOfMagnitudes>, axes);
+  registry.add("ReduceL2", reduction<length>, axes);
+  registry.add("ReduceSumSquare", reduction<sumOfSquares>, axes);
+  registry.add("ReduceLogSum", reduction<logSum>, axes);
+  registry.add("ReduceLogSumExp", reduction<logSumExp>, axes);
+  registry.add("ArgMin", argExtreme<Combiner::Min>);
+  registry.add("ArgMax", argExtreme<Combiner::Max>);
+  registry.add("Hardmax", hardmax);
+}
+
+}  // namespace warpweld::importer

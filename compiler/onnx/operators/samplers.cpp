@@ -1,0 +1,227 @@
+// GridSample, AffineGrid, Resize and Upsample. docs/semantics.md gives the choices made here.
+
+#include <cmath>
+#include <format>
+
+#include "compiler/onnx/limits.hpp"
+#include "compiler/onnx/operators/window.hpp"
+#include "compiler/onnx/registry.hpp"
+
+namespace warpweld::importer {
+namespace {
+
+using ww::Coordinates;
+using ww::Interpolation;
+using ww::Rounding;
+
+Value gridSample(const Node& node) {
+  using enum Interpolation;
+  using enum ww::SamplePadding;
+  const auto mode = node.choice<Interpolation>(
+      "mode",
+      {{"linear", Linear}, {"bilinear", Linear}, {"nearest", Nearest}, {"cubic", Cubic}, {"bicubic", Cubic}});
+  const auto padding = node.choice<ww::SamplePadding>(
+      "padding_mode", {{"zeros", Zeros}, {"border", Border}, {"reflection", Reflection}});
+  Value x = node.input(0);
+  const Value grid = node.input(1, x.rank());
+  if (grid.dim(-1) != std::ssize(spatialExtents(x)) || grid.dim(0) != x.dim(0)) {
+    invalid(std::format("the grid {} does not fit {}", grid.describe(), x.describe()));
+  }
+  if (!isFloat(x.type())) x = cast(x, sizeOf(x.type()) <= 2 ? DataType::F32 : DataType::F64);
+  const Shape shape = joined({x.dim(0), x.dim(1)}, ww::shapeOf(grid.ir()).drop_front().drop_back().vec());
+  const Value y = node.graph().create<ww::GridSampleOp>(x.type(), shape, x.ir(), grid.ir(), mode, padding,
+                                                        node.flag("align_corners"));
+  return cast(y, node.input(0).type());
+}
+
+/// A sum of products rather than a matmul, so that it fuses into the sampler and is never stored.
+Value affineGrid(const Node& node) {
+  const Value theta = widen(node.input(0, 3));
+  const Shape size = node.integers(1);
+  const int64_t axes = std::ssize(size) - 2;
+  if ((axes != 2 && axes != 3) || theta.shape() != Shape{size[0], axes, axes + 1}) {
+    invalid(
+        std::format("theta is {}, which does not fit the size {}", node.input(0).describe(), describe(size)));
+  }
+  Shape coefficients(axes + 2, 1);
+  coefficients.front() = size[0];
+  coefficients.back() = axes;
+  auto column = [&](int64_t index) { return reshape(slice(theta, 2, index, 1), coefficients); };
+  Value grid = column(axes);
+  for (int64_t axis = 1; axis <= axes; ++axis) {
+    const int64_t extent = size[axis + 1];
+    const Value index = placeAt(node.graph().iota(theta.type(), {extent}, 0), axis, axes + 2);
+    const int64_t span = node.flag("align_corners") ? std::max<int64_t>(extent - 1, 1) : extent;
+    grid = grid + column(axes - axis) * ((2 * index - (extent - 1)) / span);
+  }
+  return cast(grid, node.input(0).type());
+}
+
+/// What a Resize does to each axis.
+struct Scaling {
+  explicit Scaling(Value x) : shape(x.shape()), numerators(x.rank(), 1), denominators(x.rank(), 1) {}
+
+  Shape shape;
+  std::vector<double> numerators;
+  std::vector<double> denominators;
+};
+
+/// The floor of the product, which f32 and f64 may disagree on.
+int64_t scaledExtent(const Node& node, int64_t axis, double scale) {
+  const int64_t extent = node.input(0).dim(axis);
+  const double exact = static_cast<double>(extent) * scale;
+  if (!(scale > 0 && exact <= static_cast<double>(maxElements)))
+    invalid(std::format("it has the scale {}", scale));
+  const auto inDouble = static_cast<int64_t>(exact);
+  const auto inFloat = static_cast<int64_t>(static_cast<float>(exact));
+  if (inFloat == inDouble || exact == std::floor(exact)) return inDouble;
+  const ValueInfo* declared = node.wants(0) ? node.scope().declared(node.definition().outputs[0]) : nullptr;
+  if (declared != nullptr && std::ssize(declared->shape) == node.input(0).rank()) {
+    const int64_t stated = declared->shape[axis].extent;
+    if (stated == inFloat || stated == inDouble) return stated;
+  }
+  node.warn(std::format(
+      "{} times {} is taken as {}, as in PyTorch and ONNX Runtime, though ONNX's tools make it {}: "
+      "give sizes rather than scales to settle it",
+      extent, static_cast<float>(scale), inFloat, inDouble));
+  return inFloat;
+}
+
+Scaling fromScales(const Node& node, const Shape& axes, const std::vector<double>& scales) {
+  if (scales.size() != axes.size())
+    invalid(std::format("it has {} scales for {} axes", scales.size(), axes.size()));
+  Scaling scaling(node.input(0));
+  for (auto [axis, scale] : llvm::zip(axes, scales)) {
+    scaling.shape[axis] = scaledExtent(node, axis, scale);
+    scaling.numerators[axis] = scale;
+  }
+  return scaling;
+}
+
+Scaling fromSizes(const Node& node, const Shape& axes, const Shape& sizes) {
+  const Value x = node.input(0);
+  if (sizes.size() != axes.size())
+    invalid(std::format("it has {} sizes for {} axes", sizes.size(), axes.size()));
+  checkLimits(x.type(), sizes);
+  Scaling scaling(x);
+  for (auto [axis, size] : llvm::zip(axes, sizes)) {
+    scaling.shape[axis] = size;
+    scaling.numerators[axis] = static_cast<double>(size);
+    scaling.denominators[axis] = static_cast<double>(x.dim(axis));
+  }
+  const int direction =
+      node.choice<int>("keep_aspect_ratio_policy", {{"stretch", 0}, {"not_larger", 1}, {"not_smaller", -1}});
+  if (direction == 0 || axes.empty() || x.size() == 0) return scaling;
+  const int64_t deciding = std::ranges::min(axes, {}, [&](int64_t axis) {
+    return direction * scaling.numerators[axis] / scaling.denominators[axis];
+  });
+  const double numerator = scaling.numerators[deciding];
+  const double denominator = scaling.denominators[deciding];
+  for (const int64_t axis : axes) {
+    const double extent = std::round(static_cast<double>(x.dim(axis)) * numerator / denominator);
+    scaling.shape[axis] = static_cast<int64_t>(std::min(extent, 2.0 * maxElements));
+    scaling.numerators[axis] = numerator;
+    scaling.denominators[axis] = denominator;
+  }
+  return scaling;
+}
+
+std::vector<double> regionOfInterest(const Node& node, const Shape& axes) {
+  const int64_t rank = node.input(0).rank();
+  std::vector<double> region(rank, 0);
+  region.resize(2 * rank, 1);
+  const std::vector<double> given = node.has(1) ? node.numbers(1) : std::vector<double>();
+  if (given.empty()) return region;
+  if (given.size() != 2 * axes.size() ||
+      !llvm::all_of(given, [](double bound) { return std::isfinite(bound); })) {
+    invalid(std::format("roi must be {} finite numbers", 2 * axes.size()));
+  }
+  for (auto [i, axis] : llvm::enumerate(axes)) {
+    region[axis] = given[i];
+    region[rank + axis] = given[axes.size() + i];
+  }
+  return region;
+}
+
+void warnOfPytorchAntialias(const Node& node, Interpolation mode) {
+  if (node.scope().model().producer != "pytorch") return;
+  if (!node.flag("exclude_outside")) {
+    node.warn(
+        "it has antialias=1 and exclude_outside=0, so its borders will differ from PyTorch's: "
+        "set exclude_outside=1 to match PyTorch");
+  }
+  if (mode == Interpolation::Cubic && node.attr("cubic_coeff_a", -0.75) != -0.5) {
+    node.warn(
+        "PyTorch's antialiased bicubic filter differs from this one: set cubic_coeff_a=-0.5 to match "
+        "PyTorch");
+  }
+}
+
+Value resample(const Node& node, const Scaling& scaling, Coordinates coordinates, Rounding rounding,
+               const std::vector<double>& region = {}) {
+  using enum Interpolation;
+  const Value x = node.input(0);
+  const auto mode = node.choice<Interpolation>(
+      "mode", {{"nearest", Nearest}, {"linear", Linear}, {"bilinear", Linear}, {"cubic", Cubic}});
+  if (scaling.numerators == scaling.denominators && region.empty()) return x;
+  const bool antialias = mode != Nearest && node.flag("antialias");
+  if (antialias) warnOfPytorchAntialias(node, mode);
+  return node.graph().create<ww::ResizeOp>(x.type(), scaling.shape, x.ir(), mode, coordinates, rounding,
+                                           scaling.numerators, scaling.denominators, region,
+                                           llvm::APFloat(node.attr("cubic_coeff_a", -0.75)),
+                                           llvm::APFloat(node.attr("extrapolation_value", 0.0)), antialias,
+                                           mode != Nearest && node.flag("exclude_outside"));
+}
+
+/// Also Resize in opset 10.
+Value upsample(const Node& node) {
+  std::vector<double> scales;
+  if (node.opset() < 7) {
+    scales = {1, 1, node.attr<double>("height_scale"), node.attr<double>("width_scale")};
+  } else {
+    scales = node.opset() < 9 ? node.attr<std::vector<double>>("scales") : node.numbers(1);
+  }
+  const Scaling scaling = fromScales(node, axisRange(0, node.input(0).rank()), scales);
+  return resample(node, scaling, Coordinates::Asymmetric, Rounding::Outward);
+}
+
+Value resize(const Node& node) {
+  using enum Coordinates;
+  using enum Rounding;
+  if (node.opset() < 11) return upsample(node);
+  const Value x = node.input(0);
+  Shape axes = node.attr("axes", Shape());
+  if (axes.empty()) axes = axisRange(0, x.rank());
+  for (int64_t& axis : axes) axis = x.axis(axis);
+  if (std::set(axes.begin(), axes.end()).size() != axes.size())
+    invalid("it repeats an axis in " + describe(axes));
+  const bool hasScales = node.has(2) && node.input(2).size() > 0;
+  const bool hasSizes = node.has(3) && node.input(3).size() > 0;
+  if (hasScales == hasSizes) invalid("it must have either scales or sizes");
+  const auto coordinates = node.choice<Coordinates>("coordinate_transformation_mode",
+                                                    {{"half_pixel", HalfPixel},
+                                                     {"half_pixel_symmetric", HalfPixelSymmetric},
+                                                     {"pytorch_half_pixel", PytorchHalfPixel},
+                                                     {"align_corners", AlignCorners},
+                                                     {"asymmetric", Asymmetric},
+                                                     {"tf_half_pixel_for_nn", TfHalfPixelForNn},
+                                                     {"tf_crop_and_resize", TfCropAndResize}});
+  const auto rounding = node.choice<Rounding>(
+      "nearest_mode",
+      {{"round_prefer_floor", HalfDown}, {"round_prefer_ceil", HalfUp}, {"floor", Floor}, {"ceil", Ceil}});
+  const Scaling scaling =
+      hasScales ? fromScales(node, axes, node.numbers(2)) : fromSizes(node, axes, node.integers(3));
+  return resample(node, scaling, coordinates, rounding,
+                  coordinates == TfCropAndResize ? regionOfInterest(node, axes) : std::vector<double>());
+}
+
+}  // namespace
+
+void addSamplers(Registry& registry) {
+  registry.add("GridSample", gridSample);
+  registry.add("AffineGrid", affineGrid, {.constant = {1}});
+  registry.add("Resize", resize, {.constant = {1, 2, 3}});
+  registry.add("Upsample", upsample, {.constant = {1}});
+}
+
+}  // namespace warpweld::importer

@@ -1,0 +1,104 @@
+// Operators that make a tensor from attributes or shapes, or hand one on.
+
+#include <cmath>
+#include <format>
+
+#include "compiler/onnx/limits.hpp"
+#include "compiler/onnx/registry.hpp"
+#include "compiler/onnx/tensor_proto.hpp"
+
+namespace warpweld::importer {
+namespace {
+
+Value constant(const Node& node) {
+  Graph& graph = node.graph();
+  if (node.hasAttr("value_int")) return reshape(graph.integers({node.attr<int64_t>("value_int")}), {});
+  if (node.hasAttr("value_ints")) return graph.integers(node.attr<Shape>("value_ints"));
+  if (node.hasAttr("value_float")) return graph.splat(DataType::F32, {}, node.attr<double>("value_float"));
+  if (node.hasAttr("value_floats")) {
+    const auto numbers = node.attr<std::vector<double>>("value_floats");
+    return graph.constant(DataType::F32, {std::ssize(numbers)}, numbers);
+  }
+  if (node.hasAttr("value_string") || node.hasAttr("value_strings")) unsupported("strings are not supported");
+  return graph.constant(node.attr<Tensor>(node.hasAttr("sparse_value") ? "sparse_value" : "value"));
+}
+
+Value constantOfShape(const Node& node) {
+  if (!node.hasAttr("value")) return node.graph().splat(DataType::F32, node.integers(0), 0);
+  return broadcast(reshape(node.graph().constant(node.attr<Tensor>("value")), {}), node.integers(0));
+}
+
+Value shape(const Node& node) {
+  const Shape all = node.input(0).shape();
+  const int64_t rank = std::ssize(all);
+  auto place = [&](int64_t axis) { return std::clamp<int64_t>(axis < 0 ? axis + rank : axis, 0, rank); };
+  const int64_t start = place(node.attr("start", 0));
+  const int64_t end = std::max(start, place(node.attr("end", rank)));
+  return node.graph().integers({all.begin() + start, all.begin() + end});
+}
+
+Value size(const Node& node) { return reshape(node.graph().integers({node.input(0).size()}), {}); }
+
+int64_t rangeLength(const Node& node) {
+  const double delta = node.number(2);
+  double length = std::ceil((node.number(1) - node.number(0)) / delta);
+  if (node.input(0).type() == DataType::F32) {
+    length = std::ceil(static_cast<float>(node.number(1) - node.number(0)) / static_cast<float>(delta));
+  } else if (int64_t span = 0; !isFloat(node.input(0).type()) &&
+                               !__builtin_sub_overflow(node.integer(1), node.integer(0), &span)) {
+    length = std::ceil(static_cast<double>(span) / delta);
+  }
+  if (delta == 0 || std::isnan(length) || length > static_cast<double>(maxElements)) {
+    invalid(
+        std::format("there is no range from {} to {} in steps of {}", node.number(0), node.number(1), delta));
+  }
+  return static_cast<int64_t>(std::max(length, 0.0));
+}
+
+Value range(const Node& node) {
+  const Value start = reshape(widen(node.input(0)), {});
+  Value values = node.graph().iota(start.type(), {rangeLength(node)}, 0);
+  if (node.number(2) != 1) values = values * reshape(widen(node.input(2)), {});
+  if (node.number(0) != 0) values = values + start;
+  return cast(values, node.input(0).type());
+}
+
+Value eyeLike(const Node& node) {
+  const Value x = node.input(0, 2);
+  const Value diagonal =
+      node.graph().iota(DataType::I64, x.shape(), 1) - node.graph().iota(DataType::I64, x.shape(), 0);
+  return cast(equal(diagonal, node.attr("k", 0)), dataTypeFromOnnx(node.attr("dtype", onnxCodeOf(x.type()))));
+}
+
+Values dropout(const Node& node) {
+  const Value x = node.input(0);
+  const bool training = node.opset() < 7 ? !node.flag("is_test") : node.has(2) && node.integer(2) != 0;
+  if (training && (node.has(1) ? node.number(1) : node.attr("ratio", 0.5)) != 0) {
+    unsupported("it is in training mode, which is random: export the model in evaluation mode");
+  }
+  return {x, node.graph().splat(node.opset() < 10 ? x.type() : DataType::Bool, x.shape(), 1)};
+}
+
+Values ifNode(const Node& node) {
+  const char* branch = node.integer(0) != 0 ? "then_branch" : "else_branch";
+  return node.scope().inlineGraph(*node.attr<std::shared_ptr<const GraphDef>>(branch));
+}
+
+}  // namespace
+
+void addSources(Registry& registry) {
+  registry.add("Constant", constant);
+  registry.add("ConstantOfShape", constantOfShape, {.constant = {0}});
+  registry.add("Shape", shape, {.shapeOnly = {0}});
+  registry.add("Size", size, {.shapeOnly = {0}});
+  registry.add("Range", range, {.constant = {0, 1, 2}});
+  registry.add("EyeLike", eyeLike, {.shapeOnly = {0}});
+  registry.add("Identity", [](Value x) { return x; });
+  registry.add("Dropout", dropout, {.constant = {1, 2}});
+  registry.add("If", ifNode, {.constant = {0}});
+  for (const char* name : {"BlackmanWindow", "HammingWindow", "HannWindow"}) {
+    registry.addFunctionBody(name, {.constant = {0}});
+  }
+}
+
+}  // namespace warpweld::importer

@@ -1,0 +1,138 @@
+#include "compiler/onnx/operators/window.hpp"
+
+#include <format>
+
+#include "compiler/onnx/limits.hpp"
+
+namespace warpweld::importer {
+namespace {
+
+enum class AutoPad : uint8_t { Explicit, Valid, SameUpper, SameLower };
+
+AutoPad autoPad(const Node& node) {
+  using enum AutoPad;
+  return node.choice<AutoPad>("auto_pad", {{"NOTSET", Explicit},
+                                           {"", Explicit},
+                                           {"VALID", Valid},
+                                           {"SAME_UPPER", SameUpper},
+                                           {"SAME_LOWER", SameLower}});
+}
+
+Shape checked(std::string_view name, Shape list, size_t count, int64_t least) {
+  if (list.size() != count)
+    invalid(std::format("{} is {}, but must have {} entries", name, describe(list), count));
+  if (llvm::any_of(list, [&](int64_t entry) { return entry < least || entry > maxWindowExtent; })) {
+    invalid(std::format("{} is {}, but its entries must be from {} to {}", name, describe(list), least,
+                        maxWindowExtent));
+  }
+  return list;
+}
+
+/// The default for each entry is also the least that is allowed.
+Shape listAttribute(const Node& node, std::string_view name, size_t count, int64_t least) {
+  const Shape list = node.attr(name, Shape());
+  return checked(name, list.empty() ? Shape(count, least) : list, count, least);
+}
+
+Window explicitWindow(const Node& node, size_t axes, const Shape& kernel) {
+  const Shape pads =
+      autoPad(node) == AutoPad::Explicit ? listAttribute(node, "pads", 2 * axes, 0) : Shape(2 * axes);
+  return {.kernel = checked("the kernel's shape", kernel, axes, 1),
+          .strides = listAttribute(node, "strides", axes, 1),
+          .dilations = listAttribute(node, "dilations", axes, 1),
+          .low = llvm::ArrayRef(pads).take_front(axes).vec(),
+          .high = llvm::ArrayRef(pads).take_back(axes).vec()};
+}
+
+bool isSame(AutoPad mode) { return mode == AutoPad::SameUpper || mode == AutoPad::SameLower; }
+
+/// The odd one goes at the end for SAME_UPPER, and else at the start.
+void sharePadding(Window& window, size_t axis, int64_t total, AutoPad mode) {
+  total = std::max<int64_t>(total, 0);
+  window.low[axis] = mode == AutoPad::SameUpper ? total / 2 : total - total / 2;
+  window.high[axis] = total - window.low[axis];
+}
+
+}  // namespace
+
+Shape spatialExtents(Value image) {
+  if (image.rank() < 3) invalid(image.describe() + " has no spatial axis after its batch and channels");
+  return ww::shapeOf(image.ir()).drop_front(2).vec();
+}
+
+Shape joined(Shape first, const Shape& rest) {
+  llvm::append_range(first, rest);
+  return first;
+}
+
+Window slidingWindow(const Node& node, const Shape& image, const Shape& kernel) {
+  Window window = explicitWindow(node, image.size(), kernel);
+  const AutoPad mode = autoPad(node);
+  for (auto [axis, extent] : llvm::enumerate(image)) {
+    const int64_t stride = window.strides[axis];
+    if (isSame(mode)) {
+      sharePadding(window, axis, (ceilDiv(extent, stride) - 1) * stride + window.reach(axis) - extent, mode);
+    }
+    const int64_t travel = extent + window.low[axis] + window.high[axis] - window.reach(axis);
+    int64_t count = floorDiv(travel, stride) + 1;
+    // Rounding up adds no window that would start beyond the image.
+    if (node.flag("ceil_mode") && mode == AutoPad::Explicit) {
+      count = ceilDiv(travel, stride) + 1;
+      if ((count - 1) * stride >= extent + window.low[axis]) --count;
+    }
+    if (count <= 0 && extent > 0) {
+      invalid(
+          std::format("the kernel {} is larger than the padded image {}", describe(kernel), describe(image)));
+    }
+    window.output.push_back(std::max<int64_t>(count, 0));
+  }
+  return window;
+}
+
+Window transposedWindow(const Node& node, const Shape& image, const Shape& kernel) {
+  Window window = explicitWindow(node, image.size(), kernel);
+  const AutoPad mode = autoPad(node);
+  const Shape extra = listAttribute(node, "output_padding", image.size(), 0);
+  Shape wanted = node.attr("output_shape", Shape());
+  if (wanted.size() == image.size() + 2) wanted.erase(wanted.begin(), wanted.begin() + 2);
+  if (!wanted.empty()) checked("output_shape", wanted, image.size(), 0);
+  for (auto [axis, extent] : llvm::enumerate(image)) {
+    const int64_t full = (extent - 1) * window.strides[axis] + window.reach(axis) + extra[axis];
+    int64_t count = full - window.low[axis] - window.high[axis];
+    if (!wanted.empty() || isSame(mode)) {
+      count = wanted.empty() ? extent * window.strides[axis] : wanted[axis];
+      sharePadding(window, axis, full - count, mode);
+    }
+    window.output.push_back(count);
+  }
+  return window;
+}
+
+Value convolve(const Node& node, Value x, Value filter, bool transposed) {
+  const int64_t groups = node.attr("group", 1);
+  const Shape image = spatialExtents(x);
+  if (filter.rank() != x.rank() || filter.type() != x.type() || groups <= 0 || groups > maxWindowExtent ||
+      filter.dim(0) % groups != 0 || x.dim(1) != (transposed ? filter.dim(0) : filter.dim(1) * groups)) {
+    invalid(
+        std::format("the filter {} does not fit {} with group={}", filter.describe(), x.describe(), groups));
+  }
+  const Shape kernel = spatialExtents(filter);
+  if (const Shape stated = node.attr("kernel_shape", kernel); stated != kernel) {
+    invalid(std::format("kernel_shape is {}, but the filter is {}", describe(stated), filter.describe()));
+  }
+  const Window window =
+      transposed ? transposedWindow(node, image, kernel) : slidingWindow(node, image, kernel);
+  const Shape shape = joined({x.dim(0), transposed ? filter.dim(1) * groups : filter.dim(0)}, window.output);
+  return x.graph().create<ww::ConvOp>(x.type(), shape, x.ir(), filter.ir(), window.strides, window.dilations,
+                                      window.low, static_cast<uint64_t>(groups), transposed);
+}
+
+Value addBias(const Node& node, size_t index, Value y) {
+  if (!node.has(index)) return y;
+  const Value bias = node.input(index, 1);
+  if (bias.size() != y.dim(1))
+    invalid(std::format("the bias {} does not fit {} channels", bias.describe(), y.dim(1)));
+  return y + placeAt(bias, 1, y.rank());
+}
+
+}  // namespace warpweld::importer

@@ -1,0 +1,448 @@
+#include "compiler/onnx/proto.hpp"
+
+#include <onnx/defs/parser.h>
+#include <onnx/defs/schema.h>
+
+#include <format>
+#include <fstream>
+#include <unordered_set>
+
+#include "compiler/onnx/limits.hpp"
+#include "compiler/onnx/tensor_proto.hpp"
+
+namespace warpweld::importer {
+namespace {
+
+using AttributeProto = onnx::AttributeProto;
+using Opsets = google::protobuf::RepeatedPtrField<onnx::OperatorSetIdProto>;
+
+/// From this version of the format on, an initializer that is also an input may be replaced.
+constexpr int64_t firstVersionWithDefaults = 4;
+
+[[noreturn]] void fail(const std::string& message) { throw Error(ErrorKind::InvalidInput, message); }
+
+bool isStandard(std::string_view domain) { return domain.empty() || domain == "ai.onnx"; }
+
+int64_t standardOpset(const Opsets& opsets, int64_t otherwise) {
+  for (const auto& opset : opsets) {
+    if (isStandard(opset.domain())) return opset.version();
+  }
+  return otherwise;
+}
+
+const onnx::OpSchema* schemaOf(const std::string& type, int64_t opset) {
+  return onnx::OpSchemaRegistry::Schema(type, static_cast<int>(std::clamp<int64_t>(opset, 0, 1000)));
+}
+
+int64_t newestOpset() { return onnx::OpSchemaRegistry::DomainToVersionRange::Instance().Map().at("").second; }
+
+/// How the node departs from its operator's signature; empty if it does not.
+std::string checkSignature(const NodeDef& node, int64_t opset) {
+  const onnx::OpSchema* schema = schemaOf(node.type, opset);
+  if (schema == nullptr) return std::format("ONNX has no such operator in opset {}", opset);
+  for (const auto& [name, value] : node.attributes) {
+    if (!schema->attributes().contains(name) && !name.starts_with("__")) {
+      return std::format("it has no attribute \"{}\" in opset {}", name, opset);
+    }
+  }
+  if (std::ssize(node.inputs) > schema->max_input() || std::ssize(node.outputs) > schema->max_output()) {
+    return std::format("{} inputs and {} outputs are more than it has in opset {}", node.inputs.size(),
+                       node.outputs.size(), opset);
+  }
+  return {};
+}
+
+/// Runs `read`, with `subject` before the message of any failure. What is only unsupported goes to
+/// `problems`.
+void reading(const std::string& subject, std::vector<std::string>& problems,
+             const std::function<void()>& read) {
+  try {
+    read();
+  } catch (const Error& error) {
+    const std::string message = subject + ": " + error.what();
+    if (error.kind() != ErrorKind::Unsupported) throw Error(error.kind(), message);
+    problems.push_back(message);
+  }
+}
+
+/// A type that is not stated is left as float32.
+ValueInfo readValueInfo(const onnx::ValueInfoProto& proto) {
+  ValueInfo info{.name = proto.name(), .hasShape = proto.type().tensor_type().has_shape()};
+  if (proto.type().value_case() == onnx::TypeProto::VALUE_NOT_SET) return info;
+  if (!proto.type().has_tensor_type()) {
+    throw Error(ErrorKind::Unsupported, "sequences, maps, optionals and sparse tensors are not supported");
+  }
+  const auto& tensor = proto.type().tensor_type();
+  if (tensor.elem_type() != 0) info.type = dataTypeFromOnnx(tensor.elem_type());
+  for (const auto& dim : tensor.shape().dim()) {
+    info.shape.push_back(
+        {dim.has_dim_value() ? std::max<int64_t>(dim.dim_value(), -1) : -1, dim.dim_param()});
+  }
+  return info;
+}
+
+/// Empties the messages as it reads them, so that weights are never held twice.
+class Reader {
+ public:
+  Reader(int64_t opset, ExternalData& external, std::vector<std::string>& problems)
+      : opset_(opset), external_(external), problems_(problems) {}
+
+  GraphDef readGraph(onnx::GraphProto& proto) {
+    GraphDef graph;
+    for (const auto& input : proto.input()) graph.inputs.push_back(input.name());
+    for (const auto& output : proto.output()) graph.outputs.push_back(output.name());
+    for (auto& tensor : *proto.mutable_initializer()) readInitializer(tensor.name(), tensor, graph);
+    for (auto& tensor : *proto.mutable_sparse_initializer())
+      readInitializer(tensor.values().name(), tensor, graph);
+    for (const auto* list : {&proto.output(), &proto.value_info()}) {
+      for (const auto& value : *list) {
+        const auto& type = value.type().tensor_type();
+        // These are only hints, so one that cannot be read is passed over.
+        std::vector<std::string> ignored;
+        if (!type.has_shape() || !onnx::TensorProto::DataType_IsValid(type.elem_type())) continue;
+        reading(value.name(), ignored, [&] { graph.declared.emplace(value.name(), readValueInfo(value)); });
+      }
+    }
+    for (auto& node : *proto.mutable_node()) graph.nodes.push_back(readNode(node));
+    sortNodes(graph);
+    return graph;
+  }
+
+  FunctionDef readFunction(onnx::FunctionProto& proto) const {
+    FunctionDef function{.opset = standardOpset(proto.opset_import(), opset_)};
+    Reader inner(function.opset, external_, problems_);
+    function.body.inputs.assign(proto.input().begin(), proto.input().end());
+    function.body.outputs.assign(proto.output().begin(), proto.output().end());
+    for (auto& attribute : *proto.mutable_attribute_proto()) {
+      function.defaults[attribute.name()] = inner.readAttribute(attribute);
+    }
+    for (auto& node : *proto.mutable_node()) function.body.nodes.push_back(inner.readNode(node));
+    sortNodes(function.body);
+    return function;
+  }
+
+ private:
+  template <typename TensorProto>
+  void readInitializer(const std::string& name, TensorProto& proto, GraphDef& graph) {
+    // One of an unsupported type stays as an undefined tensor.
+    Tensor& tensor = graph.initializers[name];
+    reading(std::format("initializer \"{}\"", name), problems_,
+            [&] { tensor = takeTensor(proto, external_); });
+  }
+
+  NodeDef readNode(onnx::NodeProto& proto) {
+    NodeDef node{.name = proto.name(),
+                 .domain = isStandard(proto.domain()) ? "" : proto.domain(),
+                 .type = proto.op_type(),
+                 .inputs = {proto.input().begin(), proto.input().end()},
+                 .outputs = {proto.output().begin(), proto.output().end()}};
+    for (const std::string& output : node.outputs) {
+      if (node.name.empty()) node.name = output;
+    }
+    for (auto& attribute : *proto.mutable_attribute()) {
+      try {
+        node.attributes[attribute.name()] = readAttribute(attribute);
+      } catch (const Error& error) {
+        node.problem = std::format("attribute \"{}\": {}", attribute.name(), error.what());
+        if (error.kind() != ErrorKind::Unsupported) fail(describe(node) + ": " + node.problem);
+      }
+    }
+    if (node.problem.empty() && node.domain.empty()) node.problem = checkSignature(node, opset_);
+    return node;
+  }
+
+  Attribute readAttribute(AttributeProto& proto) {
+    if (!proto.ref_attr_name().empty()) return AttributeReference{proto.ref_attr_name()};
+    switch (proto.type()) {
+      case AttributeProto::INT: return proto.i();
+      case AttributeProto::FLOAT: return static_cast<double>(proto.f());
+      case AttributeProto::STRING: return proto.s();
+      case AttributeProto::TENSOR: return takeTensor(*proto.mutable_t(), external_);
+      case AttributeProto::SPARSE_TENSOR: return takeTensor(*proto.mutable_sparse_tensor(), external_);
+      case AttributeProto::INTS: return Shape(proto.ints().begin(), proto.ints().end());
+      case AttributeProto::FLOATS: return std::vector<double>(proto.floats().begin(), proto.floats().end());
+      case AttributeProto::STRINGS:
+        return std::vector<std::string>(proto.strings().begin(), proto.strings().end());
+      case AttributeProto::GRAPH: return std::make_shared<const GraphDef>(readGraph(*proto.mutable_g()));
+      default: throw Error(ErrorKind::Unsupported, "its kind of value is not supported");
+    }
+  }
+
+  int64_t opset_;
+  ExternalData& external_;
+  std::vector<std::string>& problems_;
+};
+
+void readInputs(const onnx::ModelProto& proto, Model::Impl& model) {
+  std::unordered_set<std::string> seen;
+  for (const auto& input : proto.graph().input()) {
+    if (!seen.insert(input.name()).second) fail(std::format("it has two inputs called \"{}\"", input.name()));
+    const auto initializer = model.graph.initializers.find(input.name());
+    const bool hasDefault = initializer != model.graph.initializers.end();
+    if (hasDefault && proto.ir_version() < firstVersionWithDefaults) continue;
+    ValueInfo& info = model.inputs.emplace_back(ValueInfo{.name = input.name(), .hasShape = false});
+    reading(std::format("input \"{}\"", input.name()), model.problems, [&] {
+      info = readValueInfo(input);
+      if (!hasDefault && input.type().tensor_type().elem_type() == 0) fail("it has no type");
+    });
+    info.hasDefault = hasDefault;
+    if (hasDefault) info.type = initializer->second.type();
+  }
+}
+
+void checkDefined(const GraphDef& graph) {
+  std::unordered_set<std::string> defined(graph.inputs.begin(), graph.inputs.end());
+  for (const auto& [name, value] : graph.initializers) defined.insert(name);
+  for (const NodeDef& node : graph.nodes) {
+    for (const std::string& name : valuesReadBy(node)) {
+      if (!defined.contains(name))
+        fail(std::format("{} reads \"{}\", which nothing defines", describe(node), name));
+    }
+    defined.insert(node.outputs.begin(), node.outputs.end());
+  }
+  if (graph.outputs.empty()) fail("the graph has no outputs");
+  for (const std::string& name : graph.outputs) {
+    if (name.empty() || !defined.contains(name)) fail(std::format("nothing defines the output \"{}\"", name));
+  }
+}
+
+void readModel(onnx::ModelProto& proto, ExternalData& external, Model::Impl& model) {
+  model.producer = proto.producer_name();
+  // Before version 3 of the format there were no opsets. A later file that lacks them was cut after its
+  // graph.
+  if (proto.opset_import().empty() && proto.ir_version() >= 3)
+    fail("it names no opset, and may be cut short");
+  model.opset = standardOpset(proto.opset_import(), 1);
+  if (model.opset > newestOpset()) {
+    model.problems.push_back(std::format("opset {}: the newest supported is {}", model.opset, newestOpset()));
+  }
+  Reader reader(model.opset, external, model.problems);
+  model.graph = reader.readGraph(*proto.mutable_graph());
+  for (auto& function : *proto.mutable_functions()) {
+    const std::string name = (isStandard(function.domain()) ? "" : function.domain() + ".") + function.name();
+    if (!model.functions.emplace(name, reader.readFunction(function)).second) {
+      model.problems.push_back(std::format("function {}: overloads are not supported", name));
+    }
+  }
+  checkDefined(model.graph);
+  readInputs(proto, model);
+  for (const auto& output : proto.graph().output()) {
+    ValueInfo& info = model.outputs.emplace_back(ValueInfo{.name = output.name(), .hasShape = false});
+    reading(std::format("output \"{}\"", output.name()), model.problems,
+            [&] { info = readValueInfo(output); });
+  }
+}
+
+std::string sourceName(const std::optional<std::filesystem::path>& path) {
+  return path ? path->string() : "the model";
+}
+
+Model::Impl readModel(onnx::ModelProto& proto, const std::optional<std::filesystem::path>& path) {
+  Model::Impl model{.source = sourceName(path)};
+  if (!proto.has_graph()) fail(model.source + " is not an ONNX model, or is cut short: it has no graph");
+  ExternalData external(path ? std::optional(std::filesystem::absolute(*path).parent_path()) : std::nullopt);
+  reading(model.source, model.problems, [&] { readModel(proto, external, model); });
+  return model;
+}
+
+/// ONNX's text parser recurses with no limit of its own.
+void checkNesting(std::string_view text, const std::string& source) {
+  int depth = 0;
+  for (size_t i = 0; i < text.size(); ++i) {
+    if (text[i] == '#') i = std::min(text.find('\n', i), text.size() - 1);
+    if (text[i] == '"') {
+      while (++i < text.size() && text[i] != '"') i += text[i] == '\\' ? 1 : 0;
+    } else if (text[i] == '(' || text[i] == '{') {
+      if (++depth > maxNesting) fail(std::format("{} nests more than {} deep", source, maxNesting));
+    } else if (text[i] == ')' || text[i] == '}') {
+      --depth;
+    }
+  }
+}
+
+//===- Writing -===//
+
+void writeGraph(const GraphDef& graph, onnx::GraphProto& proto);
+
+void writeAttribute(const std::string& name, const Attribute& attribute, AttributeProto& proto) {
+  proto.set_name(name);
+  if (const auto* integer = std::get_if<int64_t>(&attribute)) {
+    proto.set_type(AttributeProto::INT);
+    proto.set_i(*integer);
+  } else if (const auto* real = std::get_if<double>(&attribute)) {
+    proto.set_type(AttributeProto::FLOAT);
+    proto.set_f(static_cast<float>(*real));
+  } else if (const auto* text = std::get_if<std::string>(&attribute)) {
+    proto.set_type(AttributeProto::STRING);
+    proto.set_s(*text);
+  } else if (const auto* tensor = std::get_if<Tensor>(&attribute)) {
+    proto.set_type(AttributeProto::TENSOR);
+    writeTensor(*tensor, *proto.mutable_t());
+  } else if (const auto* integers = std::get_if<Shape>(&attribute)) {
+    proto.set_type(AttributeProto::INTS);
+    proto.mutable_ints()->Add(integers->begin(), integers->end());
+  } else if (const auto* reals = std::get_if<std::vector<double>>(&attribute)) {
+    proto.set_type(AttributeProto::FLOATS);
+    for (const double value : *reals) proto.add_floats(static_cast<float>(value));
+  } else if (const auto* texts = std::get_if<std::vector<std::string>>(&attribute)) {
+    proto.set_type(AttributeProto::STRINGS);
+    for (const std::string& value : *texts) proto.add_strings(value);
+  } else if (const auto* graph = std::get_if<std::shared_ptr<const GraphDef>>(&attribute)) {
+    proto.set_type(AttributeProto::GRAPH);
+    writeGraph(**graph, *proto.mutable_g());
+    for (const std::string& input : (*graph)->inputs) proto.mutable_g()->add_input()->set_name(input);
+    for (const std::string& output : (*graph)->outputs) proto.mutable_g()->add_output()->set_name(output);
+  } else {
+    proto.set_ref_attr_name(std::get<AttributeReference>(attribute).name);
+  }
+}
+
+void writeNode(const NodeDef& node, onnx::NodeProto& proto) {
+  proto.set_name(node.name);
+  proto.set_domain(node.domain);
+  proto.set_op_type(node.type);
+  for (const std::string& name : node.inputs) proto.add_input(name);
+  for (const std::string& name : node.outputs) proto.add_output(name);
+  for (const auto& [name, attribute] : node.attributes)
+    writeAttribute(name, attribute, *proto.add_attribute());
+}
+
+void writeValueInfo(const ValueInfo& info, onnx::ValueInfoProto& proto) {
+  proto.set_name(info.name);
+  auto& type = *proto.mutable_type()->mutable_tensor_type();
+  type.set_elem_type(onnxCodeOf(info.type));
+  if (!info.hasShape) return;
+  auto& shape = *type.mutable_shape();
+  for (const Dimension& dimension : info.shape) {
+    auto& dim = *shape.add_dim();
+    if (dimension.extent >= 0) dim.set_dim_value(dimension.extent);
+    if (dimension.extent < 0 && !dimension.name.empty()) dim.set_dim_param(dimension.name);
+  }
+}
+
+/// All but the inputs and outputs.
+void writeGraph(const GraphDef& graph, onnx::GraphProto& proto) {
+  proto.set_name("graph");
+  for (const NodeDef& node : graph.nodes) {
+    writeNode(node, *proto.add_node());
+    for (const std::string& name : node.outputs) {
+      const auto declared = graph.declared.find(name);
+      if (declared != graph.declared.end() && std::ranges::count(graph.outputs, name) == 0) {
+        writeValueInfo(declared->second, *proto.add_value_info());
+      }
+    }
+  }
+  for (const auto& [name, tensor] : graph.initializers) {
+    auto& initializer = *proto.add_initializer();
+    initializer.set_name(name);
+    writeTensor(tensor, initializer);
+  }
+}
+
+void writeOpsets(const Model::Impl& model, int64_t opset, Opsets& opsets) {
+  opsets.Add()->set_version(opset);
+  std::set<std::string> domains;
+  for (const auto& [name, function] : model.functions) {
+    if (const size_t dot = name.rfind('.'); dot != std::string::npos) domains.insert(name.substr(0, dot));
+  }
+  for (const std::string& domain : domains) {
+    auto& entry = *opsets.Add();
+    entry.set_domain(domain);
+    entry.set_version(1);
+  }
+}
+
+void writeFunction(const std::string& name, const FunctionDef& function, onnx::FunctionProto& proto) {
+  const size_t dot = name.rfind('.');
+  if (dot != std::string::npos) proto.set_domain(name.substr(0, dot));
+  proto.set_name(name.substr(dot + 1));
+  for (const std::string& input : function.body.inputs) proto.add_input(input);
+  for (const std::string& output : function.body.outputs) proto.add_output(output);
+  for (const auto& [key, value] : function.defaults) writeAttribute(key, value, *proto.add_attribute_proto());
+  for (const NodeDef& node : function.body.nodes) writeNode(node, *proto.add_node());
+}
+
+}  // namespace
+
+Model::Impl readBinaryFile(const std::filesystem::path& path) {
+  std::ifstream file(path, std::ios::binary);
+  onnx::ModelProto proto;
+  if (!proto.ParseFromIstream(&file)) fail(path.string() + " is not an ONNX model, or is cut short");
+  return readModel(proto, path);
+}
+
+Model::Impl readBinary(std::string_view bytes) {
+  onnx::ModelProto proto;
+  if (bytes.size() > maxMessageBytes || !proto.ParseFromString(bytes)) {
+    fail("the model is not an ONNX model, or is cut short");
+  }
+  return readModel(proto, std::nullopt);
+}
+
+Model::Impl readText(std::string_view text, const std::optional<std::filesystem::path>& path) {
+  checkNesting(text, sourceName(path));
+  const std::string terminated(text);
+  onnx::ModelProto proto;
+  std::string problem;
+  try {
+    onnx::OnnxParser parser(terminated.c_str());
+    problem = parser.Parse(proto).ErrorMessage();
+  } catch (const std::logic_error&) {
+    problem = "a number cannot be read, or is out of range";
+  }
+  if (!problem.empty()) fail(std::format("{} is not valid ONNX text: {}", sourceName(path), problem));
+  // A header is tedious in a short model that someone types.
+  if (!proto.has_ir_version()) proto.set_ir_version(onnx::IR_VERSION);
+  if (proto.opset_import().empty()) proto.add_opset_import()->set_version(newestOpset());
+  return readModel(proto, path);
+}
+
+std::string serializeModel(const Model::Impl& model) {
+  onnx::ModelProto proto;
+  proto.set_ir_version(onnx::IR_VERSION_2024_3_25);
+  proto.set_producer_name(model.producer);
+  writeOpsets(model, model.opset, *proto.mutable_opset_import());
+  auto& graph = *proto.mutable_graph();
+  writeGraph(model.graph, graph);
+  for (const ValueInfo& input : model.inputs) writeValueInfo(input, *graph.add_input());
+  for (const ValueInfo& output : model.outputs) writeValueInfo(output, *graph.add_output());
+  for (const auto& [name, function] : model.functions) {
+    auto& written = *proto.add_functions();
+    writeFunction(name, function, written);
+    writeOpsets(model, function.opset, *written.mutable_opset_import());
+  }
+  if (proto.ByteSizeLong() > maxMessageBytes)
+    fail(model.source + " is over the 2 GB that one ONNX file holds");
+  return proto.SerializeAsString();
+}
+
+FunctionDef standardFunction(const NodeDef& node, std::span<const std::optional<DataType>> inputTypes,
+                             int64_t opset) {
+  const onnx::OpSchema& schema = *schemaOf(node.type, opset);
+  onnx::NodeProto call;
+  writeNode(node, call);
+  std::vector<onnx::TypeProto> types(inputTypes.size());
+  for (size_t i = 0; i < types.size(); ++i) {
+    if (const auto type = inputTypes[i]) types[i].mutable_tensor_type()->set_elem_type(onnxCodeOf(*type));
+  }
+  onnx::FunctionProto body;
+  try {
+    schema.Verify(call);
+    if (schema.HasContextDependentFunction()) {
+      schema.BuildContextDependentFunction(onnx::FunctionBodyBuildContextImpl(call, types), body);
+    } else if (const onnx::FunctionProto* fixed = schema.GetFunction()) {
+      body = *fixed;
+    }
+  } catch (const std::exception& error) {
+    fail(error.what());
+  }
+  if (body.node().empty()) fail("ONNX does not define it for these attributes and types");
+  for (const auto& [name, attribute] : schema.attributes()) {
+    if (attribute.default_value.has_type()) *body.add_attribute_proto() = attribute.default_value;
+  }
+  ExternalData none;
+  std::vector<std::string> problems;
+  return Reader(opset, none, problems).readFunction(body);
+}
+
+}  // namespace warpweld::importer

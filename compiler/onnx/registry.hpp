@@ -1,0 +1,59 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <string>
+
+#include "compiler/onnx/node.hpp"
+
+namespace warpweld::importer {
+
+/// The inputs that an operator does not simply compute with, by position.
+struct InputUses {
+  /// Their elements must be known when compiling.
+  std::vector<size_t> constant;
+  /// Only their types and shapes matter.
+  std::vector<size_t> shapeOnly;
+};
+
+struct Operator {
+  /// Returns the node's outputs. If there is none, ONNX's own function body is imported.
+  std::function<Values(const Node&)> import;
+  InputUses inputs;
+};
+
+/// The ONNX operators that Warpweld knows.
+class Registry {
+ public:
+  static const Registry& get();
+
+  const Operator* find(const std::string& name) const;
+  const std::map<std::string, Operator>& operators() const { return operators_; }
+
+  void add(const std::string& name, Value (*import)(const Node&), InputUses inputs = {});
+  void add(const std::string& name, Values (*import)(const Node&), InputUses inputs = {});
+  /// An operator with one input and no attributes.
+  void add(const std::string& name, Value (*import)(Value));
+  /// A formula of several steps in the first input. f16 and bf16 go through it as f32, and round once.
+  void addFormula(const std::string& name, Value (*formula)(const Node&, Value));
+  void addFormula(const std::string& name, Value (*formula)(Value));
+  void addFunctionBody(const std::string& name, InputUses inputs = {});
+
+ private:
+  std::map<std::string, Operator> operators_;
+};
+
+// One for each file in operators/.
+void addActivations(Registry& registry);
+void addArithmetic(Registry& registry);
+void addConvolutions(Registry& registry);
+void addIndexing(Registry& registry);
+void addMatrixProducts(Registry& registry);
+void addNormalizations(Registry& registry);
+void addPools(Registry& registry);
+void addReductions(Registry& registry);
+void addSamplers(Registry& registry);
+void addSources(Registry& registry);
+void addViews(Registry& registry);
+
+}  // namespace warpweld::importer

@@ -1,0 +1,89 @@
+#include "compiler/onnx/source.hpp"
+
+#include <format>
+#include <queue>
+#include <unordered_set>
+
+namespace warpweld::importer {
+namespace {
+
+void addCaptures(const GraphDef& graph, std::vector<std::string>& names) {
+  std::unordered_set<std::string> own(graph.inputs.begin(), graph.inputs.end());
+  for (const auto& [name, value] : graph.initializers) own.insert(name);
+  std::vector<std::string> read = graph.outputs;
+  for (const NodeDef& node : graph.nodes) {
+    own.insert(node.outputs.begin(), node.outputs.end());
+    std::ranges::move(valuesReadBy(node), std::back_inserter(read));
+  }
+  std::ranges::copy_if(read, std::back_inserter(names),
+                       [&](const auto& name) { return !own.contains(name); });
+}
+
+std::unordered_map<std::string, size_t> findProducers(const GraphDef& graph) {
+  const std::unordered_set<std::string> inputs(graph.inputs.begin(), graph.inputs.end());
+  std::unordered_map<std::string, size_t> producers;
+  for (size_t index = 0; index < graph.nodes.size(); ++index) {
+    for (const std::string& name : graph.nodes[index].outputs) {
+      if (name.empty()) continue;
+      if (!producers.emplace(name, index).second || inputs.contains(name) ||
+          graph.initializers.contains(name)) {
+        throw Error(ErrorKind::InvalidInput, std::format("{} defines \"{}\", which is already defined",
+                                                         describe(graph.nodes[index]), name));
+      }
+    }
+  }
+  return producers;
+}
+
+}  // namespace
+
+std::vector<const GraphDef*> subgraphsOf(const NodeDef& node) {
+  std::vector<const GraphDef*> graphs;
+  for (const auto& [name, attribute] : node.attributes) {
+    if (const auto* graph = std::get_if<std::shared_ptr<const GraphDef>>(&attribute)) {
+      graphs.push_back(graph->get());
+    }
+  }
+  return graphs;
+}
+
+std::vector<std::string> valuesReadBy(const NodeDef& node) {
+  std::vector<std::string> names = node.inputs;
+  std::erase(names, "");
+  for (const GraphDef* graph : subgraphsOf(node)) addCaptures(*graph, names);
+  return names;
+}
+
+void sortNodes(GraphDef& graph) {
+  const auto producers = findProducers(graph);
+  std::vector<size_t> waitingFor(graph.nodes.size());
+  std::vector<std::vector<size_t>> users(graph.nodes.size());
+  std::priority_queue<size_t, std::vector<size_t>, std::greater<>> ready;
+  for (size_t index = 0; index < graph.nodes.size(); ++index) {
+    for (const std::string& name : valuesReadBy(graph.nodes[index])) {
+      if (auto producer = producers.find(name); producer != producers.end()) {
+        users[producer->second].push_back(index);
+        ++waitingFor[index];
+      }
+    }
+    if (waitingFor[index] == 0) ready.push(index);
+  }
+  std::vector<NodeDef> sorted;
+  sorted.reserve(graph.nodes.size());
+  while (!ready.empty()) {
+    const size_t index = ready.top();
+    ready.pop();
+    sorted.push_back(std::move(graph.nodes[index]));
+    for (const size_t user : users[index]) {
+      if (--waitingFor[user] == 0) ready.push(user);
+    }
+  }
+  for (size_t index = 0; index < graph.nodes.size(); ++index) {
+    if (waitingFor[index] > 0) {
+      throw Error(ErrorKind::InvalidInput, describe(graph.nodes[index]) + " depends on a cycle in the graph");
+    }
+  }
+  graph.nodes = std::move(sorted);
+}
+
+}  // namespace warpweld::importer

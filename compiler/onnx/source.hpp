@@ -1,0 +1,91 @@
+#pragma once
+
+// An ONNX model as plain data, so that only the reader and the writer see protobuf.
+
+#include <map>
+#include <memory>
+#include <string>
+#include <unordered_map>
+#include <variant>
+#include <vector>
+
+#include <warpweld/model.hpp>
+
+namespace warpweld::importer {
+
+struct GraphDef;
+
+/// In a function's body: the value of the caller's attribute `name`.
+struct AttributeReference {
+  std::string name;
+};
+
+using Attribute = std::variant<int64_t, double, std::string, Tensor, Shape, std::vector<double>,
+                               std::vector<std::string>, std::shared_ptr<const GraphDef>, AttributeReference>;
+using Attributes = std::map<std::string, Attribute, std::less<>>;
+
+struct NodeDef {
+  /// The file's name for the node, or else its first output's. It is the location of the node's ops.
+  std::string name;
+  /// Empty for ONNX's own operators.
+  std::string domain;
+  std::string type;
+  /// An empty name stands for an optional one that is left out.
+  std::vector<std::string> inputs;
+  std::vector<std::string> outputs;
+  Attributes attributes;
+  /// Why the node cannot be compiled, if reading it showed that.
+  std::string problem;
+};
+
+struct GraphDef {
+  std::vector<std::string> inputs;
+  std::vector<std::string> outputs;
+  /// Each comes after those that it takes values from.
+  std::vector<NodeDef> nodes;
+  std::map<std::string, Tensor> initializers;
+  /// The types and shapes that the file states.
+  std::unordered_map<std::string, ValueInfo> declared;
+};
+
+struct FunctionDef {
+  GraphDef body;
+  Attributes defaults;
+  int64_t opset = 0;
+};
+
+/// "Conv", or "com.example.Warp" in another domain.
+inline std::string operatorName(const NodeDef& node) {
+  return node.domain.empty() ? node.type : node.domain + "." + node.type;
+}
+
+/// Such as `node "stem" (Conv)`.
+inline std::string describe(const NodeDef& node) {
+  return "node \"" + node.name + "\" (" + operatorName(node) + ")";
+}
+
+/// The bodies of an If, a Loop or a Scan.
+std::vector<const GraphDef*> subgraphsOf(const NodeDef& node);
+
+/// The names that the node reads: its inputs, and what its subgraphs take from around them.
+std::vector<std::string> valuesReadBy(const NodeDef& node);
+
+/// Orders the nodes, keeping an order that is right. Throws for a cycle, or a name that is defined twice.
+void sortNodes(GraphDef& graph);
+
+}  // namespace warpweld::importer
+
+struct warpweld::Model::Impl {
+  /// The file's path, or "the model", for messages.
+  std::string source;
+  std::string producer;
+  /// The version of ONNX's own operators.
+  int64_t opset = 0;
+  importer::GraphDef graph;
+  /// By `operatorName`.
+  std::map<std::string, importer::FunctionDef> functions;
+  std::vector<ValueInfo> inputs;
+  std::vector<ValueInfo> outputs;
+  /// A line for each input, output or initializer of a kind that Warpweld lacks.
+  std::vector<std::string> problems;
+};

@@ -1,0 +1,217 @@
+#include "compiler/onnx/tensor_proto.hpp"
+
+#include <fcntl.h>
+#include <onnx/onnx_pb.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <bit>
+#include <charconv>
+#include <cstring>
+#include <format>
+
+#include "compiler/onnx/limits.hpp"
+#include "runtime/shape.hpp"
+
+namespace warpweld::importer {
+namespace {
+
+namespace fs = std::filesystem;
+using Proto = onnx::TensorProto;
+
+static_assert(std::endian::native == std::endian::little, "ONNX stores raw data as little-endian");
+
+/// In the order of DataType.
+constexpr std::array onnxCodes = {
+    Proto::BOOL,   Proto::INT8,   Proto::INT16,   Proto::INT32,    Proto::INT64, Proto::UINT8, Proto::UINT16,
+    Proto::UINT32, Proto::UINT64, Proto::FLOAT16, Proto::BFLOAT16, Proto::FLOAT, Proto::DOUBLE};
+
+[[noreturn]] void fail(const std::string& message) { throw Error(ErrorKind::InvalidInput, message); }
+
+bool isWithin(const fs::path& file, const fs::path& folder) {
+  return std::ranges::mismatch(folder, file).in1 == folder.end();
+}
+
+Tensor mapFile(const fs::path& path) {
+  const auto size = static_cast<int64_t>(fs::file_size(path));
+  if (size == 0) return Tensor::allocate(DataType::U8, {0});
+  const int file = open(path.c_str(), O_RDONLY | O_CLOEXEC);
+  void* data = file < 0 ? MAP_FAILED : mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file, 0);
+  const std::error_code reason(errno, std::generic_category());
+  if (file >= 0) close(file);
+  if (data == MAP_FAILED) fail(std::format("cannot read {}: {}", path.string(), reason.message()));
+  const std::shared_ptr<const void> owner(data, [size](void* mapped) { munmap(mapped, size); });
+  return Tensor::view(DataType::U8, owner.get(), {size}, {}, owner);
+}
+
+/// A view of `bytes` if they are aligned and, for bools, all 0 or 1; else a copy that is.
+Tensor fromBytes(DataType type, const Shape& shape, std::string_view bytes,
+                 std::shared_ptr<const void> owner) {
+  const size_t expected = elementCount(shape) * sizeOf(type);
+  if (bytes.size() != expected) {
+    fail(
+        std::format("{} takes {} bytes, but its data has {}", describe(type, shape), expected, bytes.size()));
+  }
+  const void* data = bytes.data();
+  if (type != DataType::Bool && !bytes.empty() && std::bit_cast<uintptr_t>(data) % sizeOf(type) == 0) {
+    return Tensor::view(type, data, shape, {}, std::move(owner));
+  }
+  Tensor copy = Tensor::allocate(type, shape);
+  std::ranges::transform(bytes, static_cast<char*>(copy.mutableRawData()),
+                         [&](char byte) { return type == DataType::Bool && byte != 0 ? '\1' : byte; });
+  return copy;
+}
+
+size_t parseCount(const onnx::StringStringEntryProto& entry) {
+  size_t count = 0;
+  const char* last = entry.value().data() + entry.value().size();
+  const auto [end, status] = std::from_chars(entry.value().data(), last, count);
+  if (status != std::errc() || end != last) {
+    fail(std::format("the external data's {} is \"{}\"", entry.key(), entry.value()));
+  }
+  return count;
+}
+
+Tensor fromExternal(const Proto& proto, DataType type, const Shape& shape, ExternalData& external) {
+  std::string location;
+  size_t offset = 0;
+  size_t length = elementCount(shape) * sizeOf(type);
+  for (const auto& entry : proto.external_data()) {
+    if (entry.key() == "location") location = entry.value();
+    if (entry.key() == "offset") offset = parseCount(entry);
+    if (entry.key() == "length") length = parseCount(entry);
+  }
+  auto file = std::make_shared<Tensor>(external.map(location));
+  const std::string_view bytes(static_cast<const char*>(file->rawData()), file->size());
+  if (offset > bytes.size() || length > bytes.size() - offset) {
+    fail(std::format("\"{}\" is cut short: it has {} bytes, and {} are needed from byte {} on", location,
+                     bytes.size(), length, offset));
+  }
+  return fromBytes(type, shape, bytes.substr(offset, length), file);
+}
+
+/// A narrow type is stored in the low bytes of a wider field.
+template <typename Field>
+Tensor fromField(DataType type, const Shape& shape, const Field& values) {
+  if (values.size() != elementCount(shape)) {
+    fail(std::format("{} takes {} elements, but its data has {}", describe(type, shape), elementCount(shape),
+                     values.size()));
+  }
+  Tensor tensor = Tensor::allocate(type, shape);
+  auto* next = static_cast<char*>(tensor.mutableRawData());
+  const size_t width = sizeOf(type);
+  for (auto value : values) {
+    if (type == DataType::Bool && value != 0) value = 1;
+    std::memcpy(next, &value, width);
+    next += width;
+  }
+  return tensor;
+}
+
+}  // namespace
+
+DataType dataTypeFromOnnx(int64_t code) {
+  if (const auto* found = std::ranges::find(onnxCodes, code); found != onnxCodes.end()) {
+    return static_cast<DataType>(found - onnxCodes.begin());
+  }
+  if (code <= 0 || code > Proto::DataType_MAX) fail(std::format("there is no element type {}", code));
+  std::string name(Proto::DataType_Name(static_cast<int>(code)));
+  for (char& letter : name) letter = static_cast<char>(std::tolower(letter));
+  throw Error(ErrorKind::Unsupported, std::format("the element type {} is not supported", name));
+}
+
+int32_t onnxCodeOf(DataType type) { return onnxCodes.at(static_cast<size_t>(type)); }
+
+Tensor ExternalData::map(const std::string& location) {
+  if (auto known = files_.find(location); known != files_.end()) return known->second;
+  if (!folder_) fail(std::format("its data is in \"{}\": load the model from its file instead", location));
+  const fs::path relative = fs::path(location).lexically_normal();
+  const std::string outside = std::format("its data is in \"{}\", outside the model's folder", location);
+  if (relative.empty() || relative.is_absolute() || *relative.begin() == "..") fail(outside);
+  std::error_code status;
+  const fs::path file = fs::canonical(*folder_ / relative, status);
+  if (status || !fs::is_regular_file(file, status)) {
+    fail(std::format("its data file {} is missing", (*folder_ / relative).string()));
+  }
+  if (!isWithin(file, fs::canonical(*folder_, status)) || status) fail(outside + ", through a link");
+  return files_[location] = mapFile(file);
+}
+
+Tensor takeTensor(Proto& proto, ExternalData& external) {
+  const DataType type = dataTypeFromOnnx(proto.data_type());
+  const Shape shape(proto.dims().begin(), proto.dims().end());
+  checkLimits(type, shape);
+  if (proto.data_location() == Proto::EXTERNAL) return fromExternal(proto, type, shape, external);
+  if (proto.has_raw_data()) {
+    auto bytes = std::make_shared<std::string>(std::move(*proto.mutable_raw_data()));
+    return fromBytes(type, shape, *bytes, bytes);
+  }
+  switch (type) {
+    case DataType::F32: return fromField(type, shape, proto.float_data());
+    case DataType::F64: return fromField(type, shape, proto.double_data());
+    case DataType::I64: return fromField(type, shape, proto.int64_data());
+    case DataType::U32:
+    case DataType::U64: return fromField(type, shape, proto.uint64_data());
+    default: return fromField(type, shape, proto.int32_data());
+  }
+}
+
+Tensor takeTensor(onnx::SparseTensorProto& proto, ExternalData& external) {
+  const Tensor values = takeTensor(*proto.mutable_values(), external);
+  const Tensor indices = takeTensor(*proto.mutable_indices(), external);
+  const Shape shape(proto.dims().begin(), proto.dims().end());
+  checkLimits(values.type(), shape);
+  // An index is either flat, or a row of coordinates.
+  const Shape extents = indices.rank() == 2 ? shape : Shape{elementCount(shape)};
+  if (indices.type() != DataType::I64 || indices.size() != values.size() * std::ssize(extents)) {
+    fail(
+        std::format("the indices {} do not fit the sparse values {}", indices.describe(), values.describe()));
+  }
+  Tensor dense = Tensor::allocate(values.type(), shape);
+  const size_t width = sizeOf(values.type());
+  auto* bytes = static_cast<char*>(dense.mutableRawData());
+  std::fill_n(bytes, dense.size() * width, 0);
+  const auto* index = indices.data<int64_t>();
+  for (int64_t i = 0; i < values.size(); ++i) {
+    int64_t place = 0;
+    for (const int64_t extent : extents) {
+      if (*index < 0 || *index >= extent) fail(std::format("the sparse index {} is out of range", *index));
+      place = place * extent + *index++;
+    }
+    std::memcpy(bytes + place * width, static_cast<const char*>(values.rawData()) + i * width, width);
+  }
+  return dense;
+}
+
+void writeTensor(const Tensor& tensor, Proto& proto) {
+  const Tensor dense = tensor.dense();
+  proto.set_data_type(onnxCodeOf(tensor.type()));
+  proto.mutable_dims()->Add(tensor.shape().begin(), tensor.shape().end());
+  proto.set_raw_data(
+      std::string_view(static_cast<const char*>(dense.rawData()), dense.size() * sizeOf(dense.type())));
+}
+
+Tensor parseTensor(std::string_view bytes, const std::string& source, std::string* name) {
+  Proto proto;
+  if (bytes.size() > maxMessageBytes || !proto.ParseFromString(bytes) || !proto.has_data_type()) {
+    fail(source + " is not an ONNX tensor, or is cut short");
+  }
+  if (name != nullptr) *name = proto.name();
+  try {
+    ExternalData none;
+    return takeTensor(proto, none);
+  } catch (const Error& error) {
+    throw Error(error.kind(), source + ": " + error.what());
+  }
+}
+
+std::string serializeTensor(const Tensor& tensor, const std::string& name) {
+  Proto proto;
+  if (!name.empty()) proto.set_name(name);
+  writeTensor(tensor, proto);
+  if (proto.ByteSizeLong() > maxMessageBytes)
+    fail(tensor.describe() + " is over the 2 GB that a .pb file holds");
+  return proto.SerializeAsString();
+}
+
+}  // namespace warpweld::importer

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include <warpweld/tensor.hpp>
+
+namespace onnx {
+class SparseTensorProto;
+class TensorProto;
+}  // namespace onnx
+
+namespace warpweld::importer {
+
+/// Reads a serialised TensorProto, as in a `.pb` file, and its name if asked. `source` names it in errors.
+Tensor parseTensor(std::string_view bytes, const std::string& source, std::string* name = nullptr);
+
+std::string serializeTensor(const Tensor& tensor, const std::string& name = {});
+
+/// The type with ONNX's number `code`. Throws, naming the type, if Warpweld lacks it.
+DataType dataTypeFromOnnx(int64_t code);
+int32_t onnxCodeOf(DataType type);
+
+/// The files beside a model that hold its weights. Each is mapped once.
+class ExternalData {
+ public:
+  /// With no folder, external data is refused.
+  explicit ExternalData(std::optional<std::filesystem::path> folder = {}) : folder_(std::move(folder)) {}
+
+  /// The file's bytes. Throws unless `location` is a file within the folder.
+  Tensor map(const std::string& location);
+
+ private:
+  std::optional<std::filesystem::path> folder_;
+  std::map<std::string, Tensor> files_;
+};
+
+/// Moves the elements out of `proto`, without a copy where they are raw or external.
+Tensor takeTensor(onnx::TensorProto& proto, ExternalData& external);
+Tensor takeTensor(onnx::SparseTensorProto& proto, ExternalData& external);
+
+void writeTensor(const Tensor& tensor, onnx::TensorProto& proto);
+
+}  // namespace warpweld::importer
