@@ -5,6 +5,8 @@
 #include <string>
 #include <vector>
 
+#include <warpweld/options.hpp>
+
 #include "codegen/kernel/expr.hpp"
 #include "codegen/kernel/rewrite.hpp"
 
@@ -69,6 +71,8 @@ struct Contraction {
   int64_t groups = 1;
   /// The node that stands for the sum in the epilogue.
   Expr accumulator;
+  /// What a GPU's matrix units may round the operands to.
+  Precision precision = Precision::F32;
 };
 
 /// What one fusion computes, for every target.

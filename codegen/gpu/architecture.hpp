@@ -1,0 +1,28 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include <warpweld/options.hpp>
+
+namespace warpweld::gpu {
+
+/// What a schedule knows of a GPU.
+struct Architecture {
+  Target target = Target::Cuda;
+  /// Such as "sm_90" or "gfx942".
+  std::string name;
+  /// 90 for sm_90, and 0x942 for gfx942.
+  int version = 0;
+  int warpSize = 32;
+
+  bool isCuda() const { return target == Target::Cuda; }
+};
+
+/// The one that `options` name; else the GPU's, or for the emulator sm_90 or gfx942.
+Architecture architectureFor(const CompileOptions& options);
+
+/// The share of a multiprocessor's warps that a kernel's blocks can fill, from 0 to 1.
+double occupancyOf(const Architecture& arch, int threads, int registers, int64_t sharedBytes);
+
+}  // namespace warpweld::gpu

@@ -1,0 +1,136 @@
+#include "codegen/gpu/backend.hpp"
+
+#include <llvm/ADT/StringExtras.h>
+
+#include <format>
+#include <map>
+#include <mutex>
+
+#include "codegen/gpu/compiler.hpp"
+#include "codegen/gpu/resources.hpp"
+#include "codegen/gpu/schedule/analysis.hpp"
+#include "codegen/gpu/schedule/schedule.hpp"
+#include "codegen/kernel/disk_cache.hpp"
+#include "runtime/thread_pool.hpp"
+
+namespace warpweld::gpu {
+namespace {
+
+/// Kernels go into one program until their source is this long: starting a compiler costs as much as several
+/// kernels, and programs compile in parallel.
+constexpr size_t programBytes = 60000;
+
+/// Roughly how many scalar operations a run does.
+int64_t operationsOf(const kernel::Kernel& kernel) {
+  int64_t operations = kernel.flops * 4;
+  for (const Stage& stage : kernel.stages)
+    operations += countOf(stage.variables) * std::ssize(kernel::reachable(rootsOf(stage)));
+  return operations;
+}
+
+class GpuBackend final : public kernel::Backend {
+ public:
+  explicit GpuBackend(const CompileOptions& options) : options_(options), arch_(architectureFor(options)) {}
+
+  std::vector<kernel::Launch> add(kernel::Kernel& kernel) override {
+    operations_ += operationsOf(kernel);
+    std::vector<kernel::Launch> launches;
+    for (KernelSource& source : schedule(kernel, arch_)) {
+      const std::string key = std::format("{} {} {} {}{}", source.grid[0], source.grid[1], source.threads,
+                                          llvm::join(source.parameterTypes, ","), source.body);
+      const auto [known, isNew] = numbers_.try_emplace(key, static_cast<uint32_t>(kernels_.size()));
+      launches.push_back({known->second, source.buffers});
+      if (!isNew) continue;
+      source.name = std::format("{}_{}", source.name, kernels_.size());
+      kernels_.push_back(std::move(source));
+    }
+    return launches;
+  }
+
+  void finish(Plan& plan) override {
+    const std::unique_ptr<Compiler> compiler =
+        options_.emulate ? hostCompiler(operations_) : vendorCompiler(arch_);
+    plan.arch = arch_.name;
+    plan.oldestDriver = compiler->oldestDriver();
+    const std::vector<Program> programs = groupKernels();
+    plan.modules = compile(*compiler, programs);
+    for (uint32_t module = 0; module < programs.size(); ++module) {
+      std::map<std::string, Resources> resources;
+      if (!options_.emulate) resources = resourcesIn(plan.modules[module].bytes, arch_);
+      for (const KernelSource* kernel : programs[module]) {
+        plan.kernels.push_back({.name = kernel->name,
+                                .module = module,
+                                .grid = kernel->grid,
+                                .block = {static_cast<uint32_t>(kernel->threads), 1, 1},
+                                .resources = describe(*kernel, resources)});
+      }
+    }
+  }
+
+  std::string source(uint32_t kernel) override { return programSource(Program{&kernels_.at(kernel)}, arch_); }
+  std::string sourceExtension() const override { return arch_.isCuda() ? ".cu" : ".hip"; }
+
+ private:
+  using Program = std::vector<const KernelSource*>;
+
+  std::vector<Program> groupKernels() const {
+    std::vector<Program> programs;
+    size_t bytes = programBytes;
+    for (const KernelSource& kernel : kernels_) {
+      if (bytes >= programBytes) {
+        programs.emplace_back();
+        bytes = 0;
+      }
+      programs.back().push_back(&kernel);
+      bytes += kernel.body.size();
+    }
+    return programs;
+  }
+
+  std::vector<CodeModule> compile(const Compiler& compiler, const std::vector<Program>& programs) const {
+    const kernel::DiskCache cache = kernel::DiskCache::ofUser(options_.cache);
+    std::vector<CodeModule> modules(programs.size());
+    std::mutex reporting;
+    size_t done = 0;
+    auto compileRange = [&](int64_t begin, int64_t end) {
+      for (int64_t i = begin; i < end; ++i) {
+        const std::string text = (options_.emulate ? emulatedSource : programSource)(programs[i], arch_);
+        const kernel::DiskCache::Key key{compiler.identity(), text};
+        std::optional<std::vector<std::byte>> cached = cache.find(key);
+        modules[i].bytes = cached ? std::move(*cached) : compiler.compile(text);
+        if (!cached) cache.store(key, modules[i].bytes);
+        const std::scoped_lock lock(reporting);
+        done += programs[i].size();
+        if (options_.onProgress) options_.onProgress({"compiling kernels", done, kernels_.size()});
+      }
+    };
+    parallelFor(std::ssize(programs), compileRange, {.threads = options_.threads});
+    return modules;
+  }
+
+  std::string describe(const KernelSource& kernel, const std::map<std::string, Resources>& resources) const {
+    std::string text =
+        std::format("{}; {} blocks of {} threads, {} B shared", kernel.schedule,
+                    int64_t{kernel.grid[0]} * kernel.grid[1], kernel.threads, kernel.sharedBytes);
+    const auto found = resources.find(kernel.name);
+    if (found == resources.end()) return text;
+    const auto [registers, localBytes] = found->second;
+    return std::format("{}, {} registers, {} B local, {:.0f}% occupancy", text, registers, localBytes,
+                       100 * occupancyOf(arch_, kernel.threads, registers, kernel.sharedBytes));
+  }
+
+  CompileOptions options_;
+  Architecture arch_;
+  std::vector<KernelSource> kernels_;
+  /// Equal kernels compile once.
+  std::map<std::string, uint32_t> numbers_;
+  int64_t operations_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<kernel::Backend> createBackend(const CompileOptions& options) {
+  return std::make_unique<GpuBackend>(options);
+}
+
+}  // namespace warpweld::gpu

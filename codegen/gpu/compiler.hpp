@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "codegen/gpu/architecture.hpp"
+
+namespace warpweld::gpu {
+
+/// Turns a program's source into a module that a driver loads. Safe to call from several threads.
+class Compiler {
+ public:
+  virtual ~Compiler() = default;
+
+  /// All but the source that decides the result: the compiler, its version and its flags.
+  virtual std::string identity() const = 0;
+  virtual std::vector<std::byte> compile(const std::string& source) const = 0;
+  /// As in the Plan.
+  virtual int oldestDriver() const { return 0; }
+};
+
+/// NVRTC or hiprtc, loaded now. Neither needs a GPU. Throws an Error that says what is missing.
+std::unique_ptr<Compiler> vendorCompiler(const Architecture& arch);
+
+/// NVRTC's PTX for a program, from which it makes the machine code.
+std::string compileToPtx(const std::string& source, const Architecture& arch);
+
+/// The host's C++ compiler, for the emulator. It optimises only if the kernels will do enough `operations`.
+std::unique_ptr<Compiler> hostCompiler(int64_t operations);
+
+}  // namespace warpweld::gpu

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <span>
+#include <string>
+
+#include "codegen/gpu/architecture.hpp"
+
+namespace warpweld::gpu {
+
+/// What the vendor's compiler gave one thread of a kernel.
+struct Resources {
+  int registers = 0;
+  /// Memory off the chip: spilled registers and arrays that are indexed at run time.
+  int64_t localBytes = 0;
+};
+
+/// Reads them from a cubin or an AMD code object, by kernel name.
+std::map<std::string, Resources> resourcesIn(std::span<const std::byte> module, const Architecture& arch);
+
+}  // namespace warpweld::gpu

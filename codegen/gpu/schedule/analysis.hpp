@@ -1,0 +1,42 @@
+#pragma once
+
+#include <vector>
+
+#include "codegen/gpu/writer.hpp"
+
+/// What the schedules ask about a stage, and the ways in which they reshape it.
+namespace warpweld::gpu {
+
+using kernel::Stage;
+
+/// The product of the variables' extents.
+int64_t countOf(llvm::ArrayRef<Expr> variables);
+
+int64_t largestDivisor(int64_t number, int64_t atMost);
+
+std::vector<Expr> nodesOf(llvm::ArrayRef<Expr> roots, Op op);
+
+bool dependsOnlyOn(Expr node, llvm::ArrayRef<Expr> variables);
+
+/// Whether neighbouring values of `variable` load neighbouring elements.
+bool isContiguous(Expr load, Expr variable);
+
+/// The members of `variables` that one of `nodes` depends on, and the others.
+std::pair<std::vector<Expr>, std::vector<Expr>> partitionByUse(llvm::ArrayRef<Expr> variables,
+                                                               llvm::ArrayRef<Expr> nodes);
+
+/// How many neighbouring values of `variable` one thread should compute `roots` for, so that its accesses
+/// are 16 bytes wide: a power of two, and 1 where that would scatter them or take too many registers.
+int64_t vectorWidth(llvm::ArrayRef<Expr> roots, Expr variable);
+
+/// The same for the stage's last variable, whose extent it need not divide.
+int64_t vectorWidth(const Stage& stage);
+
+/// Gives each element of the stage the stores of `count` neighbouring values of `variable`. If that does not
+/// divide its extent, the last run overlaps the one before it, and stores the same values again.
+Stage unroll(const Stage& stage, Expr variable, int64_t count);
+
+/// Has the threads that differ in `lane` share the stage's elements. Its stores may depend on more variables.
+void writeShared(Writer& writer, Stage stage, Expr lane);
+
+}  // namespace warpweld::gpu

@@ -1,0 +1,221 @@
+#include <llvm/ADT/STLExtras.h>
+
+#include <numeric>
+
+#include "codegen/gpu/schedule/analysis.hpp"
+#include "codegen/gpu/schedule/contraction.hpp"
+#include "codegen/kernel/index.hpp"
+#include "runtime/shape.hpp"
+
+namespace warpweld::gpu {
+namespace {
+
+using kernel::Accessor;
+using kernel::Contraction;
+
+/// Anything thinner wastes most of the smallest tile.
+constexpr int64_t fewestRows = 8;
+constexpr int64_t fewestColumns = 4;
+constexpr int64_t leastDepth = 8;
+
+bool isContiguousAlong(const Accessor& accessor, size_t axis) {
+  const Expr element = storedElement(accessor.value);
+  return element.op() == Op::Load && isContiguous(element, accessor.variables[axis]);
+}
+
+bool roundsToHalves(const Gemm& gemm) { return gemm.unit != nullptr && gemm.unit->type == Type::F16; }
+
+bool isThin(const Gemm& gemm) {
+  return gemm.rows < fewestRows || gemm.columns < fewestColumns || gemm.depth < leastDepth;
+}
+
+/// Leading axes that the right operand is the same along join the rows, and the others are the batch.
+std::optional<Gemm> matmulAsGemm(kernel::Kernel& kernel, Gemm gemm) {
+  const Contraction& matmul = *kernel.contraction;
+  const size_t last = matmul.shape.size() - 1;
+  size_t firstRowAxis = last - 1;
+  while (firstRowAxis > 0 && !matmul.rhs.value.dependsOn(matmul.rhs.variables[firstRowAxis - 1]))
+    --firstRowAxis;
+  const Shape batchShape(matmul.shape.begin(), matmul.shape.begin() + static_cast<ptrdiff_t>(firstRowAxis));
+  const Shape rowShape(matmul.shape.begin() + static_cast<ptrdiff_t>(firstRowAxis), matmul.shape.end() - 1);
+  gemm.batches = elementCount(batchShape);
+  gemm.rows = elementCount(rowShape);
+  gemm.columns = matmul.shape[last];
+  gemm.depth = matmul.lhs.shape[last];
+  if (isThin(gemm)) return std::nullopt;
+
+  auto indexOf = [=](Expr batch, Expr row, Expr innermost) {
+    std::vector<Expr> index;
+    llvm::append_range(index, kernel::delinearize(batch, batchShape));
+    llvm::append_range(index, kernel::delinearize(row, rowShape));
+    index.push_back(innermost);
+    return index;
+  };
+  // FMAs read the right operand along its rows, and matrix units along its columns.
+  Accessor rhs = matmul.rhs;
+  for (size_t axis = firstRowAxis; axis + 1 < last; ++axis)
+    rhs.shape[axis] = 1, rhs.variables[axis] = kernel.context->index(0);
+  Shape order(last + 1);
+  std::iota(order.begin(), order.end(), 0);
+  if (gemm.unit != nullptr) std::swap(order[last - 1], order[last]);
+  rhs = packed(kernel, rhs, order, roundsToHalves(gemm));
+
+  const Expr always = kernel.context->boolean(true);
+  gemm.lhs = {[=, lhs = matmul.lhs](Expr batch, Expr row, Expr k) {
+                return Gemm::Element{always, lhs.at(indexOf(batch, row, k))};
+              },
+              !isContiguousAlong(matmul.lhs, last - 1)};
+  gemm.rhs = {[=](Expr batch, Expr column, Expr k) {
+                std::vector<Expr> index = indexOf(batch, k.context().index(0), column);
+                index[last - 1] = k;
+                return Gemm::Element{always, rhs.at(index)};
+              },
+              !isContiguousAlong(rhs, last)};
+  gemm.place = [=](Expr batch, Expr row, Expr column) {
+    return Gemm::Place{always, indexOf(batch, row, column)};
+  };
+  gemm.alongColumns = kernel.stages.front().variables.back() == matmul.variables[last];
+  return gemm;
+}
+
+/// A conv's rows are its pixels, and its columns the channels of one group. The batches are the groups and,
+/// if it is transposed, the phases: outputs a stride apart use the same taps, and skip the others.
+class ConvIndexing {
+ public:
+  ConvIndexing(const Contraction& conv, bool channelsInnermost)
+      : conv_(conv),
+        channelsInnermost_(channelsInnermost),
+        batchShape_{conv.groups},
+        rowShape_{conv.shape[0]} {
+    for (size_t axis = 0; axis < conv.strides.size(); ++axis) {
+      const int64_t phases = isTransposed() && conv.dilations[axis] == 1 ? conv.strides[axis] : 1;
+      batchShape_.push_back(phases);
+      rowShape_.push_back(ceilDiv(conv.shape[2 + axis], phases));
+      depthShape_.push_back(ceilDiv(conv.rhs.shape[2 + axis], phases));
+    }
+    depthShape_.insert(channelsInnermost ? depthShape_.end() : depthShape_.begin(), inputsEach());
+  }
+
+  void measure(Gemm& gemm) const {
+    gemm.batches = elementCount(batchShape_);
+    gemm.rows = elementCount(rowShape_);
+    gemm.columns = outputsEach();
+    gemm.depth = elementCount(depthShape_);
+  }
+
+  Gemm::Element input(Expr batch, Expr row, Expr k) const {
+    const Gemm::Place output = unclampedPlace(batch, row, k.context().index(0));
+    const Taps taps = tapsAt(batch, k);
+    Expr inside = taps.inside;
+    std::vector<Expr> index{output.index[0], taps.channel};
+    for (size_t axis = 0; axis < conv_.strides.size(); ++axis) {
+      const int64_t stride = conv_.strides[axis];
+      const Expr shift = taps.places[axis] * conv_.dilations[axis] - conv_.low[axis];
+      const Expr to = output.index[2 + axis];
+      const Expr at = isTransposed() ? floorDiv(to - shift, stride) : to * stride + shift;
+      if (isTransposed() && batchShape_[1 + axis] == 1)
+        inside = inside & equal(floorMod(to - shift, stride), k.context().index(0));
+      inside = inside & within(at, conv_.lhs.shape[2 + axis]);
+      index.push_back(clamp(at, 0, conv_.lhs.shape[2 + axis] - 1));
+    }
+    return {inside, conv_.lhs.at(index)};
+  }
+
+  Gemm::Element weight(const Accessor& filter, Expr batch, Expr column, Expr k) const {
+    const Taps taps = tapsAt(batch, k);
+    std::vector<Expr> index = isTransposed()
+                                  ? std::vector{taps.channel, column}
+                                  : std::vector{groupOf(batch) * outputsEach() + column, taps.member};
+    for (size_t axis = 0; axis < taps.places.size(); ++axis)
+      index.push_back(clamp(taps.places[axis], 0, filter.shape[2 + axis] - 1));
+    return {taps.inside, filter.at(index)};
+  }
+
+  Gemm::Place place(Expr batch, Expr row, Expr column) const {
+    Gemm::Place result = unclampedPlace(batch, row, column);
+    for (size_t axis = 2; axis < conv_.shape.size(); ++axis)
+      result.index[axis] = clamp(result.index[axis], 0, conv_.shape[axis] - 1);
+    return result;
+  }
+
+ private:
+  struct Taps {
+    Expr inside;
+    /// The input channel within its group, and among all.
+    Expr member;
+    Expr channel;
+    std::vector<Expr> places;
+  };
+
+  bool isTransposed() const { return conv_.kind == Contraction::Kind::TransposedConv; }
+  int64_t inputsEach() const { return conv_.lhs.shape[1] / conv_.groups; }
+  int64_t outputsEach() const { return conv_.shape[1] / conv_.groups; }
+  Expr groupOf(Expr batch) const { return kernel::delinearize(batch, batchShape_).front(); }
+
+  Taps tapsAt(Expr batch, Expr k) const {
+    const auto phase = kernel::delinearize(batch, batchShape_);
+    auto digits = kernel::delinearize(k, depthShape_);
+    if (channelsInnermost_) std::rotate(digits.begin(), digits.end() - 1, digits.end());
+    Taps taps{k.context().boolean(true), digits[0], phase[0] * inputsEach() + digits[0]};
+    for (size_t axis = 0; axis < conv_.strides.size(); ++axis) {
+      const int64_t phases = batchShape_[1 + axis];
+      taps.places.push_back(digits[1 + axis] * phases + floorMod(phase[1 + axis] + conv_.low[axis], phases));
+      taps.inside = taps.inside & (taps.places.back() < conv_.rhs.shape[2 + axis]);
+    }
+    return taps;
+  }
+
+  Gemm::Place unclampedPlace(Expr batch, Expr row, Expr column) const {
+    const auto phase = kernel::delinearize(batch, batchShape_);
+    const auto pixel = kernel::delinearize(row, rowShape_);
+    Gemm::Place result{row.context().boolean(true), {pixel[0], phase[0] * outputsEach() + column}};
+    for (size_t axis = 1; axis < pixel.size(); ++axis) {
+      result.index.push_back(pixel[axis] * batchShape_[axis] + phase[axis]);
+      result.inside = result.inside & (result.index.back() < conv_.shape[1 + axis]);
+    }
+    return result;
+  }
+
+  Contraction conv_;
+  bool channelsInnermost_;
+  Shape batchShape_;
+  Shape rowShape_;
+  Shape depthShape_;
+};
+
+std::optional<Gemm> convAsGemm(kernel::Kernel& kernel, Gemm gemm) {
+  const Contraction& conv = *kernel.contraction;
+  const bool transposed = conv.kind == Contraction::Kind::TransposedConv;
+  const bool channelsLast = isContiguousAlong(conv.lhs, 1);
+  const ConvIndexing indexing(conv, channelsLast || transposed);
+  indexing.measure(gemm);
+  if (isThin(gemm)) return std::nullopt;
+
+  Shape order(conv.shape.size());
+  std::iota(order.begin(), order.end(), 0);
+  if (transposed) {
+    std::ranges::rotate(order, order.begin() + 1);
+  } else if (channelsLast) {
+    std::rotate(order.begin() + 1, order.begin() + 2, order.end());
+  }
+  const Accessor filter = packed(kernel, conv.rhs, order, roundsToHalves(gemm));
+  gemm.lhs = {[=](Expr batch, Expr row, Expr k) { return indexing.input(batch, row, k); }, channelsLast};
+  gemm.rhs = {[=](Expr batch, Expr column, Expr k) { return indexing.weight(filter, batch, column, k); }};
+  gemm.place = [=](Expr batch, Expr row, Expr column) { return indexing.place(batch, row, column); };
+  gemm.alongColumns = kernel.stages.front().variables.back() == conv.variables[1];
+  return gemm;
+}
+
+}  // namespace
+
+std::optional<Gemm> asGemm(kernel::Kernel& kernel, const Architecture& arch) {
+  const Contraction& contraction = *kernel.contraction;
+  if (contraction.accumulator.type() != Type::F32) return std::nullopt;
+  auto isHalf = [](const Accessor& operand) { return storedElement(operand.value).type() == Type::F16; };
+  const bool exact = isHalf(contraction.lhs) && isHalf(contraction.rhs);
+  Gemm gemm{.unit = matrixUnitOf(arch, exact ? Precision::F16 : contraction.precision)};
+  return contraction.kind == Contraction::Kind::Matmul ? matmulAsGemm(kernel, std::move(gemm))
+                                                       : convAsGemm(kernel, std::move(gemm));
+}
+
+}  // namespace warpweld::gpu

@@ -1,0 +1,171 @@
+#include "codegen/gpu/schedule/multiplier.hpp"
+
+#include <llvm/ADT/STLExtras.h>
+
+#include <format>
+
+namespace warpweld::gpu {
+namespace {
+
+constexpr MatrixUnit turingF16{"ww_mma_16x8x8_f16", "f16 tensor cores", Type::F16, 8, 8};
+constexpr MatrixUnit ampereF16{"ww_mma_16x8x16_f16", "f16 tensor cores", Type::F16, 8, 16};
+constexpr MatrixUnit ampereTf32{"ww_mma_16x8x8_tf32", "tf32 tensor cores", Type::F32, 8, 8};
+constexpr MatrixUnit cdnaF16{"ww_mma_16x16x16_f16", "f16 matrix cores", Type::F16, 16, 16};
+
+using Loops = std::initializer_list<std::pair<std::string_view, int64_t>>;
+
+/// Loops that index registers, which the compiler has to unroll. Returns their number.
+int openUnrolled(Writer& writer, Loops loops) {
+  for (const auto& [name, count] : loops)
+    writer.open(std::format("#pragma unroll\nfor (int {0} = 0; {0} < {1}; ++{0})", name, count));
+  return static_cast<int>(loops.size());
+}
+
+void unrolled(Writer& writer, Loops loops, const std::string& statement) {
+  const int scopes = openUnrolled(writer, loops);
+  writer.line(statement);
+  writer.close(scopes);
+}
+
+class FmaMultiplier final : public Multiplier {
+ public:
+  explicit FmaMultiplier(const Tile& tile)
+      : tile_(tile), rows_(tile.rows * tile.columns / tile.threads / columns) {}
+
+  Type type() const override { return Type::F32; }
+  int64_t depth() const override { return 16; }
+  TileLayout layoutOf(int64_t lines) const override { return {1, lines + 4, depth() * (lines + 4)}; }
+
+  void declareSums(Writer& writer) const override {
+    writer.line(std::format("const int firstRow = thread / {0} * {1}, firstColumn = thread % {0} * {2};",
+                            tile_.columns / columns, rows_, columns));
+    writer.line(std::format("float sums[{}][{}] = {{}};", rows_, columns));
+  }
+
+  void multiply(Writer& writer, const std::string& lhs, const std::string& rhs) const override {
+    openUnrolled(writer, {{"d", depth()}});
+    writer.line(std::format("const auto a = ww_load<{}>({} + d * {} + firstRow);", rows_, lhs,
+                            layoutOf(tile_.rows).along));
+    writer.line(std::format("const auto b = ww_load<{}>({} + d * {} + firstColumn);", columns, rhs,
+                            layoutOf(tile_.columns).along));
+    unrolled(writer, {{"m", rows_}, {"n", columns}}, "sums[m][n] = fmaf(a.at[m], b.at[n], sums[m][n]);");
+    writer.close();
+  }
+
+  void storeSums(Writer& writer, const std::string& to, TileLayout layout) const override {
+    unrolled(writer, {{"m", rows_}, {"n", columns}},
+             std::format("{}[(firstRow + m) * {} + (firstColumn + n) * {}] = sums[m][n];", to, layout.line,
+                         layout.along));
+  }
+
+ private:
+  static constexpr int64_t columns = 4;
+  Tile tile_;
+  int64_t rows_;
+};
+
+/// Where a lane's register `r` lies in each fragment, as source. A word is 32 bits along the depth.
+struct FragmentLayout {
+  std::string_view lhsRow, lhsWord, rhsColumn, rhsWord, sumRow, sumColumn;
+};
+
+constexpr FragmentLayout nvidiaFragments{
+    "lane / 4 + r % 2 * 8", "lane % 4 + r / 2 * 4", "lane / 4",
+    "lane % 4 + r * 4",     "lane / 4 + r / 2 * 8", "lane % 4 * 2 + r % 2"};
+constexpr FragmentLayout amdFragments{"lane % 16",         "lane / 16 * 2 + r", "lane % 16",
+                                      "lane / 16 * 2 + r", "lane / 16 * 4 + r", "lane % 16"};
+
+class UnitMultiplier final : public Multiplier {
+ public:
+  UnitMultiplier(const Tile& tile, const MatrixUnit& unit, const Architecture& arch)
+      : tile_(tile),
+        unit_(unit),
+        fragments_(arch.isCuda() ? nvidiaFragments : amdFragments),
+        lanes_(arch.warpSize) {
+    const int64_t sumsEachWarp = tile.rows * tile.columns * lanes_ / tile.threads;
+    warpColumns_ = std::min<int64_t>(tile.columns, sumsEachWarp >= 1024 ? 32 : 16);
+    warpRows_ = sumsEachWarp / warpColumns_;
+  }
+
+  Type type() const override { return unit_.type; }
+  int64_t depth() const override { return words * elementsEachWord(); }
+  TileLayout layoutOf(int64_t lines) const override {
+    return {pitchInWords * elementsEachWord(), 1, lines * pitchInWords * elementsEachWord()};
+  }
+
+  void declareSums(Writer& writer) const override {
+    writer.line(std::format("const int lane = thread % {0}, warp = thread / {0};", lanes_));
+    writer.line(std::format("const int firstRow = warp / {0} * {1}, firstColumn = warp % {0} * {2};",
+                            tile_.columns / warpColumns_, warpRows_, warpColumns_));
+    writer.line(std::format("float sums[{}][{}][4] = {{}};", down(), across()));
+  }
+
+  void multiply(Writer& writer, const std::string& lhs, const std::string& rhs) const override {
+    const int64_t unitWords = unit_.depth / elementsEachWord();
+    const int64_t lhsRegisters = unitRows * unitWords / lanes_;
+    const int64_t rhsRegisters = unit_.columns * unitWords / lanes_;
+    auto word = [&](const std::string& tile, const std::string& line, std::string_view along) {
+      const std::string index = std::format("({}) * {} + d * {} + {}", line, pitchInWords, unitWords, along);
+      if (unit_.type == Type::F32) return std::format("ww_f32_to_tf32(({})[{}])", tile, index);
+      return std::format("((const unsigned*)({}))[{}]", tile, index);
+    };
+    openUnrolled(writer, {{"d", words / unitWords}});
+    writer.line(std::format("unsigned a[{}][{}], b[{}][{}];", down(), lhsRegisters, across(), rhsRegisters));
+    unrolled(writer, {{"m", down()}, {"r", lhsRegisters}},
+             std::format("a[m][r] = {};", word(lhs, rowOf(fragments_.lhsRow), fragments_.lhsWord)));
+    unrolled(writer, {{"n", across()}, {"r", rhsRegisters}},
+             std::format("b[n][r] = {};", word(rhs, columnOf(fragments_.rhsColumn), fragments_.rhsWord)));
+    unrolled(writer, {{"m", down()}, {"n", across()}},
+             std::format("{}(sums[m][n], a[m], b[n]);", unit_.helper));
+    writer.close();
+  }
+
+  void storeSums(Writer& writer, const std::string& to, TileLayout layout) const override {
+    unrolled(writer, {{"m", down()}, {"n", across()}, {"r", 4}},
+             std::format("{}[({}) * {} + ({}) * {}] = sums[m][n][r];", to, rowOf(fragments_.sumRow),
+                         layout.line, columnOf(fragments_.sumColumn), layout.along));
+  }
+
+ private:
+  static constexpr int64_t unitRows = 16;
+  static constexpr int64_t words = 16;
+  /// Padded, so that the lanes of a fragment read different banks.
+  static constexpr int64_t pitchInWords = words + 4;
+
+  int64_t elementsEachWord() const { return 32 / kernel::bitsOf(unit_.type); }
+  int64_t down() const { return warpRows_ / unitRows; }
+  int64_t across() const { return warpColumns_ / unit_.columns; }
+  static std::string rowOf(std::string_view inFragment) {
+    return std::format("firstRow + m * {} + {}", unitRows, inFragment);
+  }
+  std::string columnOf(std::string_view inFragment) const {
+    return std::format("firstColumn + n * {} + {}", unit_.columns, inFragment);
+  }
+
+  Tile tile_;
+  MatrixUnit unit_;
+  FragmentLayout fragments_;
+  int64_t lanes_;
+  int64_t warpRows_ = 0;
+  int64_t warpColumns_ = 0;
+};
+
+}  // namespace
+
+const MatrixUnit* matrixUnitOf(const Architecture& arch, Precision precision) {
+  if (!arch.isCuda()) {
+    const bool isCdna = llvm::is_contained({0x908, 0x90a, 0x940, 0x941, 0x942, 0x950}, arch.version);
+    return isCdna && precision == Precision::F16 ? &cdnaF16 : nullptr;
+  }
+  if (precision == Precision::F32 || arch.version < 75) return nullptr;
+  if (arch.version < 80) return precision == Precision::F16 ? &turingF16 : nullptr;
+  return precision == Precision::F16 ? &ampereF16 : &ampereTf32;
+}
+
+std::unique_ptr<Multiplier> makeMultiplier(const Tile& tile, const MatrixUnit* unit,
+                                           const Architecture& arch) {
+  if (unit == nullptr) return std::make_unique<FmaMultiplier>(tile);
+  return std::make_unique<UnitMultiplier>(tile, *unit, arch);
+}
+
+}  // namespace warpweld::gpu

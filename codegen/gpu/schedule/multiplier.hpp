@@ -1,0 +1,59 @@
+#pragma once
+
+#include <memory>
+
+#include "codegen/gpu/writer.hpp"
+
+namespace warpweld::gpu {
+
+/// A warp's instruction that adds a [16, depth] by [depth, columns] product to f32 sums.
+struct MatrixUnit {
+  /// The prelude's helper.
+  std::string_view helper;
+  std::string_view name;
+  /// Of the operands in shared memory: F16, or F32 for tf32.
+  Type type = Type::F16;
+  int64_t columns = 0;
+  int64_t depth = 0;
+};
+
+/// Null if the GPU has none for that precision.
+const MatrixUnit* matrixUnitOf(const Architecture& arch, Precision precision);
+
+/// A block's share of the result.
+struct Tile {
+  int64_t rows = 0;
+  int64_t columns = 0;
+  int threads = 0;
+};
+
+/// The two strides of a matrix in shared memory.
+struct TileLayout {
+  int64_t line = 0;
+  int64_t along = 0;
+  int64_t size = 0;
+};
+
+/// Multiplies tiles that lie in shared memory into sums that lie in registers.
+class Multiplier {
+ public:
+  virtual ~Multiplier() = default;
+
+  /// The type and depth of the operands' tiles.
+  virtual Type type() const = 0;
+  virtual int64_t depth() const = 0;
+  /// Of an operand's tile with that many rows or columns.
+  virtual TileLayout layoutOf(int64_t lines) const = 0;
+
+  virtual void declareSums(Writer& writer) const = 0;
+  /// `lhs` and `rhs` are the addresses of the tiles.
+  virtual void multiply(Writer& writer, const std::string& lhs, const std::string& rhs) const = 0;
+  /// A line of `layout` is a row.
+  virtual void storeSums(Writer& writer, const std::string& to, TileLayout layout) const = 0;
+};
+
+/// With no unit, each thread multiplies a block of its own with FMAs.
+std::unique_ptr<Multiplier> makeMultiplier(const Tile& tile, const MatrixUnit* unit,
+                                           const Architecture& arch);
+
+}  // namespace warpweld::gpu

@@ -1,0 +1,63 @@
+#include "codegen/gpu/source.hpp"
+
+#include <format>
+
+#include "codegen/gpu/prelude.hpp"
+#include "runtime/gpu/emulator/abi.hpp"
+
+namespace warpweld::gpu {
+namespace {
+
+std::string definitionOf(const KernelSource& kernel) {
+  std::string parameters;
+  for (size_t i = 0; i < kernel.parameterTypes.size(); ++i)
+    parameters += std::format("{}\n    {} __restrict__ {}", i == 0 ? "" : ",", kernel.parameterTypes[i],
+                              parameterName(i));
+  return std::format("\n// {}\nextern \"C\" __global__ void __launch_bounds__({}) {}({}) {{\n{}}}\n",
+                     kernel.schedule, kernel.threads, kernel.name, parameters, kernel.body);
+}
+
+/// A kernel's shared memory gets a section of its own, whose ends the linker names.
+std::string emulatedDefinitionOf(const KernelSource& kernel, const Architecture& arch) {
+  std::string text;
+  std::string shared = "nullptr, nullptr";
+  if (kernel.sharedBytes > 0) {
+    text = std::format(
+        "\n#undef __shared__\n#define __shared__ static __attribute__((section(\"shared_{0}\")))\n"
+        "extern \"C\" char __start_shared_{0}[], __stop_shared_{0}[];",
+        kernel.name);
+    shared = std::format("__start_shared_{0}, __stop_shared_{0}", kernel.name);
+  }
+  std::string arguments;
+  for (size_t i = 0; i < kernel.parameterTypes.size(); ++i)
+    arguments += std::format("{}({})a[{}]", i == 0 ? "" : ", ", kernel.parameterTypes[i], i);
+  const bool waits = mentions(kernel.body, "__syncthreads") || mentions(kernel.body, "ww_shuffle_xor");
+  return std::format(
+      "{0}{1}extern \"C\" __attribute__((visibility(\"default\"))) const ww_entry {2}{3} = {{\n"
+      "    [](void* const* a) {{ {3}({4}); }}, &ww, {5}, {6}, {7}, {8}}};\n",
+      text, definitionOf(kernel), emulator::entryPrefix, kernel.name, arguments, shared,
+      kernel.parameterTypes.size(), kernel.threads, waits ? arch.warpSize : 0);
+}
+
+}  // namespace
+
+std::string parameterName(size_t position) { return std::format("p{:04}", position); }
+
+std::string programSource(std::span<const KernelSource* const> kernels, const Architecture& arch) {
+  std::string code;
+  for (const KernelSource* kernel : kernels) code += definitionOf(*kernel);
+  return std::format("// For {}. Every FMA is written out: compile with {}.\n{}{}", arch.name,
+                     arch.isCuda() ? "--fmad=false" : "-ffp-contract=off",
+                     preludeFor(code, arch.isCuda() ? Dialect::Cuda : Dialect::Hip), code);
+}
+
+std::string emulatedSource(std::span<const KernelSource* const> kernels, const Architecture& arch) {
+  std::string code;
+  for (const KernelSource* kernel : kernels) code += emulatedDefinitionOf(*kernel, arch);
+  const std::string prelude = preludeFor(code, Dialect::Emulated);
+  const std::string warp =
+      mentions(prelude, "ww_warp") ? std::format("constexpr unsigned ww_warp = {};\n", arch.warpSize) : "";
+  return std::format("{}\nstatic ww_machine ww;\n{}{}{}", emulator::abiSource, warp, prelude, code);
+}
+
+}  // namespace warpweld::gpu

@@ -1,0 +1,56 @@
+#include "codegen/gpu/wide_access.hpp"
+
+#include <algorithm>
+#include <map>
+#include <numeric>
+
+#include "codegen/kernel/index.hpp"
+
+namespace warpweld::gpu {
+namespace {
+
+/// Accesses whose indices differ by constants.
+struct Family {
+  /// The most elements in one access that the variable part of the index keeps aligned.
+  int64_t widest = 1;
+  std::multimap<int64_t, size_t> byOffset;
+};
+
+bool coversRun(const Family& family, int64_t first, int64_t width) {
+  if (first % width != 0) return false;
+  for (int64_t i = 1; i < width; ++i)
+    if (!family.byOffset.contains(first + i)) return false;
+  return true;
+}
+
+}  // namespace
+
+std::vector<std::vector<size_t>> groupAccesses(llvm::ArrayRef<Access> accesses) {
+  std::map<std::vector<int64_t>, Family> families;
+  for (size_t i = 0; i < accesses.size(); ++i) {
+    const kernel::Sum index(accesses[i].index);
+    std::vector<int64_t> key{accesses[i].buffer};
+    int64_t widest = widestAccessBytes * 8 / std::max(kernel::bitsOf(accesses[i].type), 8);
+    for (const auto [value, coefficient] : index.terms) {
+      key.insert(key.end(), {value.id(), coefficient});
+      widest = std::gcd(widest, coefficient);
+    }
+    Family& family = families[key];
+    family.widest = widest;
+    family.byOffset.emplace(index.constant, i);
+  }
+  std::vector<std::vector<size_t>> groups;
+  for (auto& [key, family] : families) {
+    while (!family.byOffset.empty()) {
+      const int64_t first = family.byOffset.begin()->first;
+      int64_t width = family.widest;
+      while (!coversRun(family, first, width)) width /= 2;
+      std::vector<size_t>& group = groups.emplace_back();
+      for (int64_t i = 0; i < width; ++i) group.push_back(family.byOffset.extract(first + i).mapped());
+    }
+  }
+  std::ranges::sort(groups);
+  return groups;
+}
+
+}  // namespace warpweld::gpu

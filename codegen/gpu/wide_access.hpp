@@ -1,0 +1,23 @@
+#pragma once
+
+#include <vector>
+
+#include "codegen/kernel/expr.hpp"
+
+namespace warpweld::gpu {
+
+/// The most that one thread loads or stores at once.
+inline constexpr int widestAccessBytes = 16;
+
+struct Access {
+  int buffer = 0;
+  kernel::Type type = kernel::Type::F32;
+  kernel::Expr index;
+};
+
+/// Groups the accesses that together cover an aligned run of 2, 4, 8 or 16 elements, whatever the values of
+/// the variables. Returns positions in `accesses`, by address within each group. Each is in one group,
+/// which may be its own.
+std::vector<std::vector<size_t>> groupAccesses(llvm::ArrayRef<Access> accesses);
+
+}  // namespace warpweld::gpu

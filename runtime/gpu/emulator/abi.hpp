@@ -1,0 +1,42 @@
+#pragma once
+
+#include <string_view>
+
+/// What the emulator and an emulated module know of each other. It is written once, as a macro, so that the
+/// module's source can hold the same text.
+// clang-format off
+#define WARPWELD_EMULATOR_ABI(X) X(                                                                          \
+  struct ww_place { unsigned x, y, z; };                                                                     \
+  struct ww_machine {                                                                                        \
+    ww_place thread, block;                                                                                  \
+    void (*barrier)();                                                                                       \
+    /* Waits for the warp, and returns what each of its lanes gave, ww_lane_bytes apart. */                  \
+    const char* (*exchange)(const void* mine, unsigned bytes);                                               \
+    void (*misaligned)();                                                                                    \
+  };                                                                                                         \
+  constexpr unsigned ww_lane_bytes = 64;                                                                     \
+  struct ww_entry {                                                                                          \
+    void (*run)(void* const* arguments);                                                                     \
+    ww_machine* machine;                                                                                     \
+    char* sharedBegin;                                                                                       \
+    char* sharedEnd;                                                                                         \
+    unsigned parameters, threads;                                                                            \
+    /* 0 if the kernel never waits for another thread. */                                                    \
+    unsigned warpSize;                                                                                       \
+  };)
+// clang-format on
+
+namespace warpweld::gpu::emulator {
+
+#define WARPWELD_CODE(...) __VA_ARGS__
+WARPWELD_EMULATOR_ABI(WARPWELD_CODE)  // NOLINT(readability-identifier-naming)
+#undef WARPWELD_CODE
+
+#define WARPWELD_TEXT(...) #__VA_ARGS__
+inline constexpr std::string_view abiSource = WARPWELD_EMULATOR_ABI(WARPWELD_TEXT);
+#undef WARPWELD_TEXT
+
+/// A kernel's `ww_entry` is exported under its name after this.
+inline constexpr std::string_view entryPrefix = "ww_entry_";
+
+}  // namespace warpweld::gpu::emulator

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstdint>
+#include <limits>
+
+#include "runtime/gpu/driver.hpp"
+
+/// Two GPUs that exist only on the host. Their modules are shared objects that the host's C++ compiler made
+/// from the kernels' source. Work on a stream is put off until something waits for it, so a missing wait
+/// reads stale data here as it might on hardware.
+namespace warpweld::gpu::emulator {
+
+const Driver& driver(Target target);
+
+/// How tests make the device misbehave.
+struct Settings {
+  /// Turns around the order in which the warps and lanes of each block run.
+  bool reverseThreads = false;
+  int64_t memoryBytes = std::numeric_limits<int64_t>::max();
+  /// 0 is a version that is recent enough for anything.
+  int driverVersion = 0;
+  /// Makes one call fail: the one after this many more have succeeded. Calls that free do not count.
+  int64_t callsUntilFailure = -1;
+};
+
+void configure(const Settings& settings);
+
+struct Counters {
+  /// Contexts, allocations, modules, streams, events and graphs that were made and not yet freed.
+  int64_t liveResources = 0;
+  int64_t uploadedBytes = 0;
+  int64_t downloadedBytes = 0;
+  int64_t copiesOnDevice = 0;
+  int64_t instantiatedGraphs = 0;
+  int64_t graphLaunches = 0;
+  int64_t executedKernels = 0;
+  int64_t injectedFailures = 0;
+};
+
+Counters counters();
+
+}  // namespace warpweld::gpu::emulator

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+#include "runtime/gpu/emulator/abi.hpp"
+
+namespace warpweld::gpu::emulator {
+
+enum class Fault : uint8_t { None, IllegalAddress, MisalignedAddress, IllegalInstruction, Divergence };
+
+/// Runs a launch of one-dimensional blocks, one block after another, and stops at the first fault. One
+/// thread of the process may call this at a time.
+///
+/// Each warp runs as far ahead as the barriers let it, and shared memory starts as NaN, so that a missing
+/// barrier gives a wrong result. The order of warps and lanes turns around from each block to the next,
+/// between warp sizes, and with `reverse`.
+Fault runGrid(const ww_entry& entry, const std::array<uint32_t, 3>& grid, uint32_t threads,
+              void* const* arguments, bool reverse);
+
+}  // namespace warpweld::gpu::emulator

@@ -1,0 +1,183 @@
+#include "runtime/gpu/executable.hpp"
+
+#include <algorithm>
+#include <atomic>
+#include <cstring>
+#include <exception>
+#include <mutex>
+
+#include "runtime/gpu/workspace.hpp"
+
+namespace warpweld::gpu {
+namespace {
+
+struct Outcome {
+  std::atomic<bool> known = false;
+  std::exception_ptr error;
+};
+
+/// A place in the pool. A run that was enqueued holds it until somebody waits for that run.
+struct Slot {
+  std::mutex mutex;
+  std::unique_ptr<Workspace> workspace;
+  std::shared_ptr<Outcome> pending;
+
+  /// Does `action`, and drops the workspace if the device fails.
+  template <typename Action>
+  void use(const Action& action) {
+    try {
+      action(*workspace);
+    } catch (const Error& error) {
+      if (error.kind() == ErrorKind::Device) workspace.reset();
+      throw;
+    }
+  }
+};
+
+/// The executable's state. Runs in flight share it, so that they can outlive the executable.
+class Pool {
+ public:
+  Pool(std::shared_ptr<const Plan> plan, int device) : loaded_(std::move(plan), device) {}
+  ~Pool() {
+    for (Slot& slot : slots_) settle(slot);
+  }
+  Pool(const Pool&) = delete;
+  Pool& operator=(const Pool&) = delete;
+
+  const LoadedPlan& loaded() const { return loaded_; }
+
+  /// A slot with an idle workspace, locked by `lock`. The GPU is current.
+  Slot& borrow(std::unique_lock<std::mutex>& lock) {
+    Slot& slot = choose(lock);
+    settle(slot);
+    if (!slot.workspace) slot.workspace = std::make_unique<Workspace>(loaded_);
+    return slot;
+  }
+
+  /// Ends the run that holds a locked slot.
+  void settle(Slot& slot) const noexcept {
+    const std::shared_ptr<Outcome> outcome = std::move(slot.pending);
+    if (!outcome) return;
+    try {
+      slot.use([&](Workspace& workspace) {
+        const Context::Scope scope(loaded_.context());
+        workspace.finish(nullptr);
+      });
+    } catch (...) {
+      outcome->error = std::current_exception();
+    }
+    outcome->known = true;
+  }
+
+ private:
+  Slot& choose(std::unique_lock<std::mutex>& lock) {
+    for (Slot& slot : slots_) {
+      lock = std::unique_lock(slot.mutex, std::try_to_lock);
+      if (lock && (!slot.pending || slot.workspace->hasEnded())) return slot;
+    }
+    lock = {};
+    Slot& slot = slots_[turn_++ % slots_.size()];
+    lock = std::unique_lock(slot.mutex);
+    return slot;
+  }
+
+  LoadedPlan loaded_;
+  std::array<Slot, 4> slots_;
+  std::atomic<size_t> turn_ = 0;
+};
+
+template <typename Pointer>
+std::vector<Tensor> viewsOf(const std::vector<Port>& ports, std::span<Pointer const> addresses) {
+  std::vector<Tensor> views;
+  views.reserve(ports.size());
+  for (size_t i = 0; i < ports.size(); ++i)
+    views.push_back(Tensor::view(ports[i].type, addresses[i], ports[i].shape, ports[i].strides));
+  return views;
+}
+
+class PooledExecutable final : public GpuExecutable {
+ public:
+  PooledExecutable(std::shared_ptr<const Plan> plan, int device)
+      : pool_(std::make_shared<Pool>(std::move(plan), device)) {}
+
+  void run(std::span<const void* const> inputs, std::span<void* const> outputs,
+           std::vector<double>* stepSeconds) override {
+    const Plan& plan = pool_->loaded().plan();
+    runTensors(viewsOf(plan.inputs, inputs), viewsOf(plan.outputs, outputs), stepSeconds);
+  }
+
+  void runTensors(std::span<const Tensor> inputs, std::span<const Tensor> outputs,
+                  std::vector<double>* stepSeconds) override {
+    const Context::Scope scope(pool_->loaded().context());
+    std::unique_lock<std::mutex> lock;
+    pool_->borrow(lock).use([&](Workspace& workspace) {
+      workspace.start(inputs, outputs, std::nullopt, stepSeconds != nullptr);
+      workspace.finish(stepSeconds);
+    });
+  }
+
+  std::function<void()> enqueue(std::span<const Tensor> inputs, std::span<const Tensor> outputs,
+                                void* stream) override {
+    const auto outcome = std::make_shared<Outcome>();
+    const Context::Scope scope(pool_->loaded().context());
+    std::unique_lock<std::mutex> lock;
+    Slot& slot = pool_->borrow(lock);
+    slot.use([&](Workspace& workspace) { workspace.start(inputs, outputs, stream, false); });
+    slot.pending = outcome;
+    return [pool = pool_, &slot, outcome] {
+      if (!outcome->known) {
+        const std::scoped_lock waiting(slot.mutex);
+        if (slot.pending == outcome) pool->settle(slot);
+      }
+      if (outcome->error) std::rethrow_exception(outcome->error);
+    };
+  }
+
+  void runStep(size_t step, std::span<const Argument> arguments) override {
+    const LoadedPlan& loaded = pool_->loaded();
+    const Context& context = loaded.context();
+    const Driver& driver = context.driver();
+    const Context::Scope scope(context);
+    const Resource stream = context.createStream();
+    std::vector<DeviceSpan> spans;
+    std::vector<void*> values(arguments.size());
+    std::vector<void*> addresses;
+    for (size_t i = 0; i < arguments.size(); ++i) {
+      const auto [memory, origin] = arguments[i];
+      values[i] = spans.emplace_back(context, ByteRange{-origin, std::ssize(memory) - origin}).origin();
+      addresses.push_back(static_cast<void*>(&values[i]));
+      if (memory.empty()) continue;
+      context.check(driver.upload(spans[i].origin() - origin, memory.data(), memory.size(), stream.get()),
+                    "upload an argument");
+    }
+    loaded.launch(loaded.plan().steps[step], addresses.data(), stream.get());
+    context.check(driver.waitForStream(stream.get()), "run the kernel");
+
+    // An operand's memory may be read-only, so only what the kernel changed is written back.
+    std::vector<std::byte> after;
+    for (size_t i = 0; i < arguments.size(); ++i) {
+      const auto [memory, origin] = arguments[i];
+      if (memory.empty()) continue;
+      after.resize(memory.size());
+      context.check(driver.download(after.data(), spans[i].origin() - origin, after.size(), stream.get()),
+                    "download an argument");
+      context.check(driver.waitForStream(stream.get()), "download an argument");
+      if (std::memcmp(after.data(), memory.data(), after.size()) != 0)
+        std::ranges::copy(after, memory.begin());
+    }
+  }
+
+ private:
+  std::shared_ptr<Pool> pool_;
+};
+
+}  // namespace
+}  // namespace warpweld::gpu
+
+namespace warpweld {
+
+std::unique_ptr<Executable> loadOnGpu(std::shared_ptr<const Plan> plan, int device) {
+  return std::make_unique<gpu::PooledExecutable>(std::move(plan), device);
+}
+
+}  // namespace warpweld

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "runtime/gpu/context.hpp"
+#include "runtime/plan.hpp"
+
+namespace warpweld::gpu {
+
+/// A plan's code and weights on a GPU, which all of its runs share.
+class LoadedPlan {
+ public:
+  LoadedPlan(std::shared_ptr<const Plan> plan, int device);
+
+  const Plan& plan() const { return *plan_; }
+  const Context& context() const { return context_; }
+  std::byte* constant(size_t index) const { return bytesOf(constants_[index]); }
+
+  /// `arguments` holds the address of each argument's value.
+  KernelCall callOf(const Step& step, void** arguments) const;
+  void launch(const Step& step, void** arguments, Handle stream) const;
+
+ private:
+  void loadCode();
+  void uploadConstants();
+
+  std::shared_ptr<const Plan> plan_;
+  Context context_;
+  std::vector<Resource> modules_;
+  std::vector<Handle> functions_;
+  std::vector<Resource> constants_;
+};
+
+}  // namespace warpweld::gpu

@@ -1,0 +1,160 @@
+#include "runtime/gpu/staging.hpp"
+
+#include <algorithm>
+#include <cstring>
+#include <format>
+
+#include "runtime/shape.hpp"
+
+namespace warpweld::gpu {
+namespace {
+
+/// The strides count bytes.
+struct Axis {
+  int64_t extent = 1;
+  int64_t to = 0;
+  int64_t from = 0;
+};
+
+/// A strided copy within a GPU, as few copies of evenly spaced rows as its strides allow.
+class StridedCopy {
+ public:
+  StridedCopy(const Tensor& to, const Shape& fromStrides)
+      : runBytes_(static_cast<int64_t>(sizeOf(to.type()))) {
+    std::vector<Axis> axes;
+    for (size_t i = 0; i < to.rank(); ++i)
+      if (to.shape()[i] > 1)
+        axes.push_back({to.shape()[i], to.strides()[i] * runBytes_, fromStrides[i] * runBytes_});
+    std::ranges::sort(axes, {}, &Axis::from);
+    for (const Axis& axis : axes) {
+      if (axis.to == runBytes_ && axis.from == runBytes_) {
+        runBytes_ *= axis.extent;
+      } else if (!outer_.empty() && axis.to == outer_.back().to * outer_.back().extent &&
+                 axis.from == outer_.back().from * outer_.back().extent) {
+        outer_.back().extent *= axis.extent;
+      } else {
+        outer_.push_back(axis);
+      }
+    }
+    rows_ = {1, runBytes_, runBytes_};
+    auto rowCount = [&](const Axis& axis) {
+      return std::min(axis.to, axis.from) >= runBytes_ ? axis.extent : 0;
+    };
+    if (const auto best = std::ranges::max_element(outer_, {}, rowCount);
+        best != outer_.end() && rowCount(*best) > 0) {
+      rows_ = *best;
+      outer_.erase(best);
+    }
+  }
+
+  void enqueue(const Context& context, std::byte* to, const std::byte* from, Handle stream,
+               size_t depth = 0) const {
+    if (depth == outer_.size()) {
+      const RowCopy copy{to,
+                         static_cast<size_t>(rows_.to),
+                         from,
+                         static_cast<size_t>(rows_.from),
+                         static_cast<size_t>(runBytes_),
+                         static_cast<size_t>(rows_.extent)};
+      const Driver& driver = context.driver();
+      context.check(
+          copy.rows == 1 ? driver.copy(to, from, copy.bytes, stream) : driver.copyRows(copy, stream),
+          "copy a tensor on the GPU");
+      return;
+    }
+    const Axis& axis = outer_[depth];
+    for (int64_t i = 0; i < axis.extent; ++i)
+      enqueue(context, to + i * axis.to, from + i * axis.from, stream, depth + 1);
+  }
+
+ private:
+  int64_t runBytes_;
+  Axis rows_;
+  std::vector<Axis> outer_;
+};
+
+std::byte* addressOf(const Tensor& tensor) {
+  return static_cast<std::byte*>(const_cast<void*>(tensor.rawData()));
+}
+
+}  // namespace
+
+DeviceSpan::DeviceSpan(const Context& context, ByteRange range) {
+  if (range.size() == 0) return;
+  const int64_t before = roundUp(-range.begin, argumentAlignment);
+  memory_ = context.allocate(before + range.end);
+  origin_ = bytesOf(memory_) + before;
+}
+
+Staging::Staging(const Context& context, const Port& port)
+    : context_(context), port_(port), range_(byteRange(port.type, port.shape, port.strides)) {}
+
+std::byte* Staging::bindInput(const Tensor& tensor, Handle stream) {
+  if (bytes() == 0) return nullptr;
+  const std::byte* first = addressOf(tensor) + range_.begin;
+  if (tensor.isOnHost()) {
+    std::memcpy(pinned(), first, bytes());
+    context_.check(context_.driver().upload(deviceOrigin() + range_.begin, pinned(), bytes(), stream),
+                   "upload an input");
+    return deviceOrigin();
+  }
+  checkDevice(tensor);
+  if (isUsableInPlace(tensor)) return addressOf(tensor);
+  context_.check(context_.driver().copy(deviceOrigin() + range_.begin, first, bytes(), stream),
+                 "align an input");
+  return deviceOrigin();
+}
+
+std::byte* Staging::bindOutput(const Tensor& tensor) {
+  if (bytes() == 0) return nullptr;
+  if (!tensor.isOnHost()) checkDevice(tensor);
+  return isUsableInPlace(tensor) ? addressOf(tensor) : deviceOrigin();
+}
+
+void Staging::sendOutput(const Tensor& tensor, Handle stream) {
+  if (bytes() == 0 || !tensor.defined() || isUsableInPlace(tensor)) return;
+  if (tensor.isOnHost()) {
+    context_.check(context_.driver().download(pinned(), deviceOrigin() + range_.begin, bytes(), stream),
+                   "download an output");
+  } else {
+    StridedCopy(tensor, port_.strides).enqueue(context_, addressOf(tensor), deviceOrigin(), stream);
+  }
+}
+
+void Staging::deliverOutput(const Tensor& tensor) {
+  if (bytes() == 0 || !tensor.defined() || !tensor.isOnHost()) return;
+  copyStrided(sizeOf(port_.type), port_.shape, addressOf(tensor), tensor.strides(), pinned() - range_.begin,
+              port_.strides);
+}
+
+bool Staging::isUsableInPlace(const Tensor& tensor) const {
+  if (tensor.isOnHost() || reinterpret_cast<uintptr_t>(tensor.rawData()) % argumentAlignment != 0)
+    return false;
+  for (size_t axis = 0; axis < port_.shape.size(); ++axis)
+    if (port_.shape[axis] > 1 && tensor.strides()[axis] != port_.strides[axis]) return false;
+  return true;
+}
+
+/// A kernel that touched a wrong pointer would ruin the context for the whole process.
+void Staging::checkDevice(const Tensor& tensor) const {
+  int device = -1;
+  const Status result = context_.driver().pointerAttribute(&device, deviceOfPointer, tensor.rawData());
+  if (result != status::invalidValue) context_.check(result, "look up a tensor's device");
+  if (result == status::success && device == context_.device()) return;
+  throw Error(
+      ErrorKind::InvalidInput,
+      std::format("\"{}\" is marked as lying on device {}, but its address is not of that GPU's memory",
+                  port_.name, context_.device()));
+}
+
+std::byte* Staging::deviceOrigin() {
+  if (device_.origin() == nullptr) device_ = DeviceSpan(context_, range_);
+  return device_.origin();
+}
+
+std::byte* Staging::pinned() {
+  if (!pinned_) pinned_ = context_.allocatePinned(range_.size());
+  return bytesOf(pinned_);
+}
+
+}  // namespace warpweld::gpu

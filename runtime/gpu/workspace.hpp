@@ -1,0 +1,58 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "runtime/gpu/loaded_plan.hpp"
+#include "runtime/gpu/staging.hpp"
+
+namespace warpweld::gpu {
+
+/// What one run at a time needs of its own: the arena, staging memory, and the graph of the plan's launches.
+/// Its methods need the GPU to be current. After a Device error it is good only to be destroyed.
+class Workspace {
+ public:
+  explicit Workspace(const LoadedPlan& loaded);
+
+  /// Enqueues a run, on the workspace's own stream if none is given. With `timed`, the kernels are launched
+  /// one by one between events. If this throws, nothing of the run is left on the stream.
+  void start(std::span<const Tensor> inputs, std::span<const Tensor> outputs, std::optional<Handle> stream,
+             bool timed);
+
+  bool hasEnded() const;
+
+  /// Waits for that run, fills its host outputs, and throws what its kernels reported.
+  void finish(std::vector<double>* stepSeconds);
+
+ private:
+  struct Node {
+    std::vector<void*> values;
+    std::vector<void*> arguments;
+    Handle handle = nullptr;
+  };
+
+  void enqueue(Handle stream, bool timed);
+  std::byte* baseOf(const BufferRef& buffer) const;
+  void bindArguments();
+  void buildGraph();
+  void launchTimed(Handle stream);
+
+  const LoadedPlan& loaded_;
+  const Context& context_;
+  Resource stream_;
+  Resource ended_;
+  Resource arena_;
+  Resource status_;
+  Resource hostStatus_;
+  /// These three hold the inputs, then the outputs.
+  std::vector<Staging> staging_;
+  std::vector<Tensor> tensors_;
+  std::vector<std::byte*> addresses_;
+  std::vector<Node> nodes_;
+  Resource graph_;
+  Resource instance_;
+  std::vector<Resource> marks_;
+};
+
+}  // namespace warpweld::gpu
