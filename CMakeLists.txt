@@ -22,6 +22,15 @@ add_subdirectory(codegen/cpu)
 add_subdirectory(codegen/gpu)
 add_subdirectory(compiler/pipeline)
 add_subdirectory(compiler/verify)
+add_subdirectory(io)
+
+# All that the public headers declare.
+add_library(warpweld_api INTERFACE)
+add_library(warpweld::warpweld ALIAS warpweld_api)
+target_include_directories(warpweld_api INTERFACE include)
+target_compile_features(warpweld_api INTERFACE cxx_std_20)
+target_link_libraries(warpweld_api INTERFACE warpweld_pipeline warpweld_verify warpweld_io)
+
 add_subdirectory(tools)
 add_subdirectory(examples)
 add_subdirectory(test)

@@ -50,8 +50,11 @@ void describePlan(const Plan& plan, Compilation& compilation) {
   for (const CodeModule& module : plan.modules) compilation.codeBytes += std::ssize(module.bytes);
   for (const Step& step : plan.steps) {
     const KernelEntry& kernel = plan.kernels[step.kernel];
-    compilation.kernels.push_back(
-        {.name = kernel.name, .nodes = step.nodes, .bytes = step.bytes, .flops = step.flops});
+    compilation.kernels.push_back({.name = kernel.name,
+                                   .nodes = step.nodes,
+                                   .bytes = step.bytes,
+                                   .flops = step.flops,
+                                   .resources = kernel.resources});
   }
 }
 
@@ -136,7 +139,7 @@ importer::Specialization pipeline::specializeFor(const Model& model, const Named
 }
 
 std::unique_ptr<Executable> pipeline::load(std::shared_ptr<const Plan> plan, const CompileOptions& options) {
-  if (plan->target != Target::Cpu) return loadOnGpu(std::move(plan));
+  if (plan->target != Target::Cpu) return loadOnGpu(std::move(plan), options.device);
   return loadOnCpu(std::move(plan), options.threads, options.spin);
 }
 

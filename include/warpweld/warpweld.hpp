@@ -7,3 +7,4 @@
 #include <warpweld/options.hpp>
 #include <warpweld/program.hpp>
 #include <warpweld/tensor.hpp>
+#include <warpweld/tensor_file.hpp>

@@ -1,0 +1,191 @@
+#include <algorithm>
+#include <cmath>
+#include <deque>
+#include <format>
+#include <utility>
+
+#include <warpweld/tensor_file.hpp>
+
+#include "compiler/onnx/tensor_proto.hpp"
+#include "compiler/reference/elements.hpp"
+#include "io/codecs.hpp"
+#include "io/files.hpp"
+#include "io/npy.hpp"
+#include "io/npz.hpp"
+#include "io/pictures.hpp"
+
+namespace warpweld {
+namespace {
+
+using io::refuse;
+
+/// Calls `work`, and puts the file's name in front of its error.
+template <typename Work>
+auto onFile(const std::filesystem::path& path, const Work& work) {
+  const std::string prefix = path.string() + ": ";
+  try {
+    return work();
+  } catch (const Error& error) {
+    if (std::string_view(error.what()).starts_with(prefix)) throw;
+    throw Error(error.kind(), prefix + error.what());
+  } catch (const std::bad_alloc&) {
+    refuse(prefix + "does not fit in memory");
+  }
+}
+
+FileOptions withNotesAbout(const std::string& subject, FileOptions options) {
+  options.onNote = [subject, inner = std::move(options.onNote)](const std::string& text) {
+    if (inner) inner(subject + ": " + text);
+  };
+  return options;
+}
+
+std::string extensionOf(const std::filesystem::path& path) {
+  std::string extension = path.extension().string();
+  for (char& letter : extension) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  return extension;
+}
+
+struct Decoded {
+  Tensor tensor;
+  bool isPicture = false;
+};
+
+/// Goes by the contents, since pictures are often saved under the wrong extension.
+Decoded decode(const std::filesystem::path& path) {
+  const std::string bytes = io::readFile(path);
+  if (bytes.empty()) refuse("is empty");
+  if (bytes.starts_with(io::npyMagic)) return {io::parseNpy(bytes)};
+  if (bytes.starts_with(io::pngMagic)) return {io::decodePng(bytes), true};
+  if (bytes.starts_with(io::jpegMagic)) return {io::decodeJpeg(bytes), true};
+  if (bytes.starts_with("version https://git-lfs"))
+    refuse("is a Git LFS pointer, not the file itself: run `git lfs pull`");
+  if (bytes.starts_with(io::zipMagic)) {
+    const NamedTensors arrays = io::parseNpz(bytes);
+    if (arrays.size() != 1) refuse(std::format("holds {} arrays, where one is needed", arrays.size()));
+    return {arrays[0]};
+  }
+  if (extensionOf(path) == ".pb") return {importer::parseTensor(bytes, path.string())};
+  refuse(
+      "is not a tensor file: its contents are not .npy, .npz, PNG or JPEG, and its name does not end in .pb");
+}
+
+template <typename From, typename To>
+bool survives(From before, To after, bool allWhole) {
+  if constexpr (std::is_floating_point_v<From>) {
+    return allWhole ? before == after : std::isfinite(before) == std::isfinite(after);
+  } else {
+    return std::cmp_equal(before, after);
+  }
+}
+
+template <typename From, typename To>
+Tensor convertAs(const Tensor& tensor, DataType type) {
+  const std::vector<From> before = reference::toVector<From>(tensor);
+  Tensor result = reference::fromVector<From>(type, tensor.shape(), before);
+  const std::vector<To> after = reference::toVector<To>(result);
+  // Measurements may be rounded, but an array of whole numbers holds counts or identifiers.
+  const bool allWhole = std::ranges::all_of(before, [](From value) {
+    const auto number = static_cast<double>(value);
+    return std::trunc(number) == number && std::abs(number) <= 0x1p53;
+  });
+  for (size_t at = 0; at < before.size(); ++at) {
+    if (!survives(before[at], after[at], allWhole))
+      refuse(std::format("holds the {} value {}, which would be lost in {}", nameOf(tensor.type()),
+                         before[at], nameOf(type)));
+  }
+  return result;
+}
+
+Tensor convert(const Tensor& tensor, DataType type) {
+  if (isFloat(type)) return convertAs<double, double>(tensor, type);
+  if (isSigned(tensor.type()))
+    return isSigned(type) ? convertAs<int64_t, int64_t>(tensor, type)
+                          : convertAs<int64_t, uint64_t>(tensor, type);
+  return isSigned(type) ? convertAs<uint64_t, int64_t>(tensor, type)
+                        : convertAs<uint64_t, uint64_t>(tensor, type);
+}
+
+/// A tensor of another kind is left for the program to refuse.
+Tensor adapt(const Tensor& tensor, const ValueInfo& input, const FileOptions& options) {
+  const DataType from = tensor.type();
+  if (from == input.type || from == DataType::Bool || input.type == DataType::Bool ||
+      isFloat(from) != isFloat(input.type))
+    return tensor;
+  try {
+    Tensor converted = convert(tensor, input.type);
+    options.onNote(std::format("converted from {} to {} for input \"{}\"", nameOf(from), nameOf(input.type),
+                               input.name));
+    return converted;
+  } catch (const Error& error) {
+    refuse(std::format("{}, the type of input \"{}\"", error.what(), input.name));
+  }
+}
+
+void checkExtension(const std::filesystem::path& path) {
+  const std::string extension = extensionOf(path);
+  if (extension != ".npy" && extension != ".pb" && extension != ".png")
+    refuse("cannot be written: the name of an output file ends in .npy, .pb or .png");
+}
+
+std::string encode(const TensorFile& file, const FileOptions& options) {
+  checkExtension(file.path);
+  if (!file.tensor.defined()) refuse("cannot be written from an undefined tensor");
+  const std::string extension = extensionOf(file.path);
+  if (extension == ".pb") return importer::serializeTensor(file.tensor.dense(), file.name);
+  if (extension == ".png") return io::encodePng(io::pictureOfTensor(file.tensor, options));
+  if (file.tensor.type() != DataType::BF16) return io::serializeNpy(file.tensor);
+  options.onNote("written as float32, since NumPy has no bfloat16");
+  return io::serializeNpy(convert(file.tensor, DataType::F32));
+}
+
+}  // namespace
+
+Tensor loadTensor(const std::filesystem::path& path) {
+  return onFile(path, [&] { return decode(path).tensor.dense(); });
+}
+
+Tensor loadInput(const std::filesystem::path& path, const ValueInfo& input, const FileOptions& options) {
+  const FileOptions noted = withNotesAbout(path.string(), options);
+  return onFile(path, [&] {
+    const auto [tensor, isPicture] = decode(path);
+    return isPicture ? io::tensorOfPicture(tensor, input, noted) : adapt(tensor, input, noted);
+  });
+}
+
+NamedTensors loadArchive(const std::filesystem::path& path, std::span<const ValueInfo> inputs,
+                         const FileOptions& options) {
+  const FileOptions noted = withNotesAbout(path.string(), options);
+  return onFile(path, [&] {
+    NamedTensors arrays;
+    for (const auto& [name, tensor] : io::parseNpz(io::readFile(path))) {
+      const auto input = std::ranges::find(inputs, name, &ValueInfo::name);
+      arrays.add(name, input == inputs.end() ? tensor : adapt(tensor, *input, noted));
+    }
+    return arrays;
+  });
+}
+
+void saveTensors(const std::vector<TensorFile>& files, const FileOptions& options) {
+  std::deque<io::PendingFile> pending;
+  for (const TensorFile& file : files) {
+    onFile(file.path, [&] {
+      const std::string bytes = encode(file, withNotesAbout(file.path.string(), options));
+      io::PendingFile& added = pending.emplace_back(file.path);
+      if (std::ranges::count(pending, added.target(), &io::PendingFile::target) > 1)
+        refuse("is named for two tensors");
+      added.write(bytes);
+    });
+  }
+  for (size_t at = 0; at < files.size(); ++at) onFile(files[at].path, [&] { pending[at].finish(); });
+  for (size_t at = 0; at < files.size(); ++at) onFile(files[at].path, [&] { pending[at].commit(); });
+}
+
+void checkSavable(const std::filesystem::path& path) {
+  onFile(path, [&] {
+    checkExtension(path);
+    const io::PendingFile trial(path);
+  });
+}
+
+}  // namespace warpweld

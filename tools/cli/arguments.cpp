@@ -1,0 +1,247 @@
+#include "tools/cli/arguments.hpp"
+
+#include <CLI/CLI.hpp>
+#include <charconv>
+#include <format>
+
+#include <warpweld/compile.hpp>
+
+namespace warpweld::cli {
+namespace {
+
+template <typename T>
+using Choices = std::vector<std::pair<std::string, T>>;
+
+Choices<Target> targets() {
+  return {{"cpu", Target::Cpu}, {"cuda", Target::Cuda}, {"hip", Target::Hip}, {"ref", Target::Reference}};
+}
+
+[[noreturn]] void refuse(const std::string& message) { throw Error(ErrorKind::InvalidInput, message); }
+
+/// A decimal or, for a floating-point `T`, any number that is at least `least`.
+template <typename T>
+T parseNumber(std::string_view text, std::string_view option, T least) {
+  T value{};
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  if (error != std::errc() || end != text.data() + text.size() || !std::isfinite(static_cast<double>(value)))
+    refuse(
+        std::format("{} needs a {}number, not \"{}\"", option, std::is_integral_v<T> ? "whole " : "", text));
+  if (value < least)
+    refuse(std::format("{} needs a number that is at least {}, not {}", option, least, text));
+  return value;
+}
+
+template <typename T>
+std::vector<T> parseNumbers(std::string_view text, std::string_view separators, std::string_view option,
+                            T least) {
+  std::vector<T> values;
+  for (size_t start = 0; !text.empty() && start <= text.size();) {
+    const size_t end = std::min(text.find_first_of(separators, start), text.size());
+    values.push_back(parseNumber(text.substr(start, end - start), option, least));
+    start = end + 1;
+  }
+  return values;
+}
+
+/// Splits at the last `=`, since only the name can hold one.
+std::pair<std::string, std::string> splitAssignment(const std::string& text, std::string_view usage) {
+  const size_t equals = text.rfind('=');
+  if (equals == std::string::npos)
+    refuse(std::format("\"{}\" needs a name and a value, as in {}", text, usage));
+  return {text.substr(0, equals), text.substr(equals + 1)};
+}
+
+/// Adds options to one command, under a heading.
+class Options {
+ public:
+  using Take = std::function<void(const std::string&)>;
+
+  Options(CLI::App& command, std::string heading) : command_(&command), heading_(std::move(heading)) {}
+
+  void flag(const std::string& name, bool& target, const std::string& help, bool value = true) {
+    command_->add_flag_callback(name, [&target, value] { target = value; }, help)->group(heading_);
+  }
+
+  /// `take` is called each time that the option is given.
+  void value(const std::string& name, const std::string& placeholder, const std::string& help,
+             const Take& take) {
+    const auto takeAll = [take](const CLI::results_t& results) {
+      for (const std::string& result : results) take(result);
+      return true;
+    };
+    command_->add_option(name, takeAll, help)->option_text(placeholder)->take_all()->group(heading_);
+  }
+
+  template <typename Text>
+  void text(const std::string& name, const std::string& placeholder, Text& target, const std::string& help) {
+    value(name, placeholder, help, [&target](const std::string& given) { target = given; });
+  }
+
+  void list(const std::string& name, const std::string& placeholder, std::vector<std::string>& target,
+            const std::string& help) {
+    value(name, placeholder, help, [&target](const std::string& given) { target.push_back(given); });
+  }
+
+  template <typename Target, typename T>
+  void number(const std::string& name, Target& target, T least, const std::string& help) {
+    value(name, std::is_integral_v<T> ? "N" : "X", help,
+          [&target, name, least](const std::string& given) { target = parseNumber(given, name, least); });
+  }
+
+  template <typename T>
+  void choice(const std::string& name, T& target, const Choices<T>& choices, const std::string& help) {
+    std::string spellings;
+    for (const auto& choice : choices) spellings += (spellings.empty() ? "" : "|") + choice.first;
+    value(name, spellings, help, [&target, name, choices, spellings](const std::string& given) {
+      const auto found = std::ranges::find(choices, given, &std::pair<std::string, T>::first);
+      if (found == choices.end()) refuse(std::format("{} takes {}, not \"{}\"", name, spellings, given));
+      target = found->second;
+    });
+  }
+
+ private:
+  CLI::App* command_;
+  std::string heading_;
+};
+
+void addShapeOptions(CLI::App& command, CompileOptions& compile) {
+  Options options(command, "Shapes that the model leaves open");
+  options.value("--shape", "NAME=1x3x224x224", "An input's shape (repeatable)",
+                [&](const std::string& given) {
+                  const auto [name, extents] = splitAssignment(given, "--shape image=1x3x224x224");
+                  compile.shapes[name] = parseNumbers<int64_t>(extents, "x,", "each extent of --shape", 0);
+                });
+  options.value("--dim", "NAME=N", "A symbolic dimension's value (repeatable)",
+                [&](const std::string& given) {
+                  const auto [name, extent] = splitAssignment(given, "--dim batch=4");
+                  compile.dims[name] = parseNumber<int64_t>(extent, "--dim", 0);
+                });
+}
+
+void addTargetOptions(CLI::App& command, CompileOptions& compile) {
+  Options options(command, "Target");
+  options.choice("--target", compile.target, targets(),
+                 "Where to run (default: cpu); ref is the reference interpreter");
+  options.text("--arch", "NAME", compile.arch,
+               "Such as x86-64-v3, sm_90 or gfx942 (default: this machine's)");
+  options.flag("--emulate", compile.emulate, "Run the CUDA or HIP kernels on the host, with no GPU");
+  options.number("--device", compile.device, 0, "The GPU to use (default: 0)");
+  options.choice("--precision", compile.precision,
+                 {{"f32", Precision::F32}, {"tf32", Precision::Tf32}, {"fp16", Precision::F16}},
+                 "What a GPU's conv and matmul may round their operands to (default: f32)");
+  options.list("--keep-f32", "NODE", compile.keepF32, "Exempt a node from --precision (repeatable)");
+  options.number("--threads", compile.threads, 0, "The most threads to use (default: every core)");
+  options.flag("--no-spin", compile.spin, "Let threads sleep at once between kernels", false);
+}
+
+void addCompilerOptions(CLI::App& command, CompileOptions& compile) {
+  Options options(command, "Compiler");
+  options.list("--disable-pass", "NAME", compile.disabledPasses,
+               "Skip a pass, such as fuse_pointwise (repeatable)");
+  options.flag("--no-cache", compile.cache, "Neither read nor write the cache of compiled code", false);
+  options.text("--dump", "DIR", compile.dumpFolder, "Write the IR after each pass, and each kernel's source");
+}
+
+void addInputOptions(CLI::App& command, Arguments& arguments) {
+  Options(command, "Options")
+      .list("-i,--input", "[NAME=]FILE", arguments.inputs,
+            "A .npy, .npz, .pb, .png or .jpg file; without names, files go to the inputs in order");
+  FileOptions& files = arguments.files;
+  constexpr double anything = std::numeric_limits<double>::lowest();
+  Options options(command, "Pictures, where a value is (pixel * scale - mean) / std");
+  options.number("--scale", files.scale, anything,
+                 "Default: floats span 0 to 1, and integers are the pixels");
+  options.value("--mean", "X[,X,X]", "One value, or one for each channel",
+                [&](const std::string& given) { files.mean = parseNumbers(given, ",", "--mean", anything); });
+  options.value("--std", "X[,X,X]", "One value, or one for each channel", [&](const std::string& given) {
+    files.stddev = parseNumbers(given, ",", "--std", anything);
+  });
+  options.flag("--bgr", files.bgr, "The model's channels are blue, green, red");
+  options.choice("--layout", files.layout,
+                 {{"chw", ImageLayout::ChannelsFirst}, {"hwc", ImageLayout::ChannelsLast}},
+                 "Where the channels lie, if the shape does not tell");
+}
+
+/// A command with its own options, which `addOwn` adds, and the common ones.
+void addCommand(CLI::App& app, Arguments& arguments, Command which, const std::string& name,
+                const std::string& help, const std::string& example,
+                const std::function<void(Options&)>& addOwn) {
+  CLI::App& command = *app.add_subcommand(name, help)->group("Commands");
+  command.callback([&arguments, which] { arguments.command = which; });
+  command.footer("Example: " + example);
+  command.get_help_ptr()->group("Options");
+  const auto takeModel = [&arguments](const CLI::results_t& results) {
+    arguments.model = results.front();
+    return true;
+  };
+  command
+      .add_option("MODEL", takeModel,
+                  "A .onnx or .onnxtxt file, or a folder with model.onnx and test_data_set_N")
+      ->required();
+  Options own(command, "Options");
+  addOwn(own);
+  if (which != Command::Read) addInputOptions(command, arguments);
+  own.flag("--json", arguments.json, "Print one JSON object");
+  addShapeOptions(command, arguments.compile);
+  addTargetOptions(command, arguments.compile);
+  addCompilerOptions(command, arguments.compile);
+}
+
+void addCommands(CLI::App& app, Arguments& arguments) {
+  addCommand(app, arguments, Command::Read, "read",
+             "Show a model's inputs, outputs and operators, and what is unsupported",
+             "warpweld read flow.onnx --ir --dim batch=1",
+             [&](Options& own) { own.flag("--ir", arguments.printIr, "Also print the graph IR"); });
+  addCommand(app, arguments, Command::Compile, "compile", "Compile a model, and show what came of it",
+             "warpweld compile flow.onnx --target cuda --arch sm_90 --dump kernels", [&](Options& own) {
+               own.flag("--explain", arguments.explain,
+                        "List the kernels, and why their neighbours were not fused");
+             });
+  addCommand(app, arguments, Command::Run, "run", "Run a model on files",
+             "warpweld run sharpen.onnx -i photo.jpg -o sharp.png", [&](Options& own) {
+               own.list("-o,--output", "[NAME=]FILE", arguments.outputs,
+                        "A .npy, .pb or .png file; NAME is an output or any other value of the graph");
+             });
+  addCommand(app, arguments, Command::Bench, "bench", "Time a model; inputs that are not given are made up",
+             "warpweld bench flow.onnx --threads 2 --profile", [&](Options& own) {
+               own.flag("--profile", arguments.profile, "Also time each kernel");
+               own.number("--seconds", arguments.seconds, 0.0, "How long to go on timing (default: 1)");
+               own.number("--runs", arguments.runs, 1, "Time exactly this many runs instead");
+               own.number("--seed", arguments.seed, uint64_t{0}, "For made-up inputs (default: 0)");
+             });
+}
+
+}  // namespace
+
+std::optional<Arguments> parseArguments(int count, const char* const* words) {
+  Arguments arguments;
+  CLI::App app("Compiles ONNX models into a few fused kernels for CPU, CUDA and HIP.", "warpweld");
+  app.set_version_flag("--version", std::format("warpweld {}", version()));
+  app.require_subcommand(0, 1);
+  app.get_formatter()->column_width(34);
+  app.get_formatter()->right_column_width(66);
+  app.footer(
+      "`warpweld COMMAND --help` lists a command's options.\n"
+      "Exit status: 0 done, 1 verify found a mismatch, 2 bad usage or input, 3 the device or Warpweld "
+      "failed.");
+  addCommands(app, arguments);
+  try {
+    app.parse(count, words);
+  } catch (const CLI::Success& request) {
+    app.exit(request);
+    return std::nullopt;
+  } catch (const CLI::ParseError& error) {
+    const auto commands = app.get_subcommands();
+    refuse(std::format("{}\n  see: warpweld {}--help", error.what(),
+                       commands.empty() ? "" : commands[0]->get_name() + " "));
+  }
+  if (app.get_subcommands().empty()) refuse("no command was given\n\n" + app.help());
+  return arguments;
+}
+
+std::string nameOf(Target target) {
+  const Choices<Target> all = targets();
+  return std::ranges::find(all, target, &Choices<Target>::value_type::second)->first;
+}
+
+}  // namespace warpweld::cli

@@ -1,0 +1,112 @@
+#include <algorithm>
+#include <format>
+#include <fstream>
+
+#include "tools/cli/commands.hpp"
+#include "tools/cli/json.hpp"
+#include "tools/cli/session.hpp"
+#include "tools/cli/stopwatch.hpp"
+#include "tools/cli/terminal.hpp"
+
+namespace warpweld::cli {
+namespace {
+
+constexpr size_t fewestRuns = 3;
+constexpr size_t mostRuns = 100'000;
+
+/// The most that the process has had resident. `getrusage` would count the parent's peak too.
+int64_t peakMemoryBytes() {
+  std::ifstream status("/proc/self/status");
+  for (std::string line; std::getline(status, line);) {
+    if (line.starts_with("VmHWM:")) return std::stoll(line.substr(6)) * 1024;
+  }
+  return 0;
+}
+
+/// As a caller sees it: the outputs are allocated, and dropped again.
+double timeRun(const Program& program, const NamedTensors& inputs) {
+  const Stopwatch stopwatch;
+  program.run(inputs);
+  return stopwatch.seconds();
+}
+
+Timings measure(const Program& program, const NamedTensors& inputs, const Arguments& arguments) {
+  showProgress({.stage = "timing"});
+  const Stopwatch warmUp;
+  Timings timings{.firstRun = timeRun(program, inputs)};
+  while (warmUp.seconds() < std::min(arguments.seconds / 10, 0.1)) timeRun(program, inputs);
+
+  std::vector<double> times;
+  const Stopwatch total;
+  const auto isDone = [&] {
+    if (arguments.runs) return std::ssize(times) == *arguments.runs;
+    return times.size() == mostRuns || (times.size() >= fewestRuns && total.seconds() >= arguments.seconds);
+  };
+  while (!isDone()) {
+    times.push_back(timeRun(program, inputs));
+    showProgress(
+        {.stage = "timing", .done = times.size(), .total = static_cast<size_t>(arguments.runs.value_or(0))});
+  }
+  std::ranges::sort(times);
+  timings.runs = times.size();
+  timings.least = times.front();
+  timings.median = (times[(times.size() - 1) / 2] + times[times.size() / 2]) / 2;
+  timings.percentile99 = times[(times.size() * 99 + 99) / 100 - 1];
+  timings.peakMemoryBytes = peakMemoryBytes();
+  if (arguments.profile)
+    timings.profile = program.profile(inputs, static_cast<int>(std::min<size_t>(times.size(), 100)));
+  return timings;
+}
+
+void printProfile(const std::vector<KernelInfo>& kernels) {
+  double total = 0;
+  for (const KernelInfo& kernel : kernels) total += kernel.seconds;
+  std::vector<std::vector<std::string>> rows{{"kernel", "time", "share", "GB/s", "GFLOP/s", "nodes"}};
+  for (const KernelInfo& kernel : kernels) {
+    const auto rate = [&](int64_t amount) {
+      return std::format("{:.1f}", static_cast<double>(amount) / kernel.seconds / 1e9);
+    };
+    rows.push_back({kernel.name, formatSeconds(kernel.seconds),
+                    std::format("{:.1f}%", kernel.seconds / total * 100), rate(kernel.bytes),
+                    rate(kernel.flops), abridged(kernel.nodes, 4)});
+  }
+  print("");
+  printTable(rows, "lrrrrl");
+}
+
+void printTimings(const Compiled& compiled, const Timings& timings) {
+  print(std::format("{} -> {} on {}", counted(nodeCount(compiled.model), "node"),
+                    counted(compiled.compilation.kernels.size(), "kernel"),
+                    describeTarget(compiled.options, compiled.compilation)));
+  printTable({{"load", formatSeconds(timings.load)},
+              {"compile", formatSeconds(compiled.compilation.seconds)},
+              {"first run", formatSeconds(timings.firstRun)},
+              {"fastest", formatSeconds(timings.least)},
+              {"median", formatSeconds(timings.median), "of " + counted(timings.runs, "run")},
+              {"99th percentile", formatSeconds(timings.percentile99)},
+              {"peak memory", formatBytes(timings.peakMemoryBytes)}},
+             "lrl");
+  if (!timings.profile.empty()) printProfile(timings.profile);
+}
+
+}  // namespace
+
+ExitStatus benchCommand(const Arguments& arguments) {
+  const Stopwatch loading;
+  const Model model = loadModel(arguments.model);
+  const double loadSeconds = loading.seconds();
+  const NamedTensors inputs = loadInputsOrTestData(model, arguments);
+  const Program program = compile(model, arguments.compile, inputs);
+  const Compiled compiled{model, arguments.compile, program.prepare(inputs)};
+  Timings timings = measure(program, inputs, arguments);
+  timings.load = loadSeconds;
+  if (arguments.compile.emulate) tell("note", "these times are the emulator's, and say nothing of a GPU");
+  if (arguments.json) {
+    print(benchJson(compiled, timings));
+  } else {
+    printTimings(compiled, timings);
+  }
+  return ExitStatus::Done;
+}
+
+}  // namespace warpweld::cli

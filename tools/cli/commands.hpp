@@ -1,0 +1,14 @@
+#pragma once
+
+#include "tools/cli/arguments.hpp"
+
+namespace warpweld::cli {
+
+enum class ExitStatus : uint8_t { Done = 0, Mismatch = 1, BadInput = 2, Failed = 3 };
+
+ExitStatus readCommand(const Arguments& arguments);
+ExitStatus compileCommand(const Arguments& arguments);
+ExitStatus runCommand(const Arguments& arguments);
+ExitStatus benchCommand(const Arguments& arguments);
+
+}  // namespace warpweld::cli

@@ -1,0 +1,114 @@
+#include "tools/cli/json.hpp"
+
+#include <nlohmann/json.hpp>
+
+#include "tools/cli/session.hpp"
+
+namespace warpweld::cli {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+/// Names in a model need not be valid UTF-8.
+std::string text(const Json& json) { return json.dump(2, ' ', false, Json::error_handler_t::replace); }
+
+Json jsonOf(const ValueInfo& value) {
+  Json shape = value.hasShape ? Json::array() : Json();
+  for (const Dimension& dimension : value.shape)
+    shape.push_back(dimension.extent >= 0    ? Json(dimension.extent)
+                    : dimension.name.empty() ? Json()
+                                             : Json(dimension.name));
+  return {{"name", value.name}, {"type", nameOf(value.type)}, {"shape", shape}};
+}
+
+Json jsonOf(const KernelInfo& kernel) {
+  Json json{{"name", kernel.name}, {"nodes", kernel.nodes}, {"bytes", kernel.bytes}, {"flops", kernel.flops}};
+  if (!kernel.resources.empty()) json["resources"] = kernel.resources;
+  return json;
+}
+
+Json jsonOf(const Compiled& compiled) {
+  const Compilation& compilation = compiled.compilation;
+  return {{"target", nameOf(compiled.options.target)},     {"arch", compilation.arch},
+          {"emulated", compiled.options.emulate},          {"nodes", nodeCount(compiled.model)},
+          {"kernels", compilation.kernels.size()},         {"compile_ms", compilation.seconds * 1e3},
+          {"workspace_bytes", compilation.workspaceBytes}, {"weight_bytes", compilation.weightBytes},
+          {"code_bytes", compilation.codeBytes},           {"warnings", compilation.warnings}};
+}
+
+const char* kindName(ErrorKind kind) {
+  switch (kind) {
+    case ErrorKind::InvalidInput: return "invalid_input";
+    case ErrorKind::Unsupported: return "unsupported";
+    case ErrorKind::Device: return "device";
+    case ErrorKind::Internal: break;
+  }
+  return "internal";
+}
+
+}  // namespace
+
+std::string readJson(const Model& model, const std::string& ir) {
+  Json json{{"inputs", Json::array()},
+            {"outputs", Json::array()},
+            {"nodes", nodeCount(model)},
+            {"operators", model.operators()},
+            {"unsupported", model.unsupported()}};
+  for (const ValueInfo& input : model.inputs()) {
+    Json& entry = json["inputs"].emplace_back(jsonOf(input));
+    entry["has_default"] = input.hasDefault;
+    entry["decides_shape"] = input.decidesShape;
+  }
+  for (const ValueInfo& output : model.outputs()) json["outputs"].push_back(jsonOf(output));
+  if (!ir.empty()) json["ir"] = ir;
+  return text(json);
+}
+
+std::string compileJson(const Compiled& compiled, bool explain) {
+  Json json = jsonOf(compiled);
+  if (explain) {
+    json["launches"] = Json::array();
+    for (const KernelInfo& kernel : compiled.compilation.kernels) json["launches"].push_back(jsonOf(kernel));
+    json["not_fused"] = compiled.compilation.explanation;
+  }
+  return text(json);
+}
+
+std::string runJson(const Compiled& compiled, double seconds, const NamedTensors& outputs,
+                    const std::vector<TensorFile>& files) {
+  Json json = jsonOf(compiled);
+  json["run_ms"] = seconds * 1e3;
+  json["outputs"] = Json::array();
+  for (const auto& [name, tensor] : outputs) {
+    const auto file = std::ranges::find(files, name, &TensorFile::name);
+    json["outputs"].push_back({{"name", name},
+                               {"type", nameOf(tensor.type())},
+                               {"shape", tensor.shape()},
+                               {"file", file == files.end() ? Json() : Json(file->path.string())}});
+  }
+  return text(json);
+}
+
+std::string benchJson(const Compiled& compiled, const Timings& timings) {
+  Json json = jsonOf(compiled);
+  json["load_ms"] = timings.load * 1e3;
+  json["first_run_ms"] = timings.firstRun * 1e3;
+  json["min_ms"] = timings.least * 1e3;
+  json["median_ms"] = timings.median * 1e3;
+  json["p99_ms"] = timings.percentile99 * 1e3;
+  json["runs"] = timings.runs;
+  json["peak_memory_bytes"] = timings.peakMemoryBytes;
+  for (const KernelInfo& kernel : timings.profile) {
+    Json& entry = json["profile"].emplace_back(jsonOf(kernel));
+    entry["median_ms"] = kernel.seconds * 1e3;
+    entry["gb_per_s"] = static_cast<double>(kernel.bytes) / kernel.seconds / 1e9;
+    entry["gflop_per_s"] = static_cast<double>(kernel.flops) / kernel.seconds / 1e9;
+  }
+  return text(json);
+}
+
+std::string errorJson(ErrorKind kind, const std::string& message) {
+  return text({{"error", {{"kind", kindName(kind)}, {"message", message}}}});
+}
+
+}  // namespace warpweld::cli

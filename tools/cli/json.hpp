@@ -1,0 +1,38 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include <warpweld/warpweld.hpp>
+
+/// What `--json` prints. Every key is promised, so all of them are in this one place.
+namespace warpweld::cli {
+
+/// In seconds, but for the last three.
+struct Timings {
+  double load = 0;
+  double firstRun = 0;
+  double least = 0;
+  double median = 0;
+  double percentile99 = 0;
+  size_t runs = 0;
+  int64_t peakMemoryBytes = 0;
+  /// Empty without `--profile`.
+  std::vector<KernelInfo> profile;
+};
+
+/// A model, as it was compiled.
+struct Compiled {
+  const Model& model;
+  const CompileOptions& options;
+  Compilation compilation;
+};
+
+std::string readJson(const Model& model, const std::string& ir);
+std::string compileJson(const Compiled& compiled, bool explain);
+std::string runJson(const Compiled& compiled, double seconds, const NamedTensors& outputs,
+                    const std::vector<TensorFile>& files);
+std::string benchJson(const Compiled& compiled, const Timings& timings);
+std::string errorJson(ErrorKind kind, const std::string& message);
+
+}  // namespace warpweld::cli

@@ -1,0 +1,57 @@
+#include <algorithm>
+#include <csignal>
+#include <cstdio>
+#include <span>
+
+#include "tools/cli/commands.hpp"
+#include "tools/cli/json.hpp"
+#include "tools/cli/terminal.hpp"
+
+namespace warpweld::cli {
+namespace {
+
+ExitStatus dispatch(Arguments arguments) {
+  arguments.compile.onProgress = showProgress;
+  arguments.compile.onWarning = [](const std::string& text) { tell("warning", text); };
+  arguments.files.onNote = [](const std::string& text) { tell("note", text); };
+  switch (arguments.command) {
+    case Command::Read: return readCommand(arguments);
+    case Command::Compile: return compileCommand(arguments);
+    case Command::Run: return runCommand(arguments);
+    case Command::Bench: return benchCommand(arguments);
+  }
+  return ExitStatus::Failed;
+}
+
+ExitStatus fail(ErrorKind kind, const std::string& message, bool json) {
+  tell(kind == ErrorKind::Internal ? "internal error" : "error", message);
+  if (json) std::puts(errorJson(kind, message).c_str());
+  return kind == ErrorKind::InvalidInput || kind == ErrorKind::Unsupported ? ExitStatus::BadInput
+                                                                           : ExitStatus::Failed;
+}
+
+ExitStatus runCommandLine(std::span<const char* const> words) {
+  // Looked for here, so that bad usage is reported in JSON too.
+  const bool json = std::ranges::find(words, std::string_view("--json")) != words.end();
+  try {
+    std::optional<Arguments> arguments = parseArguments(static_cast<int>(words.size()), words.data());
+    return arguments ? dispatch(std::move(*arguments)) : ExitStatus::Done;
+  } catch (const Error& error) {
+    return fail(error.kind(), error.what(), json);
+  } catch (const std::bad_alloc&) {
+    return fail(ErrorKind::InvalidInput, "out of memory", json);
+  } catch (const std::filesystem::filesystem_error& error) {
+    return fail(ErrorKind::InvalidInput, error.path1().string() + ": " + error.code().message(), json);
+  } catch (const std::exception& error) {
+    return fail(ErrorKind::Internal, error.what(), json);
+  }
+}
+
+}  // namespace
+}  // namespace warpweld::cli
+
+int main(int count, char** words) {
+  // A file that outgrows its limit is then an error to report, like a full disk.
+  std::signal(SIGXFSZ, SIG_IGN);
+  return static_cast<int>(warpweld::cli::runCommandLine({words, static_cast<size_t>(count)}));
+}

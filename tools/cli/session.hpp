@@ -1,0 +1,38 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <span>
+#include <string>
+
+#include <warpweld/warpweld.hpp>
+
+#include "tools/cli/arguments.hpp"
+
+/// What the commands share: the model and the files that the command line names.
+namespace warpweld::cli {
+
+/// `path` is a model file, or a folder with `model.onnx`.
+Model loadModel(const std::filesystem::path& path);
+
+struct NamedFile {
+  std::optional<std::string> name;
+  std::filesystem::path path;
+};
+
+/// Splits `NAME=FILE` after the longest of `known` that matches. With no match, text that has `=` is split at
+/// the last one, unless it is a path: an existing file, or a name in an existing folder.
+NamedFile splitName(const std::string& text, std::span<const ValueInfo> known);
+
+/// The tensors of the `-i` options.
+NamedTensors loadInputs(const Model& model, const Arguments& arguments);
+
+/// The same, or with no `-i` and a test folder, the inputs of its first data set.
+NamedTensors loadInputsOrTestData(const Model& model, const Arguments& arguments);
+
+/// Such as "cpu (znver3)" or "cuda (sm_90, emulated)".
+std::string describeTarget(const CompileOptions& options, const Compilation& compilation);
+
+size_t nodeCount(const Model& model);
+
+}  // namespace warpweld::cli

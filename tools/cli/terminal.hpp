@@ -1,0 +1,34 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <warpweld/options.hpp>
+
+/// Results go to standard output. Progress, notes, warnings and errors go to standard error.
+namespace warpweld::cli {
+
+/// Rewrites one line, if standard error is a terminal. Whatever is printed next erases it.
+void showProgress(const Progress& progress);
+
+/// Prints "KIND: TEXT" on standard error.
+void tell(std::string_view kind, std::string_view text);
+
+/// Prints `text` and a new line on standard output. Throws if that fails.
+void print(std::string_view text);
+
+/// Columns as wide as their cells. `alignment` has an 'l' or an 'r' for each.
+void printTable(const std::vector<std::vector<std::string>>& rows, std::string_view alignment);
+
+/// Such as "3.21 ms" and "12.5 MB".
+std::string formatSeconds(double seconds);
+std::string formatBytes(int64_t bytes);
+
+/// Such as "1 kernel" and "2 kernels".
+std::string counted(size_t count, std::string_view noun);
+
+/// The first names, and how many more there are.
+std::string abridged(const std::vector<std::string>& names, size_t most = 6);
+
+}  // namespace warpweld::cli
