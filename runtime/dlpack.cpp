@@ -29,6 +29,25 @@ DataType dataType(DLDataType given) {
                           given.bits, given.lanes));
 }
 
+Device deviceOf(DLDevice given) {
+  switch (given.device_type) {
+    case kDLCPU:
+    case kDLCUDAHost:
+    case kDLROCMHost: return {};
+    case kDLCUDA: return {Device::Kind::Cuda, given.device_id};
+    case kDLROCM: return {Device::Kind::Hip, given.device_id};
+    default:
+      throw Error(ErrorKind::Unsupported,
+                  std::format("the DLPack tensor is on a device of type {}: copy it to the host",
+                              static_cast<int>(given.device_type)));
+  }
+}
+
+DLDevice dlpackDevice(Device device) {
+  if (device.kind == Device::Kind::Host) return {kDLCPU, 0};
+  return {device.kind == Device::Kind::Cuda ? kDLCUDA : kDLROCM, device.number};
+}
+
 struct Exported {
   DLManagedTensorVersioned managed{};
   Tensor tensor;
@@ -45,19 +64,15 @@ Tensor fromDlpack(DLManagedTensorVersioned* tensor) {
     throw Error(ErrorKind::Unsupported,
                 std::format("DLPack version {} is not supported", tensor->version.major));
   const DLTensor& given = tensor->dl_tensor;
-  const DLDeviceType device = given.device.device_type;
-  if (device != kDLCPU && device != kDLCUDAHost && device != kDLROCMHost) {
-    throw Error(ErrorKind::Unsupported,
-                std::format("the DLPack tensor is on a device of type {}: copy it to the host",
-                            static_cast<int>(device)));
-  }
+  const Device device = deviceOf(given.device);
   if (given.ndim < 0) throw Error(ErrorKind::InvalidInput, "the DLPack tensor has a negative rank");
   const Shape shape(given.shape, given.shape + given.ndim);
   const Shape strides = given.strides != nullptr ? Shape(given.strides, given.strides + given.ndim) : Shape();
   void* data = static_cast<std::byte*>(given.data) + given.byte_offset;
   if ((tensor->flags & DLPACK_FLAG_BITMASK_READ_ONLY) != 0)
-    return Tensor::view(dataType(given.dtype), static_cast<const void*>(data), shape, strides, owner);
-  return Tensor::view(dataType(given.dtype), data, shape, strides, owner);
+    return Tensor::view(dataType(given.dtype), static_cast<const void*>(data), shape, strides, owner)
+        .onDevice(device);
+  return Tensor::view(dataType(given.dtype), data, shape, strides, owner).onDevice(device);
 }
 
 DLManagedTensorVersioned* toDlpack(const Tensor& tensor) {
@@ -69,7 +84,7 @@ DLManagedTensorVersioned* toDlpack(const Tensor& tensor) {
       .deleter = [](DLManagedTensorVersioned* self) { delete static_cast<Exported*>(self->manager_ctx); },
       .flags = tensor.isWritable() ? 0 : DLPACK_FLAG_BITMASK_READ_ONLY,
       .dl_tensor = {.data = const_cast<void*>(tensor.rawData()),
-                    .device = {kDLCPU, 0},
+                    .device = dlpackDevice(tensor.device()),
                     .ndim = static_cast<int32_t>(tensor.rank()),
                     .dtype = dlpackType(tensor.type()),
                     .shape = const_cast<int64_t*>(exported->tensor.shape().data()),

@@ -4,6 +4,7 @@
 #include <format>
 
 #include "runtime/block_pool.hpp"
+#include "runtime/gpu/executable.hpp"
 #include "runtime/shape.hpp"
 #include "runtime/strided.hpp"
 
@@ -41,13 +42,30 @@ bool isAligned(const Tensor& tensor) {
 std::vector<Tensor> realign(Bound& inputs) {
   std::vector<Tensor> copies;
   for (const Tensor*& input : inputs) {
-    if (input == nullptr || isAligned(*input)) continue;
+    if (input == nullptr || isAligned(*input) || !input->isOnHost()) continue;
     copies.reserve(inputs.size());
     copies.push_back(Tensor::allocate(input->type(), input->shape()));
     copies.back().copyFrom(*input);
     input = &copies.back();
   }
   return copies;
+}
+
+std::string nameOf(Device device) {
+  if (device.kind == Device::Kind::Host) return "the host";
+  return std::format("{} device {}", device.kind == Device::Kind::Cuda ? "CUDA" : "HIP", device.number);
+}
+
+gpu::GpuExecutable& onGpu(Variant& variant) {
+  return dynamic_cast<gpu::GpuExecutable&>(variant.executable());
+}
+
+/// The plan's inputs, and its outputs: undefined where the caller gave none.
+std::pair<std::vector<Tensor>, std::vector<Tensor>> tensorsOf(const Call& call, const Variant& variant) {
+  std::pair<std::vector<Tensor>, std::vector<Tensor>> tensors;
+  for (const size_t position : variant.inputPositions()) tensors.first.push_back(*call.inputs[position]);
+  for (const Tensor* output : call.outputs) tensors.second.push_back(output != nullptr ? *output : Tensor());
+  return tensors;
 }
 
 std::string describeGiven(std::span<const ValueInfo> inputs, const Signature& signature) {
@@ -71,6 +89,7 @@ class Program::Impl {
         outputs_(std::move(source.outputs), "output"),
         extents_(std::move(source.extents)),
         preparedOnly_(source.preparedOnly),
+        device_(source.device),
         variants_(inputs_, std::move(source.compiler)),
         outputPools_(outputs_.values().size()) {
     for (auto& pool : outputPools_) pool = std::make_shared<BlockPool>(sparesPerOutput);
@@ -82,6 +101,7 @@ class Program::Impl {
   Compilation prepare(const NamedTensors& inputs) {
     Bound bound;
     inputs_.bind(inputs, bound);
+    checkDevices(inputs_, bound);
     const std::vector<Tensor> copies = realign(bound);
     return variants_.obtain(signatureOf(inputs_.values(), bound), /*keep=*/true)->compilation();
   }
@@ -98,12 +118,18 @@ class Program::Impl {
   std::shared_ptr<Variant> run(const NamedTensors& inputs, const NamedTensors& destinations,
                                NamedTensors* results, std::vector<double>* stepSeconds = nullptr) {
     ReusedCall call;
-    inputs_.bind(inputs, call.inputs);
-    outputs_.bind(destinations, call.outputs);
-    const std::vector<Tensor> copies = realign(call.inputs);
-    std::shared_ptr<Variant> variant = select(call.inputs);
+    std::vector<Tensor> copies;
+    std::shared_ptr<Variant> variant = begin(inputs, destinations, call, copies);
     const std::vector<Port>& ports = variant->plan().outputs;
-    checkDestinations(call, ports);
+    if (device_.kind != Device::Kind::Host) {
+      auto [given, wanted] = tensorsOf(call, *variant);
+      for (size_t position = 0; results != nullptr && position < ports.size(); ++position) {
+        wanted[position] = allocateOutput(position, ports[position]);
+        results->add(outputs_.values()[position].name, wanted[position]);
+      }
+      onGpu(*variant).runTensors(given, wanted, stepSeconds);
+      return variant;
+    }
 
     call.inputAddresses.clear();
     for (const size_t position : variant->inputPositions())
@@ -129,10 +155,48 @@ class Program::Impl {
     return variant;
   }
 
+  PendingRun enqueue(const NamedTensors& inputs, const NamedTensors& destinations, void* stream) {
+    if (device_.kind == Device::Kind::Host)
+      throw Error(ErrorKind::InvalidInput, "only a program for cuda or hip can be enqueued on a stream");
+    ReusedCall call;
+    std::vector<Tensor> copies;
+    const std::shared_ptr<Variant> variant = begin(inputs, destinations, call, copies);
+    const auto [given, wanted] = tensorsOf(call, *variant);
+    return PendingRun(onGpu(*variant).enqueue(given, wanted, stream));
+  }
+
  private:
   static constexpr size_t sparesPerOutput = 4;
   /// Below this size, malloc keeps the pages itself.
   static constexpr size_t leastRecycledBytes = size_t{64} << 10;
+
+  /// Checks a call's tensors, and finds the code for them. `copies` keeps what had to be realigned.
+  std::shared_ptr<Variant> begin(const NamedTensors& inputs, const NamedTensors& destinations, Call& call,
+                                 std::vector<Tensor>& copies) {
+    inputs_.bind(inputs, call.inputs);
+    outputs_.bind(destinations, call.outputs);
+    checkDevices(inputs_, call.inputs);
+    checkDevices(outputs_, call.outputs);
+    copies = realign(call.inputs);
+    std::shared_ptr<Variant> variant = select(call.inputs);
+    checkDestinations(call, variant->plan().outputs);
+    return variant;
+  }
+
+  void checkDevices(const Binder& binder, const Bound& tensors) const {
+    for (size_t position = 0; position < tensors.size(); ++position) {
+      if (tensors[position] == nullptr || tensors[position]->isOnHost()) continue;
+      const ValueInfo& value = binder.values()[position];
+      if (tensors[position]->device() != device_) {
+        throw Error(ErrorKind::InvalidInput,
+                    std::format("\"{}\" lies on {}, but the program runs on {}", value.name,
+                                nameOf(tensors[position]->device()), nameOf(device_)));
+      }
+      if (value.decidesShape)
+        throw Error(ErrorKind::InvalidInput,
+                    std::format("\"{}\" decides a shape, so it has to lie on the host", value.name));
+    }
+  }
 
   std::shared_ptr<Variant> select(const Bound& inputs) {
     if (auto variant = variants_.find(inputs)) return variant;
@@ -188,6 +252,7 @@ class Program::Impl {
   Binder outputs_;
   GivenExtents extents_;
   bool preparedOnly_;
+  Device device_;
   VariantCache variants_;
   std::vector<std::shared_ptr<BlockPool>> outputPools_;
 };
@@ -208,6 +273,10 @@ NamedTensors Program::run(const NamedTensors& inputs) const {
 
 void Program::run(const NamedTensors& inputs, const NamedTensors& outputs) const {
   impl_->run(inputs, outputs, nullptr);
+}
+
+PendingRun Program::enqueue(const NamedTensors& inputs, const NamedTensors& outputs, void* stream) const {
+  return impl_->enqueue(inputs, outputs, stream);
 }
 
 Compilation Program::prepare(const NamedTensors& inputs) const { return impl_->prepare(inputs); }

@@ -13,6 +13,8 @@ struct ProgramSource {
   GivenExtents extents;
   /// As in CompileOptions.
   bool preparedOnly = false;
+  /// Where the plans run. On a GPU, they load as a GpuExecutable.
+  Device device;
   /// May be called on several threads at once. The plan's outputs are `outputs`, dense and in order.
   PlanCompiler compiler;
 };

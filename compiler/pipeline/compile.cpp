@@ -11,11 +11,15 @@
 namespace warpweld {
 namespace {
 
+bool isGpu(Target target) { return target == Target::Cuda || target == Target::Hip; }
+
 void checkOptions(const CompileOptions& options) {
   if (options.threads < 0)
     throw Error(ErrorKind::InvalidInput, std::format("the number of threads cannot be {}", options.threads));
-  if (options.emulate && options.target != Target::Cuda && options.target != Target::Hip)
+  if (options.emulate && !isGpu(options.target))
     throw Error(ErrorKind::InvalidInput, "only the cuda and hip targets can be emulated");
+  if (options.device != 0 && !isGpu(options.target))
+    throw Error(ErrorKind::InvalidInput, "only the cuda and hip targets have devices to choose from");
 }
 
 /// The extra outputs that are not outputs already, each once.
@@ -114,6 +118,8 @@ Program uncompiledProgram(const Model& model, const CompileOptions& options) {
                        .outputs = model.outputs(),
                        .extents = {options.shapes, options.dims},
                        .preparedOnly = options.preparedOnly};
+  if (isGpu(options.target))
+    source.device = {options.target == Target::Cuda ? Device::Kind::Cuda : Device::Kind::Hip, options.device};
   for (std::string& name : newOutputs(model, options))
     source.outputs.push_back({.name = std::move(name), .hasShape = false});
   source.compiler = [compiler = std::make_shared<ModelCompiler>(model, options)](const Signature& signature) {

@@ -11,6 +11,7 @@
 #include "codegen/kernel/lowering.hpp"
 #include "compiler/ir/graph.hpp"
 #include "compiler/pipeline/planner.hpp"
+#include "compiler/pipeline/precision.hpp"
 #include "passes/passes.hpp"
 
 namespace warpweld::pipeline {
@@ -29,7 +30,8 @@ void checkDisabledPasses(const CompileOptions& options) {
     if (llvm::is_contained(names, name)) continue;
     std::string list;
     for (const std::string_view known : names) list += std::format("{}{}", list.empty() ? "" : ", ", known);
-    throw Error(ErrorKind::InvalidInput, std::format("\"{}\" is not a pass that can be disabled; these are: {}", name, list));
+    throw Error(ErrorKind::InvalidInput,
+                std::format("\"{}\" is not a pass that can be disabled; these are: {}", name, list));
   }
 }
 
@@ -38,7 +40,8 @@ void dump(const CompileOptions& options, const std::string& name, llvm::function
   std::error_code ignored;  // Opening the file fails then too.
   std::filesystem::create_directories(options.dumpFolder, ignored);
   std::ofstream file(options.dumpFolder / name);
-  if (!(file << text() << std::flush)) throw Error(ErrorKind::InvalidInput, "cannot write " + (options.dumpFolder / name).string());
+  if (!(file << text() << std::flush))
+    throw Error(ErrorKind::InvalidInput, "cannot write " + (options.dumpFolder / name).string());
 }
 
 std::string textOf(mlir::ModuleOp module) {
@@ -51,14 +54,17 @@ std::string textOf(mlir::ModuleOp module) {
 
 void verifyAfter(std::string_view pass, mlir::ModuleOp module) {
   std::string complaint;
-  const mlir::ScopedDiagnosticHandler handler(module.getContext(), [&](mlir::Diagnostic& diagnostic) { complaint = diagnostic.str(); });
-  if (mlir::failed(mlir::verify(module))) throw Error(ErrorKind::Internal, std::format("the graph is invalid after {}: {}", pass, complaint));
+  const mlir::ScopedDiagnosticHandler handler(
+      module.getContext(), [&](mlir::Diagnostic& diagnostic) { complaint = diagnostic.str(); });
+  if (mlir::failed(mlir::verify(module)))
+    throw Error(ErrorKind::Internal, std::format("the graph is invalid after {}: {}", pass, complaint));
 }
 
 }  // namespace
 
 std::vector<std::string> runPasses(mlir::ModuleOp module, const CompileOptions& options, const Hooks& hooks) {
   checkDisabledPasses(options);
+  checkPrecision(ww::mainFunction(module), options);
   dump(options, "00_import.mlir", [&] { return textOf(module); });
   passes::Notes notes;
   for (const auto [number, pass] : llvm::enumerate(passes::pipeline())) {
@@ -77,18 +83,23 @@ CompiledGraph generateCode(mlir::ModuleOp module, const CompileOptions& options,
     std::unique_ptr<kernel::Backend> backend;
   };
   auto generated = std::make_shared<Generated>();
-  generated->backend = options.target == Target::Cpu ? cpu::createBackend(options) : gpu::createBackend(options);
-  CompiledGraph graph{.plan = std::make_shared<Plan>(Plan{.target = options.target, .emulated = options.emulate}),
-                      .source = [generated](uint32_t kernel) { return generated->backend->source(kernel); },
-                      .sourceExtension = generated->backend->sourceExtension()};
+  generated->backend =
+      options.target == Target::Cpu ? cpu::createBackend(options) : gpu::createBackend(options);
+  CompiledGraph graph{
+      .plan = std::make_shared<Plan>(Plan{.target = options.target, .emulated = options.emulate}),
+      .source = [generated](uint32_t kernel) { return generated->backend->source(kernel); },
+      .sourceExtension = generated->backend->sourceExtension()};
   Plan& plan = *graph.plan;
 
   mlir::func::FuncOp function = ww::mainFunction(module);
   Planner planner(function, plan);
+  const llvm::DenseSet<mlir::Operation*> rounded = roundedContractions(function, options);
   for (const ww::FusionOp fusion : function.front().getOps<ww::FusionOp>()) {
     kernel::Kernel& kernel = generated->kernels.emplace_back(kernel::lowerFusion(fusion));
+    if (kernel.contraction && rounded.contains(fusion)) kernel.contraction->precision = options.precision;
     if (hooks.afterLowering) hooks.afterLowering(fusion, kernel);
-    dump(options, std::format("fusion_{:04}_{}.txt", graph.fusions.size(), kernel.name), [&] { return toString(kernel); });
+    dump(options, std::format("fusion_{:04}_{}.txt", graph.fusions.size(), kernel.name),
+         [&] { return toString(kernel); });
     std::vector<kernel::Launch> launches;
     if (!kernel.stages.empty()) launches = generated->backend->add(kernel);
     graph.fusions.push_back({fusion, kernel.buffers, plan.steps.size(), launches});
@@ -100,7 +111,8 @@ CompiledGraph generateCode(mlir::ModuleOp module, const CompileOptions& options,
 
   for (uint32_t number = 0; number < plan.kernels.size(); ++number) {
     const std::filesystem::path name = std::format("kernel_{:04}_{}", number, plan.kernels[number].name);
-    dump(options, std::filesystem::path(name).replace_extension(graph.sourceExtension), [&] { return graph.source(number); });
+    dump(options, std::filesystem::path(name).replace_extension(graph.sourceExtension),
+         [&] { return graph.source(number); });
   }
   return graph;
 }

@@ -6,7 +6,7 @@ struct DLManagedTensorVersioned;
 
 namespace warpweld {
 
-/// A view of host memory, with no copy. It takes `tensor` over, also when it throws.
+/// A view of host, CUDA or ROCm memory, with no copy. It takes `tensor` over, also when it throws.
 Tensor fromDlpack(DLManagedTensorVersioned* tensor);
 
 /// Shares the elements with no copy. The receiver calls the result's deleter.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <initializer_list>
 #include <map>
 #include <memory>
@@ -73,6 +74,18 @@ struct Compilation {
   std::vector<std::string> explanation;
 };
 
+/// A run that was put on a GPU's stream. Dropping it neither waits nor stops the run.
+class PendingRun {
+ public:
+  explicit PendingRun(std::function<void()> wait) : wait_(std::move(wait)) {}
+
+  /// Waits for the run, completes its host outputs, and throws if it failed.
+  void wait() const { wait_(); }
+
+ private:
+  std::function<void()> wait_;
+};
+
 /// A compiled model. Copies share it, and every method is safe to call from several threads.
 ///
 /// Code is specialised on the inputs' shapes and strides, and on the values of inputs that decide shapes.
@@ -89,6 +102,11 @@ class Program {
   /// Writes into the caller's tensors, which have any strides and may be only some of the outputs. They
   /// must not overlap each other or an input.
   void run(const NamedTensors& inputs, const NamedTensors& outputs) const;
+
+  /// The same on a GPU, in order with the other work of `stream`, which is a CUstream or a hipStream_t, or
+  /// null for the default one. Host inputs are read at once; all other tensors have to outlive the run. It
+  /// waits only if four runs of these shapes are in flight.
+  PendingRun enqueue(const NamedTensors& inputs, const NamedTensors& outputs, void* stream) const;
 
   /// Compiles for inputs like these, unless that is done, and keeps the code for good. Runs of other
   /// shapes go on meanwhile.

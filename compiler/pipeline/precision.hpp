@@ -1,0 +1,20 @@
+#pragma once
+
+#include <llvm/ADT/DenseSet.h>
+
+#include <warpweld/options.hpp>
+
+#include "compiler/ir/dialect.hpp"
+
+namespace warpweld::pipeline {
+
+/// Throws if the target lacks `options.precision`, or the graph lacks a node that is to be kept in f32.
+void checkPrecision(mlir::func::FuncOp function, const CompileOptions& options);
+
+/// The convs and matmuls whose operands may be rounded to `options.precision`, and the fusions that hold
+/// them. Left out are those that the options keep in f32, and those that make a sampling grid: the transforms
+/// that it passes through, and the last layer before them.
+llvm::DenseSet<mlir::Operation*> roundedContractions(mlir::func::FuncOp function,
+                                                     const CompileOptions& options);
+
+}  // namespace warpweld::pipeline
