@@ -27,7 +27,8 @@ Minor acrossReshape(int64_t axis, llvm::ArrayRef<int64_t> from, llvm::ArrayRef<i
 Minor across(mlir::Operation* op, int64_t axis, bool forward) {
   const auto operand = ww::shapeOf(op->getOperand(0));
   const auto result = ww::shapeOf(op->getResult(0));
-  if (mlir::isa<ww::ReshapeOp>(op)) return forward ? acrossReshape(axis, operand, result) : acrossReshape(axis, result, operand);
+  if (mlir::isa<ww::ReshapeOp>(op))
+    return forward ? acrossReshape(axis, operand, result) : acrossReshape(axis, result, operand);
   if (auto transpose = mlir::dyn_cast<ww::TransposeOp>(op)) {
     const auto permutation = transpose.getPermutation();
     return forward ? llvm::find(permutation, axis) - permutation.begin() : permutation[axis];
@@ -39,7 +40,8 @@ Minor minorInMemory(mlir::Value value) {
   Minor minor;
   const Shape strides = ww::stridesOf(value);
   for (const auto [axis, extent] : llvm::enumerate(ww::shapeOf(value))) {
-    if (extent > 1 && strides[axis] != 0 && (!minor || std::abs(strides[axis]) <= std::abs(strides[*minor]))) minor = axis;
+    if (extent > 1 && strides[axis] != 0 && (!minor || std::abs(strides[axis]) <= std::abs(strides[*minor])))
+      minor = axis;
   }
   return minor;
 }
@@ -56,7 +58,8 @@ Supply supplyOf(mlir::Operation* op, const llvm::DenseMap<mlir::Value, Supply>& 
   if (mlir::isa<ww::MatmulOp>(op)) return {std::ssize(shape) - 1, INT64_MAX};
   if (mlir::isa<ww::GatherOp>(op)) return {};
   Supply best;
-  for (const mlir::Value operand : op->getOperands().take_front(mlir::isa<ww::GridSampleOp>(op) ? 1 : op->getNumOperands())) {
+  for (const mlir::Value operand :
+       op->getOperands().take_front(mlir::isa<ww::GridSampleOp>(op) ? 1 : op->getNumOperands())) {
     Supply supply = supplies.lookup(operand);
     if (supply.minor) supply.minor = across(op, *supply.minor, true);
     if (supply.minor && supply.weight > best.weight) best = supply;
@@ -87,17 +90,20 @@ void assignLayout(ww::FusionOp fusion) {
     const bool isConstant = fusion.getOperand(argument.getArgNumber()).getDefiningOp<ww::ConstantOp>();
     supplies[argument] = {minorInMemory(argument), isConstant ? 1 : ww::sizeOf(argument)};
   }
-  for (mlir::Operation& op : fusion.getBody()->without_terminator()) supplies[op.getResult(0)] = supplyOf(&op, supplies);
+  for (mlir::Operation& op : fusion.getBody()->without_terminator())
+    supplies[op.getResult(0)] = supplyOf(&op, supplies);
 
   mlir::Builder builder(fusion);
   llvm::SmallVector<mlir::Attribute> orders;
   bool isRowMajor = true;
-  for (const auto [result, yielded] : llvm::zip_equal(fusion.getResults(), fusion.getBody()->getTerminator()->getOperands())) {
+  for (const auto [result, yielded] :
+       llvm::zip_equal(fusion.getResults(), fusion.getBody()->getTerminator()->getOperands())) {
     auto order = llvm::to_vector(llvm::seq<int64_t>(std::ssize(ww::shapeOf(result))));
     Minor minor = demandFor(result);
     if (!minor) minor = supplies[yielded].minor;
     const bool isReturned = llvm::any_of(result.getUsers(), llvm::IsaPred<mlir::func::ReturnOp>);
-    if (minor && !isReturned && ww::shapeOf(result)[*minor] >= minChannels && denseStrides(ww::shapeOf(result))[*minor] > 1) {
+    if (minor && !isReturned && ww::shapeOf(result)[*minor] >= minChannels &&
+        denseStrides(ww::shapeOf(result))[*minor] > 1) {
       std::rotate(order.begin() + *minor, order.begin() + *minor + 1, order.end());
       isRowMajor = false;
     }

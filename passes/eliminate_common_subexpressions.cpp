@@ -7,10 +7,14 @@ namespace warpweld::passes {
 void eliminateCommonSubexpressions(mlir::func::FuncOp function, Notes& /*notes*/) {
   using Equivalence = mlir::OperationEquivalence;
   auto hash = [](mlir::Operation* op) {
-    return Equivalence::computeHash(op, Equivalence::directHashValue, Equivalence::ignoreHashValue, Equivalence::IgnoreLocations);
+    return Equivalence::computeHash(op, Equivalence::directHashValue, Equivalence::ignoreHashValue,
+                                    Equivalence::IgnoreLocations);
   };
-  auto same = [](mlir::Operation* a, mlir::Operation* b) { return Equivalence::isEquivalentTo(a, b, Equivalence::IgnoreLocations); };
-  std::unordered_map<mlir::Operation*, llvm::SmallVector<mlir::Location>, decltype(hash), decltype(same)> known(0, hash, same);
+  auto same = [](mlir::Operation* a, mlir::Operation* b) {
+    return Equivalence::isEquivalentTo(a, b, Equivalence::IgnoreLocations);
+  };
+  std::unordered_map<mlir::Operation*, llvm::SmallVector<mlir::Location>, decltype(hash), decltype(same)>
+      known(0, hash, same);
 
   for (mlir::Operation& op : llvm::make_early_inc_range(function.front().without_terminator())) {
     auto& [first, locations] = *known.try_emplace(&op).first;

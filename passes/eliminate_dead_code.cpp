@@ -3,7 +3,8 @@
 namespace warpweld::passes {
 
 void eliminateDeadCode(mlir::func::FuncOp function, Notes& /*notes*/) {
-  for (mlir::Operation& op : llvm::make_early_inc_range(llvm::reverse(function.front().without_terminator()))) {
+  for (mlir::Operation& op :
+       llvm::make_early_inc_range(llvm::reverse(function.front().without_terminator()))) {
     if (op.use_empty()) op.erase();
   }
 }

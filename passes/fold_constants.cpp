@@ -18,15 +18,19 @@ bool isSplat(mlir::Value value) {
 Tensor foldSplat(mlir::Operation* op) {
   if (op->getNumOperands() == 0 || !llvm::all_of(op->getOperands(), isSplat)) return {};
   std::vector<Tensor> elements;
-  for (const mlir::Value operand : op->getOperands()) elements.push_back(ww::constantValue(operand.getDefiningOp<ww::ConstantOp>()).strided({}, {}));
+  for (const mlir::Value operand : op->getOperands())
+    elements.push_back(ww::constantValue(operand.getDefiningOp<ww::ConstantOp>()).strided({}, {}));
   if (op->hasTrait<ww::View>()) return elements.front();
   if (!op->hasTrait<ww::Pointwise>()) return {};
 
   mlir::Block block;
-  auto scalarType = [&](mlir::Value value) { return ww::tensorType(op->getContext(), ww::dataType(value), {}); };
+  auto scalarType = [&](mlir::Value value) {
+    return ww::tensorType(op->getContext(), ww::dataType(value), {});
+  };
   mlir::Operation* scalar = op->clone();
   block.push_back(scalar);
-  for (mlir::OpOperand& operand : scalar->getOpOperands()) operand.set(block.addArgument(scalarType(operand.get()), op->getLoc()));
+  for (mlir::OpOperand& operand : scalar->getOpOperands())
+    operand.set(block.addArgument(scalarType(operand.get()), op->getLoc()));
   scalar->getResult(0).setType(scalarType(op->getResult(0)));
   return reference::evaluate(scalar, elements).front();
 }

@@ -44,7 +44,9 @@ struct Member {
 };
 
 std::pair<mlir::Type, mlir::Type> rowsOf(ww::BroadcastOp broadcast) {
-  auto shapeOnly = [&](mlir::Value value) { return ww::tensorType(value.getContext(), DataType::Bool, ww::shapeOf(value)); };
+  auto shapeOnly = [&](mlir::Value value) {
+    return ww::tensorType(value.getContext(), DataType::Bool, ww::shapeOf(value));
+  };
   return {shapeOnly(broadcast.getInput()), shapeOnly(broadcast)};
 }
 
@@ -74,7 +76,8 @@ class Fuser {
     cluster.ops.push_back(op);
     cluster.codeSize += codeSizeOf(op) * static_cast<int64_t>(member.accesses.size());
     cluster.inputs.erase(op->getResult(0));
-    const bool direct = op->hasTrait<ww::Pointwise>() && member.accesses.size() == 1 && member.accesses[0].path == 0;
+    const bool direct =
+        op->hasTrait<ww::Pointwise>() && member.accesses.size() == 1 && member.accesses[0].path == 0;
     for (const mlir::Value operand : op->getOperands()) {
       const mlir::Value source = sourceOf(operand);
       if (isFree(source.getDefiningOp()) || clusterOf(source) == &cluster) continue;
@@ -106,17 +109,23 @@ class Fuser {
     llvm::DenseMap<mlir::Value, Origin> origins;
     size_t count = 0;
     for (mlir::Operation& op : function_.front().without_terminator()) {
-      const auto operands = llvm::map_to_vector(op.getOperands(), [&](mlir::Value operand) { return origins.lookup(operand); });
-      Origin origin = operands.empty() ? Origin() : *llvm::max_element(operands, [](const Origin& a, const Origin& b) { return a.latest < b.latest; });
+      const auto operands =
+          llvm::map_to_vector(op.getOperands(), [&](mlir::Value operand) { return origins.lookup(operand); });
+      Origin origin =
+          operands.empty() ? Origin() : *llvm::max_element(operands, [](const Origin& a, const Origin& b) {
+            return a.latest < b.latest;
+          });
       const bool agree = llvm::all_of(operands, [&](const Origin& other) {
-        return other.latest < origin.latest || (other.epilogue == origin.epilogue && other.path == origin.path);
+        return other.latest < origin.latest ||
+               (other.epilogue == origin.epilogue && other.path == origin.path);
       });
       if (isContraction(&op)) {
         origin = {++count, &clusters_.emplace_back(Cluster{.contraction = count})};
         add(&op, whole(&op, *origin.epilogue));
       } else if (origin.epilogue != nullptr && isPermutation(&op)) {
         origin.path = accessThrough(op.getOpOperand(0), {.path = origin.path}).path;
-      } else if (origin.epilogue != nullptr && agree && op.hasTrait<ww::Pointwise>() && origin.epilogue->codeSize + codeSizeOf(&op) <= maxEpilogueSize) {
+      } else if (origin.epilogue != nullptr && agree && op.hasTrait<ww::Pointwise>() &&
+                 origin.epilogue->codeSize + codeSizeOf(&op) <= maxEpilogueSize) {
         Member member = whole(&op, *origin.epilogue);
         member.accesses[0].path = origin.path;
         add(&op, std::move(member));
@@ -147,7 +156,8 @@ class Fuser {
       member.waste = std::max(member.waste, behind.waste);
       for (const Access& outer : behind.accesses) {
         const Access access = accessThrough(use, outer);
-        if (llvm::none_of(member.accesses, [&](const Access& known) { return known.path == access.path; })) member.accesses.push_back(access);
+        if (llvm::none_of(member.accesses, [&](const Access& known) { return known.path == access.path; }))
+          member.accesses.push_back(access);
       }
     }
     return {};
@@ -159,8 +169,10 @@ class Fuser {
     const bool isPointwise = op->hasTrait<ww::Pointwise>();
     if (cluster.contraction > 0 && !isPointwise) return "an epilogue takes only pointwise ops";
     if (member.accesses.size() > maxAccesses) return "it is read at too many indices";
-    if (cluster.inputs.size() + op->getNumOperands() > maxOperands + 1) return "the kernel has too many operands";
-    if (cluster.codeSize + codeSizeOf(op) * std::ssize(member.accesses) > cluster.codeLimit()) return "the kernel's code would be too long";
+    if (cluster.inputs.size() + op->getNumOperands() > maxOperands + 1)
+      return "the kernel has too many operands";
+    if (cluster.codeSize + codeSizeOf(op) * std::ssize(member.accesses) > cluster.codeLimit())
+      return "the kernel's code would be too long";
 
     const auto size = static_cast<double>(ww::sizeOf(op->getResult(0)));
     auto rows = cluster.rows;
@@ -168,7 +180,8 @@ class Fuser {
     bool hoisted = false;
     for (Access& access : member.accesses) {
       if (access.sampled && !mlir::isa<ww::CastOp>(op)) return "a sampler reads it once for each tap";
-      const bool canHoist = access.repeatedBy && cluster.contraction == 0 && (isPointwise || mlir::isa<ww::ReduceOp>(op));
+      const bool canHoist =
+          access.repeatedBy && cluster.contraction == 0 && (isPointwise || mlir::isa<ww::ReduceOp>(op));
       if (canHoist && (!rows.first || rows == rowsOf(access.repeatedBy))) {
         rows = rowsOf(access.repeatedBy);
         access.evaluations = size;
@@ -179,21 +192,24 @@ class Fuser {
     // A value that is computed once a row is shared by all who ask for it.
     if (hoisted && evaluations == size) member.accesses.resize(1);
     member.waste = (hoisted ? 0 : member.waste) + workOf(op) * std::max(evaluations - size, 0.0);
-    if (member.waste > storingCost(op->getResult(0))) return std::format("each element would be computed {:.3g} times", evaluations / size);
+    if (member.waste > storingCost(op->getResult(0)))
+      return std::format("each element would be computed {:.3g} times", evaluations / size);
     cluster.rows = rows;
     return {};
   }
 
   void joinUsers(mlir::Operation* op) {
     Member member;
-    std::string reason = mlir::isa<ww::FusionOp>(op) ? std::string(isOutput) : collectUsers(op->getResult(0), member);
+    std::string reason =
+        mlir::isa<ww::FusionOp>(op) ? std::string(isOutput) : collectUsers(op->getResult(0), member);
     if (reason.empty() && member.cluster != nullptr) reason = weigh(op, member);
     if (reason.empty() && member.cluster != nullptr) return add(op, std::move(member));
 
     add(op, whole(op, clusters_.emplace_back(Cluster{.isClosed = mlir::isa<ww::FusionOp>(op)})));
     if (reason.empty() || reason == isOutput) return;
     const std::vector<std::string> nodes = ww::nodeNames(op);
-    notes_->push_back(std::format("{} of node \"{}\" is stored: {}", op->getName().stripDialect().str(), nodes.empty() ? "" : nodes.front(), reason));
+    notes_->push_back(std::format("{} of node \"{}\" is stored: {}", op->getName().stripDialect().str(),
+                                  nodes.empty() ? "" : nodes.front(), reason));
   }
 
   static bool canMerge(const Cluster& first, const Cluster& second) {
@@ -202,7 +218,8 @@ class Fuser {
     return ww::shapeOf(first.ops[0]->getResult(0)) == ww::shapeOf(second.ops[0]->getResult(0)) &&
            first.codeSize + second.codeSize <= maxCodeSize && first.results + second.results <= maxResults &&
            first.inputs.size() + second.inputs.size() <= maxOperands &&
-           llvm::none_of(first.ops, [&](mlir::Operation* op) { return second.shifted.contains(op->getResult(0)); });
+           llvm::none_of(first.ops,
+                         [&](mlir::Operation* op) { return second.shifted.contains(op->getResult(0)); });
   }
 
   void merge(Cluster& first, Cluster& second) {
@@ -238,7 +255,8 @@ class Fuser {
       }
       for (const mlir::Value input : inputs) {
         lastReader[input] = cluster.ops.front();
-        if (Cluster* producer = clusterOf(input); producer != nullptr && producer != &cluster) producer->isClosed = true;
+        if (Cluster* producer = clusterOf(input); producer != nullptr && producer != &cluster)
+          producer->isClosed = true;
       }
     }
   }

@@ -29,16 +29,19 @@ Access accessThrough(mlir::OpOperand& use, Access access) {
   const double share = countOf(use.get()) / countOf(op->getResult(0));
 
   if (op->hasTrait<ww::View>()) {
-    access.path = llvm::hash_combine(access.path, op->getName(), op->getAttrDictionary(), use.get().getType(), op->getResult(0).getType());
+    access.path = llvm::hash_combine(access.path, op->getName(), op->getAttrDictionary(), use.get().getType(),
+                                     op->getResult(0).getType());
     access.oneToOne = wasOneToOne && isPermutation(op);
     if (isPermutation(op)) access.repeatedBy = repeatedBy;
     if (wasOneToOne) access.repeatedBy = mlir::dyn_cast<ww::BroadcastOp>(op);
     return access;
   }
-  access.path = llvm::hash_combine(access.path, op, mlir::isa<ww::GatherOp>(op) ? use.getOperandNumber() > 0 : use.getOperandNumber());
+  access.path = llvm::hash_combine(
+      access.path, op, mlir::isa<ww::GatherOp>(op) ? use.getOperandNumber() > 0 : use.getOperandNumber());
   if (auto window = mlir::dyn_cast<ww::WindowReduceOp>(op)) {
     access.evaluations *= static_cast<double>(elementCount(window.getWindow()));
-  } else if (mlir::isa<ww::ReduceOp, ww::ConcatOp>(op) || (mlir::isa<ww::GridSampleOp>(op) && use.getOperandNumber() == 1)) {
+  } else if (mlir::isa<ww::ReduceOp, ww::ConcatOp>(op) ||
+             (mlir::isa<ww::GridSampleOp>(op) && use.getOperandNumber() == 1)) {
     // A concat's loop is cut at its seams, and a sampler computes coordinates once for all channels.
     access.evaluations *= share;
     access.oneToOne = mlir::isa<ww::ReduceOp>(op) && (wasOneToOne || repeatedBy);
@@ -49,15 +52,19 @@ Access accessThrough(mlir::OpOperand& use, Access access) {
 }
 
 double workOf(mlir::Operation* op) {
-  if (mlir::isa<ww::ExpOp, ww::LogOp, ww::TanhOp, ww::SigmoidOp, ww::ErfOp, ww::SinOp, ww::CosOp>(op)) return 14;
+  if (mlir::isa<ww::ExpOp, ww::LogOp, ww::TanhOp, ww::SigmoidOp, ww::ErfOp, ww::SinOp, ww::CosOp>(op))
+    return 14;
   if (mlir::isa<ww::PowOp, ww::RemOp>(op)) return 40;
   if (mlir::isa<ww::DivOp, ww::SqrtOp>(op)) return 5;
   if (mlir::isa<ww::GatherOp>(op)) return 20;
   if (mlir::isa<ww::ReduceOp>(op)) return 2 * countOf(op->getOperand(0)) / countOf(op->getResult(0));
-  if (auto window = mlir::dyn_cast<ww::WindowReduceOp>(op)) return 2 * static_cast<double>(elementCount(window.getWindow()));
-  if (auto sampler = mlir::dyn_cast<ww::GridSampleOp>(op)) return 20 + 12 * tapsOf(sampler.getMode(), ww::shapeOf(sampler).size() - 2);
+  if (auto window = mlir::dyn_cast<ww::WindowReduceOp>(op))
+    return 2 * static_cast<double>(elementCount(window.getWindow()));
+  if (auto sampler = mlir::dyn_cast<ww::GridSampleOp>(op))
+    return 20 + 12 * tapsOf(sampler.getMode(), ww::shapeOf(sampler).size() - 2);
   if (auto resize = mlir::dyn_cast<ww::ResizeOp>(op)) {
-    const double shrink = resize.getAntialias() ? std::max(1.0, countOf(resize.getInput()) / countOf(resize)) : 1;
+    const double shrink =
+        resize.getAntialias() ? std::max(1.0, countOf(resize.getInput()) / countOf(resize)) : 1;
     return 4 * tapsOf(resize.getMode(), 2) * shrink;
   }
   return 1;
@@ -70,7 +77,8 @@ int64_t codeSizeOf(mlir::Operation* op) {
 }
 
 double storingCost(mlir::Value value) {
-  return costOfLaunch + 2 * costOfByte * countOf(value) * static_cast<double>(std::max<size_t>(warpweld::sizeOf(ww::dataType(value)), 4));
+  return costOfLaunch + 2 * costOfByte * countOf(value) *
+                            static_cast<double>(std::max<size_t>(warpweld::sizeOf(ww::dataType(value)), 4));
 }
 
 }  // namespace warpweld::passes

@@ -15,7 +15,8 @@ namespace {
 /// Builds one fusion at the end of the function, on operands that earlier fusions have replaced.
 class Outliner {
  public:
-  Outliner(mlir::IRMapping& replaced, mlir::OpBuilder& builder) : replaced_(&replaced), outer_(&builder), inner_(builder.getContext()) {
+  Outliner(mlir::IRMapping& replaced, mlir::OpBuilder& builder)
+      : replaced_(&replaced), outer_(&builder), inner_(builder.getContext()) {
     inner_.setInsertionPointToEnd(&body_.emplaceBlock());
   }
 
@@ -23,12 +24,15 @@ class Outliner {
     llvm::SmallVector<mlir::Value> results;
     for (mlir::Operation* op : group) {
       clone(op);
-      llvm::copy_if(op->getResults(), std::back_inserter(results), [&](mlir::Value result) { return stored.contains(result); });
+      llvm::copy_if(op->getResults(), std::back_inserter(results),
+                    [&](mlir::Value result) { return stored.contains(result); });
     }
     if (results.empty()) results.push_back(group.back()->getResult(0));
     const mlir::Location unknown = outer_->getUnknownLoc();
-    inner_.create<ww::YieldOp>(unknown, llvm::map_to_vector(results, [&](mlir::Value result) { return inside_.lookup(result); }));
-    auto fusion = outer_->create<ww::FusionOp>(unknown, mlir::ValueRange(results).getTypes(), operands_, mlir::ArrayAttr());
+    inner_.create<ww::YieldOp>(
+        unknown, llvm::map_to_vector(results, [&](mlir::Value result) { return inside_.lookup(result); }));
+    auto fusion = outer_->create<ww::FusionOp>(unknown, mlir::ValueRange(results).getTypes(), operands_,
+                                               mlir::ArrayAttr());
     fusion.getRegion().takeBody(body_);
     replaced_->map(results, fusion.getResults());
   }
@@ -67,7 +71,9 @@ bool isBefore(mlir::Operation* a, mlir::Operation* b) { return a->isBeforeInBloc
 
 }  // namespace
 
-bool needsKernel(mlir::Operation* op) { return !isFree(op) && !mlir::isa<ww::ConstantOp, mlir::func::ReturnOp>(op); }
+bool needsKernel(mlir::Operation* op) {
+  return !isFree(op) && !mlir::isa<ww::ConstantOp, mlir::func::ReturnOp>(op);
+}
 
 std::vector<size_t> runningOrder(const std::vector<Group>& groups) {
   const auto owners = ownersOf(groups);
@@ -119,8 +125,10 @@ void outlineGroups(mlir::func::FuncOp function, std::vector<Group> groups) {
   mlir::IRMapping replaced;
   mlir::OpBuilder builder(end);
   for (const size_t number : order) {
-    if (mlir::isa<ww::FusionOp>(groups[number].front())) builder.clone(*groups[number].front(), replaced);
-    else Outliner(replaced, builder).outline(groups[number], stored);
+    if (mlir::isa<ww::FusionOp>(groups[number].front()))
+      builder.clone(*groups[number].front(), replaced);
+    else
+      Outliner(replaced, builder).outline(groups[number], stored);
   }
   for (mlir::OpOperand& use : end->getOpOperands()) use.set(replaced.lookupOrDefault(use.get()));
   for (mlir::Operation* op : llvm::reverse(old)) {

@@ -23,13 +23,15 @@ bool mergesAxes(ww::ReshapeOp reshape) {
     return list;
   };
   const Shape after = products(reshape);
-  return llvm::any_of(products(reshape.getInput()), [&](int64_t product) { return !llvm::is_contained(after, product); });
+  return llvm::any_of(products(reshape.getInput()),
+                      [&](int64_t product) { return !llvm::is_contained(after, product); });
 }
 
 /// Whether a view merges axes after a transpose has moved them, so that its index needs a division.
 bool needsDivision(mlir::Value value) {
   bool merged = false;
-  for (mlir::Operation* op = value.getDefiningOp(); op != nullptr && op->hasTrait<ww::View>(); op = op->getOperand(0).getDefiningOp()) {
+  for (mlir::Operation* op = value.getDefiningOp(); op != nullptr && op->hasTrait<ww::View>();
+       op = op->getOperand(0).getDefiningOp()) {
     if (auto reshape = mlir::dyn_cast<ww::ReshapeOp>(op)) merged = merged || mergesAxes(reshape);
     if (merged && mlir::isa<ww::TransposeOp>(op)) return true;
   }
@@ -70,7 +72,9 @@ void insertCopies(mlir::func::FuncOp function, Notes& /*notes*/) {
   llvm::DenseSet<mlir::Value> returned;
   for (mlir::OpOperand& use : function.front().getTerminator()->getOpOperands()) {
     mlir::Operation* producer = use.get().getDefiningOp();
-    if (producer == nullptr || isFree(producer) || mlir::isa<ww::ConstantOp>(producer) || !returned.insert(use.get()).second) copy(use);
+    if (producer == nullptr || isFree(producer) || mlir::isa<ww::ConstantOp>(producer) ||
+        !returned.insert(use.get()).second)
+      copy(use);
   }
 }
 

@@ -23,7 +23,8 @@ std::optional<float> splatValue(mlir::Value value) {
 mlir::Value simplifyDivision(ww::DivOp op) {
   const std::optional<float> divisor = splatValue(op.getRhs());
   int exponent = 0;
-  if (!divisor || std::abs(std::frexp(*divisor, &exponent)) != 0.5F || !std::isnormal(1 / *divisor)) return {};
+  if (!divisor || std::abs(std::frexp(*divisor, &exponent)) != 0.5F || !std::isnormal(1 / *divisor))
+    return {};
   if (*divisor == 1) return op.getLhs();
   mlir::OpBuilder builder(op);
   const float factor = 1 / *divisor;
@@ -33,7 +34,8 @@ mlir::Value simplifyDivision(ww::DivOp op) {
 
 mlir::Value simplifyTranspose(ww::TransposeOp op) {
   if (auto inner = op.getInput().getDefiningOp<ww::TransposeOp>()) {
-    op.setPermutation(llvm::map_to_vector(op.getPermutation(), [&](int64_t axis) { return inner.getPermutation()[axis]; }));
+    op.setPermutation(
+        llvm::map_to_vector(op.getPermutation(), [&](int64_t axis) { return inner.getPermutation()[axis]; }));
     op.getInputMutable().set(inner.getInput());
   }
   return llvm::is_sorted(op.getPermutation()) ? op.getInput() : mlir::Value();
@@ -47,7 +49,8 @@ mlir::Value simplifySlice(ww::SliceOp op) {
     const int64_t reach = (ww::shapeOf(op)[axis] - 1) * op.getSteps()[axis];
     for (const mlir::Value part : concat.getInputs()) {
       const int64_t extent = ww::shapeOf(part)[axis];
-      if (std::min(starts[axis], starts[axis] + reach) >= 0 && std::max(starts[axis], starts[axis] + reach) < extent) {
+      if (std::min(starts[axis], starts[axis] + reach) >= 0 &&
+          std::max(starts[axis], starts[axis] + reach) < extent) {
         op.setStarts(starts);
         op.getInputMutable().set(part);
         break;
@@ -61,11 +64,13 @@ mlir::Value simplifySlice(ww::SliceOp op) {
 /// What replaces `op`, if anything. It may also change `op` in place.
 mlir::Value simplify(mlir::Operation* op) {
   auto operandIf = [&](bool unchanged) {
-    return unchanged && op->getOperand(0).getType() == op->getResult(0).getType() ? op->getOperand(0) : mlir::Value();
+    return unchanged && op->getOperand(0).getType() == op->getResult(0).getType() ? op->getOperand(0)
+                                                                                  : mlir::Value();
   };
   return llvm::TypeSwitch<mlir::Operation*, mlir::Value>(op)
       .Case<ww::ReshapeOp, ww::BroadcastOp>([&]<typename View>(View view) {
-        if (auto inner = view.getInput().template getDefiningOp<View>()) view.getInputMutable().set(inner.getInput());
+        if (auto inner = view.getInput().template getDefiningOp<View>())
+          view.getInputMutable().set(inner.getInput());
         return operandIf(true);
       })
       .Case([&](ww::CastOp) { return operandIf(true); })

@@ -10,7 +10,8 @@ bool isFree(mlir::Operation* op) {
 }
 
 mlir::Value sourceOf(mlir::Value value) {
-  while (value.getDefiningOp() != nullptr && value.getDefiningOp()->hasTrait<ww::View>()) value = value.getDefiningOp()->getOperand(0);
+  while (value.getDefiningOp() != nullptr && value.getDefiningOp()->hasTrait<ww::View>())
+    value = value.getDefiningOp()->getOperand(0);
   return value;
 }
 

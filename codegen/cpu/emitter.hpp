@@ -20,7 +20,7 @@ Signature signatureOf(const kernel::Kernel& kernel, const Nest& nest);
 std::string toString(const kernel::Kernel& kernel, const Nest& nest);
 
 /// Appends a `func.func` with the signature of CpuKernel, in the arith, math, vector, scf and llvm dialects,
-/// which it loads. It only reads the kernel, so several threads may emit nests of one kernel.
+/// which are loaded. It only reads the kernel, so several threads may emit nests of one kernel.
 void emitFunction(mlir::ModuleOp module, const std::string& name, const kernel::Kernel& kernel,
                   const Nest& nest, const Machine& machine);
 

@@ -82,6 +82,10 @@ int Kernel::addBuffer(Buffer::Kind kind, Type type, int64_t elements) {
   return static_cast<int>(buffers.size()) - 1;
 }
 
+int Kernel::statusBuffer() const {
+  return static_cast<int>(std::ranges::find(buffers, Buffer::Kind::Status, &Buffer::kind) - buffers.begin());
+}
+
 std::optional<Tensor> Kernel::constantView(const Accessor& accessor) const {
   const Expr element = withoutWidening(accessor.value);
   if (element.op() != Op::Load || !buffers[element.integer()].data.defined()) return std::nullopt;

@@ -94,6 +94,9 @@ struct Kernel {
   int addTable(const Tensor& data);
   int addBuffer(Buffer::Kind kind, Type type, int64_t elements);
 
+  /// The number of the Status buffer, which a kernel with sites has.
+  int statusBuffer() const;
+
   /// The elements of an accessor that only views a constant, as a strided tensor of the stored type.
   std::optional<Tensor> constantView(const Accessor& accessor) const;
 };

@@ -33,7 +33,8 @@ int64_t planArena(std::span<Allocation> allocations) {
       if (allocation->offset + allocation->bytes <= other->offset) break;
       allocation->offset = std::max(allocation->offset, roundUp(other->offset + other->bytes, alignment));
     }
-    for (size_t step = allocation->firstStep; step <= allocation->lastStep; ++step) alive[step].push_back(allocation);
+    for (size_t step = allocation->firstStep; step <= allocation->lastStep; ++step)
+      alive[step].push_back(allocation);
     starting[allocation->firstStep].push_back(allocation);
     total = std::max(total, allocation->offset + allocation->bytes);
   }

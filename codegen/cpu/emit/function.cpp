@@ -1,0 +1,296 @@
+#include "codegen/cpu/emit/function.hpp"
+
+#include <llvm/Support/SaveAndRestore.h>
+#include <mlir/Dialect/Arith/IR/Arith.h>
+#include <mlir/Dialect/Func/IR/FuncOps.h>
+#include <mlir/Dialect/LLVMIR/LLVMTypes.h>
+#include <mlir/Dialect/SCF/IR/SCF.h>
+
+#include "codegen/cpu/emitter.hpp"
+#include "runtime/shape.hpp"
+
+namespace warpweld::cpu {
+namespace {
+
+namespace scf = mlir::scf;
+using kernel::Expr;
+using kernel::Op;
+using kernel::Type;
+using mlir::Value;
+using Kind = Scopes::Kind;
+
+/// The width of an Index. Vectors use 32 bits where that leaves room to shift the range.
+unsigned indexBits(Expr index) {
+  constexpr int64_t limit = int64_t{1} << 30;
+  return laneOf(index) && index.range().low > -limit && index.range().high < limit ? 32 : 64;
+}
+
+}  // namespace
+
+std::vector<std::pair<Expr, int>> reductionsIn(llvm::ArrayRef<Expr> roots) {
+  llvm::DenseMap<const kernel::Node*, int> depths;
+  std::vector<std::pair<Expr, int>> reductions;
+  for (const Expr node : kernel::reachable(roots)) {
+    int depth = 0;
+    for (const Expr operand : node.operands()) depth = std::max(depth, depths.lookup(operand.node()));
+    if (node.op() == Op::Reduce) reductions.emplace_back(node, depth++);
+    if (depth > 0) depths[node.node()] = depth;
+  }
+  return reductions;
+}
+
+void FunctionEmitter::emit(mlir::ModuleOp module, const std::string& name, const Nest& nest) {
+  const mlir::Type pointer = mlir::LLVM::LLVMPointerType::get(builder_.getContext());
+  const mlir::Type number = builder_.getI64Type();
+  builder_.setInsertionPointToEnd(module.getBody());
+  auto function = builder_.create<mlir::func::FuncOp>(
+      name, builder_.getFunctionType({pointer, number, number, pointer}, {}));
+  entry_ = function.addEntryBlock();
+  builder_.setInsertionPointToStart(entry_);
+  for (const auto [position, buffer] : llvm::enumerate(signatureOf(*kernel_, nest).buffers)) {
+    const Value slot = builder_.offset(entry_->getArgument(0), number, static_cast<int64_t>(position));
+    buffers_[buffer] = builder_.loadPointer(slot);
+  }
+  for (const auto [buffer, offset] : scratchLayoutOf(*kernel_, nest).offsets) {
+    buffers_[buffer] = builder_.offset(entry_->getArgument(3), builder_.getI8Type(), offset);
+  }
+  for (const Expr node : kernel::reachable(rootsOf(nest.body))) {
+    if (node.op() != Op::Load) continue;
+    families_[familyOf(static_cast<int>(node.integer()), node.operands())].insert(
+        kernel::Sum(node.operand(0)).constant);
+  }
+
+  auto tasks = builder_.create<scf::ForOp>(entry_->getArgument(1), entry_->getArgument(2), builder_.index(1));
+  scopes_.open(tasks.getBody(), nest.task.isConstant() ? Expr() : nest.task, tasks.getInductionVar());
+  emitBlock(nest.body);
+  scopes_.close();
+  builder_.create<mlir::func::ReturnOp>();
+}
+
+void FunctionEmitter::emitBlock(const Block& block) {
+  std::vector<kernel::Store> stores;
+  for (const Statement& statement : block) {
+    if (statement.kind == Statement::Kind::Store) {
+      stores.push_back(statement.store);
+      continue;
+    }
+    emitStores(std::exchange(stores, {}));
+    if (statement.kind == Statement::Kind::Loop) {
+      emitLoops(statement.head, {}, [&](const Values&) {
+        emitBlock(statement.body);
+        return Values();
+      });
+    } else {
+      scopes_.open(builder_.create<scf::IfOp>(valueOf(statement.head), /*withElseRegion=*/false).thenBlock(),
+                   {}, {});
+      emitBlock(statement.body);
+      scopes_.close();
+    }
+  }
+  emitStores(stores);
+}
+
+Values FunctionEmitter::emitLoops(llvm::ArrayRef<Expr> variables, const Values& initial,
+                                  llvm::function_ref<Values(const Values&)> body) {
+  if (variables.empty()) return body(initial);
+  const Expr variable = variables.front();
+  const Value count =
+      variable.operands().empty() ? builder_.index(variable.extent()) : valueOf(variable.operand(0));
+  auto loop = builder_.create<scf::ForOp>(builder_.index(0), count, builder_.index(1), initial);
+  scopes_.open(loop.getBody(), variable, loop.getInductionVar());
+  const Values next = emitLoops(variables.drop_front(), Values(loop.getRegionIterArgs()), body);
+  if (!initial.empty()) builder_.create<scf::YieldOp>(next);
+  scopes_.close();
+  return {loop.getResults().begin(), loop.getResults().end()};
+}
+
+Value FunctionEmitter::unless(Expr condition, Value result, llvm::function_ref<Value()> otherwise) {
+  const Value holds = builder_.expect(builder_.all(valueOf(condition), lanesOf(condition)));
+  auto branch = builder_.create<scf::IfOp>(result.getType(), holds, /*withElseRegion=*/true);
+  builder_.setInsertionPointToStart(branch.thenBlock());
+  builder_.create<scf::YieldOp>(result);
+  scopes_.open(branch.elseBlock(), {}, {});
+  builder_.create<scf::YieldOp>(otherwise());
+  scopes_.close();
+  return branch.getResult(0);
+}
+
+mlir::Type FunctionEmitter::typeOf(Expr expr) {
+  const mlir::Type element = expr.type() == Type::Index ? builder_.getIntegerType(indexBits(expr))
+                                                        : builder_.elementType(expr.type());
+  return VectorBuilder::typeOf(element, lanesOf(expr));
+}
+
+Value FunctionEmitter::valueOf(Expr expr) {
+  return scopes_.memoize(scopes_.levelOf(expr), Scopes::key(Kind::Node, expr.id()),
+                         [&] { return Values{compute(expr)}; })[0];
+}
+
+Value FunctionEmitter::operandOf(Expr expr, int64_t lanes, unsigned bits) {
+  if (expr.type() != Type::Index) bits = 0;
+  if (bits == 0 && lanesOf(expr) == lanes) return valueOf(expr);
+  return scopes_.memoize(
+      scopes_.levelOf(expr), Scopes::key(Kind::Operand, {expr.id(), lanes, bits}), [&]() -> Values {
+        const mlir::Type element =
+            bits > 0 ? builder_.getIntegerType(bits) : builder_.elementType(expr.type());
+        if (expr.isConstant()) return {builder_.constant(expr, VectorBuilder::typeOf(element, lanes))};
+        return {builder_.broadcast(bits > 0 ? builder_.resize(valueOf(expr), bits) : valueOf(expr), lanes)};
+      })[0];
+}
+
+Value FunctionEmitter::compute(Expr expr) {
+  switch (expr.op()) {
+    case Op::Constant: return builder_.constant(expr, typeOf(expr));
+    case Op::Variable:
+      if (!expr.isLane())
+        throw Error(ErrorKind::Internal,
+                    "a CPU schedule uses the variable " + expr.name() + " outside its loop");
+      return builder_.step(expr.extent());
+    case Op::Affine: {
+      const kernel::Sum sum(expr);
+      const Value terms = sumOf(sum.terms, typeOf(expr));
+      return sum.constant == 0 ? terms
+                               : builder_.apply(Op::Add, Type::Index,
+                                                {terms, builder_.integer(terms.getType(), sum.constant)});
+    }
+    case Op::FloorDiv:
+    case Op::FloorMod: return computeDivision(expr);
+    case Op::Load: return computeLoad(expr);
+    case Op::Reduce: return computeReductions(expr);
+    case Op::Likely: return computeLikely(expr);
+    case Op::Check: {
+      const Value value = operandOf(expr.operand(0), lanesOf(expr), indexBits(expr));
+      return unless(expr.operand(1), value, [&] {
+        builder_.store(buffers_.at(kernel_->statusBuffer()),
+                       builder_.integer(builder_.getI32Type(), expr.integer()), 1);
+        return value;
+      });
+    }
+    case Op::Prefetch:
+      emitPrefetch(static_cast<int>(expr.integer()), expr.operand(1));
+      return operandOf(expr.operand(0), lanesOf(expr), indexBits(expr));
+    case Op::Cast:
+      return builder_.cast(expr.operand(0).type(), expr.type(), valueOf(expr.operand(0)), typeOf(expr));
+    case Op::Bitcast: return builder_.bitcast(typeOf(expr), valueOf(expr.operand(0)));
+    default: return computeArithmetic(expr);
+  }
+}
+
+Value FunctionEmitter::computeArithmetic(Expr expr) {
+  const int64_t lanes = lanesOf(expr);
+  unsigned bits = lanes > 1 ? 32 : 64;
+  for (const Expr part : llvm::concat<const Expr>(expr.operands(), llvm::ArrayRef(expr))) {
+    if (part.type() == Type::Index && std::max(-part.range().low, part.range().high) >= 1 << 30) bits = 64;
+  }
+  // Vectors first: a scalar's broadcast then stays next to its use.
+  for (const Expr operand : expr.operands()) {
+    if (laneOf(operand)) valueOf(operand);
+  }
+  Values operands;
+  for (const Expr operand : expr.operands()) operands.push_back(operandOf(operand, lanes, bits));
+  const Value result = builder_.apply(expr.op(), expr.operands().back().type(), operands);
+  return expr.type() == Type::Index ? builder_.resize(result, indexBits(expr)) : result;
+}
+
+/// Shifted to be positive, the division is unsigned.
+Value FunctionEmitter::computeDivision(Expr expr) {
+  const Expr dividend = expr.operand(0);
+  const int64_t divisor = expr.integer();
+  const int64_t shift = std::max<int64_t>(-floorDiv(dividend.range().low, divisor), 0);
+  Value value = operandOf(dividend, lanesOf(expr), divisor < 1 << 30 ? indexBits(dividend) : 64);
+  auto with = [&](Op op, int64_t number) {
+    value = builder_.apply(op, Type::U64, {value, builder_.integer(value.getType(), number)});
+  };
+  if (shift > 0) with(Op::Add, shift * divisor);
+  with(expr.op() == Op::FloorDiv ? Op::Div : Op::Rem, divisor);
+  if (shift > 0 && expr.op() == Op::FloorDiv) with(Op::Sub, shift);
+  return builder_.resize(value, indexBits(expr));
+}
+
+Value FunctionEmitter::computeLikely(Expr expr) {
+  auto side = [&](size_t i) { return operandOf(expr.operand(i), lanesOf(expr), indexBits(expr)); };
+  return unless(expr.operand(0), side(1), [&] {
+    const llvm::SaveAndRestore cold(isCold_, true);
+    const llvm::SaveAndRestore own(reductions_, reductionsIn(expr.operand(2)));
+    return side(2);
+  });
+}
+
+Value FunctionEmitter::accumulate(Op combiner, Value total, Expr term) {
+  const int64_t lanes = laneOf(term) ? lanesOf(term) : VectorBuilder::lengthOf(total);
+  if (combiner == Op::Add && term.op() == Op::Mul && isFloat(term.type())) {
+    return builder_.apply(Op::Fma, term.type(),
+                          {operandOf(term.operand(0), lanes), operandOf(term.operand(1), lanes), total});
+  }
+  return builder_.apply(combiner, term.type(), {operandOf(term, lanes), total});
+}
+
+/// Reductions that nest equally deep cannot need each other, so those over the same variables share loops.
+Value FunctionEmitter::computeReductions(Expr first) {
+  const kernel::Reduction model = reductionOf(first);
+  const auto own = llvm::find_if(reductions_, [&](const auto& entry) { return entry.first == first; });
+  llvm::SmallVector<Expr> group{first};
+  for (const auto& [other, depth] : own == reductions_.end() ? decltype(reductions_)() : reductions_) {
+    if (other != first && depth == own->second && reductionOf(other).variables == model.variables &&
+        scopes_.isBound(other) && scopes_.levelOf(other) == scopes_.levelOf(first) &&
+        !scopes_.has(Scopes::key(Kind::Node, other.id()))) {
+      group.push_back(other);
+    }
+  }
+  const auto parts = llvm::map_to_vector(group, kernel::reductionOf);
+  const Expr lane = model.variables.back().isLane() ? model.variables.back() : Expr();
+  Values totals;
+  size_t terms = 0;
+  for (const auto [node, part] : llvm::zip(group, parts)) {
+    totals.push_back(lane ? builder_.identity(part.combiner, node.type(), lane.extent())
+                          : operandOf(part.initial, lanesOf(node)));
+    terms = std::max(terms, part.terms.size());
+  }
+  totals = emitLoops(llvm::ArrayRef(model.variables).drop_back(lane ? 1 : 0), totals, [&](Values next) {
+    for (size_t term = 0; term < terms; ++term) {
+      for (const auto [total, part] : llvm::zip(next, parts)) {
+        if (term < part.terms.size()) total = accumulate(part.combiner, total, part.terms[term]);
+      }
+    }
+    return next;
+  });
+  for (const auto [node, part, total] : llvm::zip(group, parts, totals)) {
+    if (lane) {
+      const Value combined = builder_.reduceLanes(part.combiner, node.type(), total, lane.extent());
+      total = accumulate(part.combiner, builder_.broadcast(combined, lanesOf(node)), part.initial);
+    }
+    scopes_.remember(Scopes::key(Kind::Node, node.id()), total);
+  }
+  return totals.front();
+}
+
+FunctionEmitter::Terms FunctionEmitter::outermostFirst(Terms terms) const {
+  llvm::stable_sort(terms, [&](const auto& a, const auto& b) {
+    return scopes_.levelOf(a.value) < scopes_.levelOf(b.value);
+  });
+  return terms;
+}
+
+Scopes::Key FunctionEmitter::keyOf(Kind kind, llvm::ArrayRef<int64_t> numbers, const Terms& terms) {
+  Scopes::Key key = Scopes::key(kind, numbers);
+  for (const auto [value, coefficient] : terms) key.append({value.id(), coefficient});
+  return key;
+}
+
+Value FunctionEmitter::sumOf(Terms terms, mlir::Type type) {
+  terms = outermostFirst(std::move(terms));
+  const unsigned bits = getElementTypeOrSelf(type).getIntOrFloatBitWidth();
+  const auto vector = mlir::dyn_cast<mlir::VectorType>(type);
+  const int64_t length = vector ? vector.getNumElements() : 1;
+  const auto [last, coefficient] = terms.back();
+  return scopes_.memoize(scopes_.levelOf(last), keyOf(Kind::Sum, {length, bits}, terms), [&]() -> Values {
+    Value part = operandOf(last, lanesOf(last), bits);
+    if (coefficient != 1)
+      part = builder_.apply(Op::Mul, Type::Index, {part, builder_.integer(part.getType(), coefficient)});
+    part = builder_.broadcast(part, length);
+    terms.pop_back();
+    return {terms.empty() ? part : builder_.apply(Op::Add, Type::Index, {sumOf(terms, type), part})};
+  })[0];
+}
+
+}  // namespace warpweld::cpu

@@ -1,0 +1,100 @@
+#pragma once
+
+#include <set>
+
+#include "codegen/cpu/emit/scopes.hpp"
+#include "codegen/cpu/lanes.hpp"
+#include "codegen/cpu/nest.hpp"
+
+namespace warpweld::cpu {
+
+/// Where the Local buffers of a nest lie in a thread's scratch memory.
+struct ScratchLayout {
+  std::map<int, int64_t> offsets;
+  int64_t bytes = 0;
+};
+ScratchLayout scratchLayoutOf(const kernel::Kernel& kernel, const Nest& nest);
+
+/// Emits one nest as a function. Control flow and values are in function.cpp, loads and stores in memory.cpp.
+class FunctionEmitter {
+ public:
+  FunctionEmitter(mlir::MLIRContext* context, const kernel::Kernel& kernel, const Machine& machine)
+      : kernel_(&kernel), machine_(&machine), builder_(context, machine), scopes_(builder_) {}
+
+  void emit(mlir::ModuleOp module, const std::string& name, const Nest& nest);
+
+ private:
+  using Expr = kernel::Expr;
+  using Value = mlir::Value;
+  using Terms = llvm::SmallVector<kernel::Sum::Term, 4>;
+
+  void emitBlock(const Block& block);
+  /// Loops over `variables` around `body`, which turns the carried values into the next ones.
+  Values emitLoops(llvm::ArrayRef<Expr> variables, const Values& initial,
+                   llvm::function_ref<Values(const Values&)> body);
+  /// `otherwise` runs, and gives the result, unless `condition` holds in every lane.
+  Value unless(Expr condition, Value result, llvm::function_ref<Value()> otherwise);
+
+  mlir::Type typeOf(Expr expr);
+  Value valueOf(Expr expr);
+  /// `expr`, broadcast to `lanes`; an Index also gets the width `bits`.
+  Value operandOf(Expr expr, int64_t lanes, unsigned bits = 0);
+  Value compute(Expr expr);
+  Value computeArithmetic(Expr expr);
+  Value computeDivision(Expr expr);
+  Value computeLikely(Expr expr);
+  Value computeReductions(Expr first);
+  Value accumulate(kernel::Op combiner, Value total, Expr term);
+  /// The sum of the terms, with each partial sum computed as far out as it can be.
+  Value sumOf(Terms terms, mlir::Type type);
+  Terms outermostFirst(Terms terms) const;
+  static Scopes::Key keyOf(Scopes::Kind kind, llvm::ArrayRef<int64_t> numbers, const Terms& terms);
+
+  /// A load, with the others that differ from it only by a constant.
+  struct Access {
+    Expr load;
+    int buffer = 0;
+    mlir::Type element;
+    LaneIndex index;
+    Scopes::Key family;
+    const std::set<int64_t>* constants = nullptr;
+  };
+  static Scopes::Key familyOf(int buffer, llvm::ArrayRef<Expr> operands);
+  Value addressOf(int buffer, const kernel::Sum& index);
+  size_t levelOf(const kernel::Sum& sum) const;
+  void emitPrefetch(int buffer, Expr index);
+  Value computeLoad(Expr load);
+  Value loadBlock(const Access& access, int64_t first, int64_t count);
+  Value loadPattern(const Access& access);
+  Value loadWindow(const Access& access);
+  Value loadApart(const Access& access);
+  Values loadRuns(const Access& access, llvm::ArrayRef<int64_t> starts, int64_t length);
+  Values transposeRuns(llvm::ArrayRef<Value> runs, mlir::Type element, int64_t length);
+  /// The scalar value of `index.varying` in each lane.
+  std::function<Value(int64_t)> laneOffsets(const LaneIndex& index);
+  Value varyingOffsets(const LaneIndex& index);
+  void emitStores(llvm::ArrayRef<kernel::Store> stores);
+  void storeFamily(int buffer, const LaneIndex& index, const std::map<int64_t, Expr>& values);
+  Value storedValue(Expr value, int64_t lanes);
+
+  const kernel::Kernel* kernel_;
+  const Machine* machine_;
+  VectorBuilder builder_;
+  Scopes scopes_;
+  mlir::Block* entry_ = nullptr;
+  std::map<int, Value> buffers_;
+  /// The constant offsets of each family of loads.
+  std::map<Scopes::Key, std::set<int64_t>> families_;
+  /// The reductions that the stores being emitted need, each with how deep reductions nest inside it.
+  std::vector<std::pair<Expr, int>> reductions_;
+  /// Set on the rare side of a Likely, where short code counts for more than speed.
+  bool isCold_ = false;
+};
+
+/// The number of lanes of a value: 1 for a scalar.
+inline int64_t lanesOf(kernel::Expr expr) { return laneOf(expr) ? laneOf(expr).extent() : 1; }
+
+/// The reductions that `roots` reach, each with how deep reductions nest inside it.
+std::vector<std::pair<kernel::Expr, int>> reductionsIn(llvm::ArrayRef<kernel::Expr> roots);
+
+}  // namespace warpweld::cpu

@@ -1,0 +1,189 @@
+#include "codegen/cpu/schedule/cost.hpp"
+
+#include <llvm/ADT/DenseSet.h>
+#include <llvm/ADT/STLExtras.h>
+
+#include "runtime/shape.hpp"
+
+namespace warpweld::cpu {
+namespace {
+
+using kernel::Expr;
+using kernel::Op;
+using kernel::Type;
+
+constexpr double storeCycles = 2;
+constexpr double combineLanesCycles = 10;
+
+double cyclesOf(Expr node, bool isVector) {
+  switch (node.op()) {
+    case Op::Constant:
+    case Op::Variable:
+    case Op::Bitcast: return 0;
+    // Mostly part of an address.
+    case Op::Affine: return 0.05;
+    case Op::Div:
+    case Op::Sqrt: return 5;
+    case Op::Pow:
+    case Op::Rem: return 40;
+    case Op::Lookup: return 2;
+    default: break;
+  }
+  if (node.op() >= Op::Exp && node.op() <= Op::Cos) return 12;
+  return isVector ? 0.7 : 0.4;
+}
+
+}  // namespace
+
+std::vector<Expr> hotNodes(llvm::ArrayRef<Expr> roots) {
+  llvm::DenseSet<const kernel::Node*> hot;
+  for (const Expr root : roots) hot.insert(root.node());
+  std::vector<Expr> nodes = kernel::reachable(roots);
+  for (const Expr node : llvm::reverse(nodes)) {
+    if (!hot.contains(node.node())) continue;
+    for (const Expr operand : node.operands().drop_back(node.op() == Op::Likely ? 1 : 0))
+      hot.insert(operand.node());
+  }
+  llvm::erase_if(nodes, [&](Expr node) { return !hot.contains(node.node()); });
+  return nodes;
+}
+
+CostModel::CostModel(const kernel::Kernel& kernel, const Machine& machine, const kernel::Stage& stage,
+                     Expr along)
+    : kernel_(&kernel), machine_(&machine), stageVariables_(stage.variables), vectorized_{along} {
+  int bits = 8;
+  for (const Expr node : kernel::reachable(rootsOf(stage))) {
+    const bool isAddress = node.op() == Op::Affine || node.op() == Op::Variable;
+    // A 64-bit integer is mostly on its way to be an index.
+    if (!isAddress && !node.variables().empty())
+      bits = std::max(bits, node.type() == Type::F64 ? 64 : std::min(bitsOf(node.type()), 32));
+  }
+  lanes_ = std::min(8 * machine.vectorBytes / bits, 32);
+  addNodes(rootsOf(stage));
+  for (const kernel::Store& store : stage.stores) {
+    items_.push_back({{stage.variables.begin(), stage.variables.end()},
+                      storeCycles + accessCycles(store.index, store.value.type())});
+  }
+}
+
+CostModel::CostModel(const CostModel& outer, llvm::ArrayRef<Expr> roots, Expr along)
+    : kernel_(outer.kernel_),
+      machine_(outer.machine_),
+      stageVariables_(outer.stageVariables_),
+      lanes_(outer.lanes_),
+      vectorized_{along} {
+  addNodes(roots);
+}
+
+void CostModel::addNodes(llvm::ArrayRef<Expr> roots) {
+  const std::vector<Expr> nodes = hotNodes(roots);
+  for (const Expr node : llvm::reverse(nodes)) {
+    if ((node.op() == Op::Reduce || node.op() == Op::Lookup) &&
+        !vectorVariableOf(node.op() == Op::Lookup ? node.operand(0) : node))
+      chooseInnerVariable(node);
+  }
+  for (const Expr node : nodes) {
+    Item item{llvm::SmallVector<Expr, 4>(node.variables()),
+              cyclesOf(node, static_cast<bool>(vectorVariableOf(node)))};
+    if (node.op() == Op::Load) {
+      item.cycles = accessCycles(node.operand(0), node.type());
+      item.isPlainLoad = item.cycles <= 1 && llvm::all_of(item.variables, [&](Expr variable) {
+                           return llvm::is_contained(stageVariables_, variable);
+                         });
+    } else if (node.op() == Op::Reduce) {
+      const kernel::Reduction reduction = reductionOf(node);
+      if (llvm::any_of(reduction.variables,
+                       [&](Expr variable) { return llvm::is_contained(vectorized_, variable); })) {
+        items_.push_back({item.variables, combineLanesCycles});
+      }
+      item.variables.append(reduction.variables);
+      item.cycles = static_cast<double>(reduction.terms.size());
+    }
+    items_.push_back(std::move(item));
+  }
+}
+
+void CostModel::chooseInnerVariable(Expr binder) {
+  if (binder.op() == Op::Lookup) return vectorized_.push_back(binder.operand(1));
+  const kernel::Reduction reduction = reductionOf(binder);
+  double outerTrips = 1;
+  for (const Expr variable : binder.variables()) outerTrips *= trips(variable);
+  Expr best;
+  double lowest = CostModel(*this, reduction.terms, {}).ideal();
+  for (const Expr variable : llvm::reverse(reduction.variables)) {
+    const double cycles =
+        CostModel(*this, reduction.terms, variable).ideal() + outerTrips * combineLanesCycles / 2;
+    if (cycles >= lowest) continue;
+    best = variable;
+    lowest = cycles;
+  }
+  if (best) vectorized_.push_back(best);
+}
+
+Expr CostModel::vectorVariableOf(Expr node) const {
+  const auto* found =
+      llvm::find_if(vectorized_, [&](Expr variable) { return variable && node.dependsOn(variable); });
+  return found == vectorized_.end() ? Expr() : *found;
+}
+
+LaneIndex CostModel::probe(Expr index, Type type, Expr variable) const {
+  const int64_t lanes = std::min(lanes_, variable.extent());
+  const int64_t middle = variable.extent() / lanes / 2 * lanes;
+  return analyzeLanes(kernel::Substitution(variable, index.context().lane(lanes) + middle)(index), type,
+                      *kernel_, *machine_);
+}
+
+double CostModel::accessCycles(Expr index, Type type) const {
+  const Expr variable = vectorVariableOf(index);
+  if (!variable) return 0.5;
+  const LaneIndex lanes =
+      strideOf(index, variable) == 1 ? LaneIndex{LaneIndex::Kind::Contiguous} : probe(index, type, variable);
+  const auto count = static_cast<double>(lanes.lanes);
+  switch (lanes.kind) {
+    case LaneIndex::Kind::Scalar:
+    case LaneIndex::Kind::Contiguous: return 1;
+    case LaneIndex::Kind::Pattern:
+    case LaneIndex::Kind::Window: return 1.5 + static_cast<double>(lanes.span) / count;
+    case LaneIndex::Kind::Scattered: return 0.75 * count;
+    case LaneIndex::Kind::Strided: break;
+  }
+  const bool transposes =
+      llvm::any_of(stageVariables_, [&](Expr other) { return strideOf(index, other) == 1; });
+  return transposes ? 1 + count / 3 : 1.5 * count;
+}
+
+double CostModel::trips(Expr variable) const {
+  return static_cast<double>(llvm::is_contained(vectorized_, variable) ? ceilDiv(variable.extent(), lanes_)
+                                                                       : variable.extent());
+}
+
+double CostModel::ideal() const {
+  double total = 0;
+  for (const Item& item : items_) {
+    double cycles = item.cycles;
+    for (const Expr variable : item.variables) cycles *= trips(variable);
+    total += cycles;
+  }
+  return total;
+}
+
+double CostModel::inOrder(llvm::ArrayRef<Expr> order, size_t depth) const {
+  double total = 0;
+  for (const Item& item : items_) {
+    if (item.isPlainLoad) continue;
+    double cycles = item.cycles;
+    size_t level = depth;
+    for (const Expr variable : item.variables) {
+      const auto* place = llvm::find(order, variable);
+      if (place == order.end())
+        cycles *= trips(variable);
+      else
+        level = std::max<size_t>(level, place - order.begin() + 1);
+    }
+    for (const Expr variable : order.take_front(level)) cycles *= trips(variable);
+    total += cycles;
+  }
+  return total;
+}
+
+}  // namespace warpweld::cpu

@@ -1,0 +1,260 @@
+#include "codegen/cpu/schedule/stage.hpp"
+
+#include <llvm/ADT/STLExtras.h>
+#include <llvm/ADT/SmallVectorExtras.h>
+
+#include "codegen/kernel/loops.hpp"
+#include "runtime/shape.hpp"
+
+namespace warpweld::cpu {
+namespace {
+
+using kernel::Expr;
+using kernel::Op;
+
+/// A kernel of fewer cycles is not worth waking a thread for.
+constexpr double minParallelCycles = 8000;
+constexpr double minTaskCycles = 1500;
+constexpr int64_t enoughTasks = 64;
+constexpr size_t maxUnrolledNodes = 1500;
+/// Stores with a stride up to this are interleaved in registers.
+constexpr int64_t maxInterleave = 16;
+/// A strip's tables stay in the first-level cache.
+constexpr int64_t sharedStrip = 512;
+constexpr int64_t plainStrip = 4096;
+constexpr int64_t longRow = 4 * plainStrip;
+
+int64_t tripsOf(llvm::ArrayRef<Expr> variables) {
+  int64_t trips = 1;
+  for (const Expr variable : variables) trips *= variable.extent();
+  return trips;
+}
+
+}  // namespace
+
+CostModel StageScheduler::cheapestModel(kernel::Kernel& kernel, const Machine& machine,
+                                        const kernel::Stage& stage, Expr& along) {
+  CostModel best(kernel, machine, stage, {});
+  for (const Expr variable : llvm::reverse(stage.variables)) {
+    CostModel model(kernel, machine, stage, variable);
+    // The order of the result's memory breaks a near tie.
+    if (model.ideal() >= best.ideal() * (along ? 0.9 : 1)) continue;
+    best = std::move(model);
+    along = variable;
+  }
+  return best;
+}
+
+StageScheduler::StageScheduler(kernel::Kernel& kernel, const Machine& machine, kernel::Stage stage)
+    : kernel_(&kernel),
+      machine_(&machine),
+      stage_(std::move(stage)),
+      model_(cheapestModel(kernel, machine, stage_, along_)),
+      lanes_(model_.lanes()),
+      blockOfFour_(kernel.context->index(0)),
+      strip_(blockOfFour_) {}
+
+std::vector<kernel::Stage> StageScheduler::cutAtBorders() const {
+  if (!along_ || along_.extent() < longRow) return {};
+  const auto [begin, end] = interiorOf(stage_.stores, along_);
+  std::vector<kernel::Stage> parts;
+  for (const Interval part : {Interval{0, begin}, Interval{begin, end}, Interval{end, along_.extent()}}) {
+    if (part.begin < part.end && end - begin < along_.extent())
+      parts.push_back(restrictStage(stage_, along_, part.begin, part.end));
+  }
+  return parts;
+}
+
+void StageScheduler::unroll(Expr variable) {
+  stage_.stores = unrolled(stage_.stores, variable, kernel_->context->index(0), variable.extent());
+  llvm::erase(stage_.variables, variable);
+}
+
+/// Where the lanes of an access are strided, unrolls the loops that fill the gaps, so that the emitter finds
+/// neighbours to load or store together.
+void StageScheduler::unrollNeighbours() {
+  const std::vector<Expr> nodes = hotNodes(rootsOf(stage_.stores));
+  const auto most = static_cast<int64_t>(maxUnrolledNodes / nodes.size());
+  const Expr offset = stage_.stores.front().index;
+  const std::vector<Expr> gaps(llvm::find(stage_.variables, along_) + 1, stage_.variables.end());
+  if (!gaps.empty() && tripsOf(gaps) <= std::min(maxInterleave, most) &&
+      strideOf(offset, along_) == tripsOf(gaps)) {
+    for (const Expr variable : gaps) unroll(variable);
+    return;
+  }
+
+  std::vector<Expr> indices;
+  for (const kernel::Store& store : stage_.stores) indices.push_back(store.index);
+  for (const Expr node : nodes) {
+    if (node.op() == Op::Load && !kernel_->buffers[node.integer()].data.defined())
+      indices.push_back(node.operand(0));
+  }
+  for (const Expr index : indices) {
+    auto isVector = [&](Expr variable) { return index.dependsOn(variable); };
+    if (!isVector(along_) && llvm::none_of(model_.innerVariables(), isVector)) continue;
+    const auto neighbour = llvm::find_if(stage_.variables, [&](Expr variable) {
+      return variable != along_ && strideOf(index, variable) == 1;
+    });
+    if (neighbour == stage_.variables.end() || strideOf(index, along_) == 1 || most < 4) continue;
+    const Expr variable = *neighbour;
+    if (variable.extent() <= 4) return unroll(variable);
+    if (!isVector(along_)) continue;
+    blockOfFour_ = kernel_->context->variable("b", ceilDiv(variable.extent(), 4));
+    stage_.stores = unrolled(stage_.stores, variable,
+                             min(blockOfFour_ * 4, kernel_->context->index(variable.extent() - 4)), 4);
+    llvm::erase(stage_.variables, variable);
+    stage_.variables.push_back(blockOfFour_);
+    return;
+  }
+}
+
+/// Keeps the order of memory, unless moving a loop inwards lets much work be hoisted out of it.
+void StageScheduler::orderLoops() {
+  std::vector<Expr> order = stage_.variables;
+  auto moveLast = [](std::vector<Expr> list, Expr variable) {
+    std::ranges::stable_partition(list, [&](Expr other) { return other != variable; });
+    return list;
+  };
+  order = moveLast(moveLast(order, along_), blockOfFour_);
+  for (size_t round = 0; round < order.size(); ++round) {
+    std::vector<Expr> best = order;
+    double lowest = 0.8 * model_.inOrder(order, 0);
+    for (const Expr variable : order) {
+      std::vector<Expr> candidate = moveLast(moveLast(order, variable), blockOfFour_);
+      const double cycles = model_.inOrder(candidate, 0);
+      if (cycles >= lowest) continue;
+      best = std::move(candidate);
+      lowest = cycles;
+    }
+    if (best == order) break;
+    order = std::move(best);
+  }
+  llvm::erase(order, blockOfFour_);
+  const auto place = llvm::find(order, along_);
+  outer_.assign(order.begin(), place);
+  if (along_) inner_.assign(place + 1, order.end());
+}
+
+/// Several registers side by side share a reduction's scalar work, and hide its latency.
+void StageScheduler::widenForReductions() {
+  bool reduces = false;
+  size_t vectors = 0;
+  for (const Expr node : hotNodes(rootsOf(stage_.stores))) {
+    if (!node.dependsOn(along_) || node.op() == Op::Affine) continue;
+    if (node.op() == Op::Load && strideOf(node.operand(0), along_) != 1) return;
+    reduces = reduces || node.op() == Op::Reduce;
+    ++vectors;
+  }
+  if (!reduces || strideOf(stage_.stores.front().index, along_) != 1) return;
+  constexpr size_t fewVectors = 24;
+  // Two vectors at least are left for the threads to share.
+  const int64_t most = tripsOf(outer_) > 1 ? along_.extent() : along_.extent() / 2;
+  const int64_t widest = lanes_ * (vectors <= fewVectors ? 4 : 2);
+  while (lanes_ < widest && 2 * lanes_ <= most) lanes_ *= 2;
+}
+
+void StageScheduler::chooseStrips() {
+  const int64_t extent = along_.extent();
+  const Interval interior = interiorOf(stage_.stores, along_);
+  const double cycles = model_.ideal();
+  int64_t strips = inner_.empty() ? 1 : ceilDiv(extent, sharedStrip);
+  if (rows_.empty() && (!inner_.empty() || interior.end - interior.begin == extent)) {
+    const auto wanted = std::min(enoughTasks, static_cast<int64_t>(cycles / minTaskCycles));
+    strips = std::max(strips, std::min(wanted / tripsOf(outer_), ceilDiv(extent, lanes_)));
+  }
+  stripLength_ = std::min(roundUp(ceilDiv(extent, strips), lanes_), extent);
+  strip_ = kernel_->context->variable("s", ceilDiv(extent, stripLength_));
+  if (strip_.isConstant()) return;
+  // A sampler's strips go down the image, so that the rows that it reads stay in the cache.
+  const bool goesDown = !inner_.empty() && rows_.empty() && !outer_.empty();
+  outer_.insert(outer_.end() - (goesDown ? 1 : 0), strip_);
+}
+
+/// Takes outer loops as tasks until there are enough, or work that they share would be repeated.
+void StageScheduler::chooseTasks() {
+  std::vector<Expr> order = outer_;
+  llvm::erase(order, strip_);
+  const size_t loopsOutside = order.size();
+  if (along_) order.push_back(along_);
+  llvm::append_range(order, inner_);
+  if (!blockOfFour_.isConstant()) order.push_back(blockOfFour_);
+  const double cycles = std::max(model_.inOrder(order, 0), model_.ideal());
+  if (cycles < minParallelCycles) return;
+  for (size_t depth = 0; taskDepth_ < outer_.size(); ++taskDepth_) {
+    const int64_t tasks = tripsOf(llvm::ArrayRef(outer_).take_front(taskDepth_));
+    if (tasks >= enoughTasks || (tasks >= 8 && cycles / static_cast<double>(tasks) < minTaskCycles)) return;
+    if (outer_[taskDepth_] != strip_) ++depth;
+    double repeated = model_.inOrder(order, depth);
+    if (outer_[taskDepth_] == strip_) {
+      const double eachVector = model_.inOrder(order, loopsOutside + 1) - repeated;
+      repeated += eachVector * static_cast<double>(lanes_) / static_cast<double>(stripLength_);
+    }
+    if (repeated > cycles * (tasks < 8 ? 1.5 : 1.1)) return;
+  }
+}
+
+bool StageScheduler::isSmall() const { return model_.ideal() < minParallelCycles; }
+
+int64_t StageScheduler::plan() {
+  if (along_) {
+    unrollNeighbours();
+    model_ = CostModel(*kernel_, *machine_, stage_, along_);
+  }
+  orderLoops();
+  rows_ = tabulateLookups(*kernel_, stage_.stores, along_, outer_);
+  if (along_) {
+    widenForReductions();
+    chooseStrips();
+  }
+  chooseTasks();
+  return tripsOf(llvm::ArrayRef(outer_).take_front(taskDepth_));
+}
+
+Block StageScheduler::buildStrip() {
+  kernel::Context& context = *kernel_->context;
+  if (!along_) return stores(stage_.stores);
+  // The last strip moves back, and computes some elements again.
+  const Expr start = min(strip_ * stripLength_, context.index(along_.extent() - stripLength_));
+  if (inner_.empty() || stripLength_ <= lanes_) {
+    std::vector<Expr> inner = inner_;
+    inner.push_back(blockOfFour_);
+    return vectorLoop(stage_.stores, along_, start, stripLength_, lanes_, inner);
+  }
+  const Expr chunk = context.variable("v", ceilDiv(stripLength_, lanes_));
+  const Expr lane = context.lane(lanes_);
+  Stores body = substituted(
+      stage_.stores, {along_, start + min(chunk * lanes_, context.index(stripLength_ - lanes_)) + lane});
+  const Stores fills = tabulateInvariants(*kernel_, body, chunk * lanes_ + lane, outer_);
+  Block block = fills.empty() ? Block() : loops(chunk, stores(fills));
+  append(block, loops(inner_, loops({chunk, blockOfFour_}, stores(body))));
+  return block;
+}
+
+Block StageScheduler::build(Expr task) {
+  const CostModel tabulated(*kernel_, *machine_, stage_, along_);
+  Block block = buildStrip();
+  for (size_t level = outer_.size(); level + 1 > taskDepth_; --level) {
+    Block whole;
+    for (const RowTable& row : rows_) {
+      if (std::max(row.level, taskDepth_) != level) continue;
+      append(whole, vectorLoop(row.stores, row.variable, kernel_->context->index(0), row.variable.extent(),
+                               model_.lanes()));
+    }
+    append(whole, std::move(block));
+    block = level > taskDepth_ ? loops(outer_[level - 1], std::move(whole)) : std::move(whole);
+    if (level == 0) break;
+  }
+  kernel::Substitution reductions = vectorizeReductions(tabulated.innerVariables(), model_.lanes());
+  rewrite(block, reductions);
+
+  const auto shared = llvm::ArrayRef(outer_).take_front(taskDepth_);
+  const auto coordinates =
+      kernel::delinearize(task, llvm::map_to_vector(shared, [](Expr variable) { return variable.extent(); }));
+  kernel::Substitution tasks;
+  for (const auto [variable, coordinate] : llvm::zip_equal(shared, coordinates))
+    tasks.set(variable, coordinate);
+  rewrite(block, tasks);
+  return block;
+}
+
+}  // namespace warpweld::cpu

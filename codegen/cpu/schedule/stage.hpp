@@ -1,0 +1,61 @@
+#pragma once
+
+#include "codegen/cpu/schedule/cost.hpp"
+#include "codegen/cpu/schedule/tables.hpp"
+
+namespace warpweld::cpu {
+
+/// Schedules one stage:
+///
+///     for outer...                  the first few are the tasks
+///       fill the rows that a resize reads
+///       for strip
+///         for vector                what the inner loops share, such as a sampler's coordinates
+///         for inner...              such as its channels
+///           for vector
+///             for block of four     where the stage transposes
+///               stores
+class StageScheduler {
+ public:
+  StageScheduler(kernel::Kernel& kernel, const Machine& machine, kernel::Stage stage);
+
+  /// If the stage is one long row with borders, its interior and those as stages of their own.
+  std::vector<kernel::Stage> cutAtBorders() const;
+
+  /// Plans the loops, and returns the number of tasks.
+  int64_t plan();
+  /// Whether it is too little work to wake a thread for.
+  bool isSmall() const;
+  Block build(kernel::Expr task);
+
+ private:
+  using Expr = kernel::Expr;
+
+  static CostModel cheapestModel(kernel::Kernel& kernel, const Machine& machine, const kernel::Stage& stage,
+                                 Expr& along);
+  void unrollNeighbours();
+  void unroll(Expr variable);
+  void orderLoops();
+  void widenForReductions();
+  void chooseStrips();
+  void chooseTasks();
+  Block buildStrip();
+
+  kernel::Kernel* kernel_;
+  const Machine* machine_;
+  kernel::Stage stage_;
+  /// The variable of the vectors, if there is one.
+  Expr along_;
+  CostModel model_;
+  int64_t lanes_;
+  std::vector<Expr> outer_;
+  std::vector<Expr> inner_;
+  Expr blockOfFour_;
+  Expr strip_;
+  int64_t stripLength_ = 1;
+  std::vector<RowTable> rows_;
+  /// How many of `outer_` are the tasks.
+  size_t taskDepth_ = 0;
+};
+
+}  // namespace warpweld::cpu
