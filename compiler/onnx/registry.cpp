@@ -5,8 +5,9 @@ namespace warpweld::importer {
 const Registry& Registry::get() {
   static const Registry registry = [] {
     Registry all;
-    for (auto* addFamily : {addActivations, addArithmetic, addConvolutions, addIndexing, addMatrixProducts,
-                            addNormalizations, addPools, addReductions, addSamplers, addSources, addViews}) {
+    for (auto* addFamily : {addActivations, addArithmetic, addConvolutions, addEinsum, addIndexing,
+                            addMatrixProducts, addNormalizations, addPools, addQuantization, addRecurrent,
+                            addReductions, addRegions, addSamplers, addSignals, addSources, addViews}) {
       addFamily(all);
     }
     return all;

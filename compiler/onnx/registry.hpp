@@ -47,12 +47,17 @@ class Registry {
 void addActivations(Registry& registry);
 void addArithmetic(Registry& registry);
 void addConvolutions(Registry& registry);
+void addEinsum(Registry& registry);
 void addIndexing(Registry& registry);
 void addMatrixProducts(Registry& registry);
 void addNormalizations(Registry& registry);
 void addPools(Registry& registry);
+void addQuantization(Registry& registry);
+void addRecurrent(Registry& registry);
 void addReductions(Registry& registry);
+void addRegions(Registry& registry);
 void addSamplers(Registry& registry);
+void addSignals(Registry& registry);
 void addSources(Registry& registry);
 void addViews(Registry& registry);
 

@@ -96,9 +96,6 @@ void addSources(Registry& registry) {
   registry.add("Identity", [](Value x) { return x; });
   registry.add("Dropout", dropout, {.constant = {1, 2}});
   registry.add("If", ifNode, {.constant = {0}});
-  for (const char* name : {"BlackmanWindow", "HammingWindow", "HannWindow"}) {
-    registry.addFunctionBody(name, {.constant = {0}});
-  }
 }
 
 }  // namespace warpweld::importer

@@ -1,0 +1,115 @@
+// Quantised operators. Products are summed exactly, in int32.
+
+#include <format>
+
+#include "compiler/onnx/operators/window.hpp"
+#include "compiler/onnx/registry.hpp"
+#include "compiler/onnx/tensor_proto.hpp"
+
+namespace warpweld::importer {
+namespace {
+
+/// A scale or zero point for the whole of `x`, for each index of an axis, or for each block along it.
+Value spreadOver(const Node& node, Value parameter, Value x) {
+  if (parameter.size() == 1) return reshape(parameter, {});
+  const int64_t axis = x.axis(node.attr("axis", 1));
+  const int64_t block = node.attr("block_size", 0);
+  if (block == 0) return broadcast(placeAt(parameter, axis, x.rank()), x.shape());
+  Shape blocks = x.shape();
+  if (block > 0) blocks[axis] = x.dim(axis) / block + (x.dim(axis) % block != 0 ? 1 : 0);
+  if (block < 0 || parameter.shape() != blocks) {
+    invalid(std::format("{} does not fit {} in blocks of {}", parameter.describe(), x.describe(), block));
+  }
+  Shape repeated = blocks;
+  repeated.insert(repeated.begin() + axis + 1, block);
+  const Value copies = broadcast(unsqueeze(parameter, axis + 1), repeated);
+  blocks[axis] *= block;
+  return slice(reshape(copies, blocks), axis, 0, x.dim(axis));
+}
+
+DataType typeAttribute(const Node& node, std::string_view name, DataType otherwise) {
+  const int64_t code = node.attr(name, 0);
+  return code == 0 ? otherwise : dataTypeFromOnnx(code);
+}
+
+/// The cast saturates.
+Value quantize(Value scaled, Value zeroPoint) {
+  return cast(round(scaled) + cast(zeroPoint, scaled.type()), zeroPoint.type());
+}
+
+Value quantizeLinear(const Node& node) {
+  const Value x = node.input(0);
+  const DataType scaleType = isFloat(node.input(1).type()) ? node.input(1).type() : DataType::F32;
+  const DataType precision = typeAttribute(node, "precision", scaleType);
+  const Value scale = spreadOver(node, widen(cast(node.input(1), precision)), x);
+  const Value zeroPoint = node.has(2)
+                              ? spreadOver(node, node.input(2), x)
+                              : node.graph().splat(typeAttribute(node, "output_dtype", DataType::U8), {}, 0);
+  return quantize(widen(cast(widen(cast(x, precision)) / scale, precision)), zeroPoint);
+}
+
+Value dequantizeLinear(const Node& node) {
+  const Value scale = widen(node.input(1));
+  Value x = cast(node.input(0), scale.type());
+  if (node.has(2)) x = x - spreadOver(node, cast(node.input(2), x.type()), x);
+  return cast(x * spreadOver(node, scale, x), typeAttribute(node, "output_dtype", node.input(1).type()));
+}
+
+Values dynamicQuantizeLinear(const Node& node) {
+  const Value x = node.input(0);
+  auto extreme = [&](ww::Combiner combiner) {
+    return reshape(reduce(x, combiner, axisRange(0, x.rank())), {});
+  };
+  const Value low = min(extreme(ww::Combiner::Min), 0);
+  const Value high = max(extreme(ww::Combiner::Max), 0);
+  const Value scale = where(equal(high, low), 1, (high - low) / 255);
+  const Value zeroPoint = cast(round(-low / scale), DataType::U8);
+  return {quantize(x / scale, zeroPoint), scale, zeroPoint};
+}
+
+/// A list has an entry for each index of `axis` of a tensor with `rank` axes.
+Value along(Value parameter, int64_t axis, int64_t rank) {
+  if (parameter.size() == 1) return reshape(parameter, {});
+  return parameter.rank() == 1 ? placeAt(parameter, normalizeAxis(axis, rank), rank) : parameter;
+}
+
+/// The input `index` less its zero point.
+Value centred(const Node& node, size_t index, size_t zeroPoint, int64_t axis) {
+  const Value x = cast(node.input(index), DataType::I32);
+  if (!node.has(zeroPoint)) return x;
+  return x - broadcast(along(cast(node.input(zeroPoint), DataType::I32), axis, x.rank()), x.shape());
+}
+
+Value matMulInteger(const Node& node) { return matmul(centred(node, 0, 2, -2), centred(node, 1, 3, -1)); }
+
+Value convInteger(const Node& node) { return convolve(node, centred(node, 0, 2, 1), centred(node, 1, 3, 0)); }
+
+/// The axes are those of `sums` that each operand's scale may vary along.
+Value requantize(const Node& node, Value sums, int64_t firstAxis, int64_t secondAxis) {
+  auto scale = [&](size_t index, int64_t axis) { return along(widen(node.input(index)), axis, sums.rank()); };
+  const Value factor = scale(1, firstAxis) * scale(4, secondAxis) / scale(6, firstAxis);
+  return quantize(cast(sums, factor.type()) * factor, along(node.input(7), firstAxis, sums.rank()));
+}
+
+Value qLinearMatMul(const Node& node) {
+  return requantize(node, matmul(centred(node, 0, 2, -2), centred(node, 3, 5, -1)), -2, -1);
+}
+
+Value qLinearConv(const Node& node) {
+  return requantize(node, addBias(node, 8, convolve(node, centred(node, 0, 2, 1), centred(node, 3, 5, 0))), 1,
+                    1);
+}
+
+}  // namespace
+
+void addQuantization(Registry& registry) {
+  registry.add("QuantizeLinear", quantizeLinear);
+  registry.add("DequantizeLinear", dequantizeLinear);
+  registry.add("DynamicQuantizeLinear", dynamicQuantizeLinear);
+  registry.add("MatMulInteger", matMulInteger);
+  registry.add("ConvInteger", convInteger);
+  registry.add("QLinearMatMul", qLinearMatMul);
+  registry.add("QLinearConv", qLinearConv);
+}
+
+}  // namespace warpweld::importer

@@ -1,0 +1,102 @@
+// Fourier transforms and their windows. A transform is a matmul by a table, so its cost is quadratic.
+
+#include <cmath>
+#include <format>
+#include <numbers>
+
+#include "compiler/onnx/registry.hpp"
+
+namespace warpweld::importer {
+namespace {
+
+constexpr int64_t maxLength = 2048;
+
+struct Transform {
+  /// Of the signal, which is cut or padded with zeros to it.
+  int64_t length;
+  bool inverse = false;
+  /// The signal is real, and the spectrum leaves out the half that follows from the other.
+  bool onesided = false;
+
+  int64_t bins() const { return onesided ? length / 2 + 1 : length; }
+};
+
+/// [inputs * inParts, outputs * outParts], with the real and imaginary parts side by side.
+std::vector<double> fourierTable(Transform transform, int64_t inputs, int64_t inParts, int64_t outputs,
+                                 int64_t outParts) {
+  const auto length = static_cast<double>(transform.length);
+  std::vector<double> table;
+  for (int64_t row = 0; row < inputs * inParts; ++row) {
+    const int64_t input = row / inParts;
+    const bool standsForTwo = transform.inverse && transform.onesided && 2 * input % transform.length != 0;
+    const double weight = (standsForTwo ? 2 : 1) / (transform.inverse ? length : 1);
+    for (int64_t column = 0; column < outputs * outParts; ++column) {
+      const auto turns = static_cast<double>(input * (column / outParts) % transform.length) / length;
+      const double angle = 2 * std::numbers::pi * (transform.inverse ? turns : -turns);
+      const int64_t quarter = column % outParts - row % inParts;
+      table.push_back(weight *
+                      (quarter == 0 ? std::cos(angle) : static_cast<double>(quarter) * std::sin(angle)));
+    }
+  }
+  return table;
+}
+
+/// Along the last axis but one. The last holds a real part, and perhaps an imaginary one.
+Value fourier(Value x, Transform transform) {
+  if (x.dim(-1) != 1 && x.dim(-1) != 2) invalid(x.describe() + " is neither real nor complex");
+  if (transform.length < 1 || transform.length > maxLength) {
+    unsupported(std::format("its length is {}, and from 1 to {} is supported", transform.length, maxLength));
+  }
+  const int64_t inputs = std::min(x.dim(-2), transform.inverse ? transform.bins() : transform.length);
+  const int64_t outputs = transform.inverse ? transform.length : transform.bins();
+  const int64_t parts = transform.inverse && transform.onesided ? 1 : 2;
+  const Value table = x.graph().constant(x.type(), {inputs * x.dim(-1), outputs * parts},
+                                         fourierTable(transform, inputs, x.dim(-1), outputs, parts));
+  Shape shape = ww::shapeOf(x.ir()).drop_back(2).vec();
+  const Value rows = reshape(slice(x, -2, 0, inputs), {elementCount(shape), table.dim(0)});
+  shape.insert(shape.end(), {outputs, parts});
+  return reshape(matmul(rows, table), shape);
+}
+
+Value dft(const Node& node) {
+  const Value x = widen(node.input(0));
+  int64_t axis = node.opset() < 20 ? node.attr("axis", 1) : -2;
+  axis = x.axis(node.has(2) ? node.integer(2) : axis);
+  if (axis == x.rank() - 1) invalid("its axis is the one that holds the real and imaginary parts");
+  Transform transform{
+      .length = x.dim(axis), .inverse = node.flag("inverse"), .onesided = node.flag("onesided")};
+  if (transform.inverse && transform.onesided) transform.length = 2 * (transform.length - 1);
+  if (node.has(1)) transform.length = node.integer(1);
+  Shape swap = axisRange(0, x.rank());
+  std::swap(swap[axis], swap[x.rank() - 2]);
+  return cast(transpose(fourier(transpose(x, swap), transform), swap), node.input(0).type());
+}
+
+Value stft(const Node& node) {
+  const Value signal = widen(node.input(0, 3));
+  const int64_t step = node.integer(1);
+  const int64_t length = node.has(3) ? node.integer(3) : node.input(2, 1).size();
+  if (step <= 0 || length <= 0 || length > signal.dim(1)) {
+    invalid(std::format("frames of {} in steps of {} do not fit {}", length, step, signal.describe()));
+  }
+  auto along = [&](int64_t extent, int64_t axis) {
+    return cast(indicesAlong(node.graph(), extent, axis, 4), DataType::I64);
+  };
+  const Value time = along((signal.dim(1) - length) / step + 1, 1) * step + along(length, 2);
+  Value frames = gather(signal, {along(signal.dim(0), 0), time, along(signal.dim(2), 3)});
+  if (node.has(2)) frames = frames * reshape(widen(node.input(2)), {length, 1});
+  return cast(fourier(frames, {.length = length, .onesided = node.flag("onesided", true)}),
+              node.input(0).type());
+}
+
+}  // namespace
+
+void addSignals(Registry& registry) {
+  registry.add("DFT", dft, {.constant = {1, 2}});
+  registry.add("STFT", stft, {.constant = {1, 3}});
+  for (const char* name : {"BlackmanWindow", "HammingWindow", "HannWindow"}) {
+    registry.addFunctionBody(name, {.constant = {0}});
+  }
+}
+
+}  // namespace warpweld::importer
