@@ -13,15 +13,6 @@ namespace {
 
 bool isGpu(Target target) { return target == Target::Cuda || target == Target::Hip; }
 
-void checkOptions(const CompileOptions& options) {
-  if (options.threads < 0)
-    throw Error(ErrorKind::InvalidInput, std::format("the number of threads cannot be {}", options.threads));
-  if (options.emulate && !isGpu(options.target))
-    throw Error(ErrorKind::InvalidInput, "only the cuda and hip targets can be emulated");
-  if (options.device != 0 && !isGpu(options.target))
-    throw Error(ErrorKind::InvalidInput, "only the cuda and hip targets have devices to choose from");
-}
-
 /// The extra outputs that are not outputs already, each once.
 std::vector<std::string> newOutputs(const Model& model, const CompileOptions& options) {
   std::set<std::string> seen;
@@ -113,7 +104,7 @@ class ModelCompiler {
 };
 
 Program uncompiledProgram(const Model& model, const CompileOptions& options) {
-  checkOptions(options);
+  pipeline::checkOptions(options);
   ProgramSource source{.inputs = model.inputs(),
                        .outputs = model.outputs(),
                        .extents = {options.shapes, options.dims},
@@ -136,6 +127,15 @@ void refuseIfUnsupported(const Model& model) {
 }
 
 }  // namespace
+
+void pipeline::checkOptions(const CompileOptions& options) {
+  if (options.threads < 0)
+    throw Error(ErrorKind::InvalidInput, std::format("the number of threads cannot be {}", options.threads));
+  if (options.emulate && !isGpu(options.target))
+    throw Error(ErrorKind::InvalidInput, "only the cuda and hip targets can be emulated");
+  if (options.device != 0 && !isGpu(options.target))
+    throw Error(ErrorKind::InvalidInput, "only the cuda and hip targets have devices to choose from");
+}
 
 importer::Specialization pipeline::specializeFor(const Model& model, const NamedTensors& inputs,
                                                  const CompileOptions& options) {

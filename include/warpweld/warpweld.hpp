@@ -8,3 +8,4 @@
 #include <warpweld/program.hpp>
 #include <warpweld/tensor.hpp>
 #include <warpweld/tensor_file.hpp>
+#include <warpweld/verify.hpp>

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cstddef>
+#include <limits>
+#include <string>
+#include <vector>
+
+#include <warpweld/tensor.hpp>
+
+namespace warpweld::verifier {
+
+/// What a kernel's results are filled with before it runs. As any float, it is a NaN.
+inline constexpr std::byte poison{0xff};
+
+/// Finds what the bad elements of a tensor have in common.
+class Pattern {
+ public:
+  explicit Pattern(Tensor actual);
+
+  /// `position` counts in row-major order.
+  void add(int64_t position);
+
+  /// Such as "only in channel 1". Empty if there is nothing to say.
+  std::string describe() const;
+
+ private:
+  struct Span {
+    int64_t low = std::numeric_limits<int64_t>::max();
+    int64_t high = -1;
+  };
+
+  std::string channels() const;
+  std::string tail() const;
+  std::string borders() const;
+  std::string slice() const;
+
+  Tensor actual_;
+  /// The first axis that counts for borders: the one after the channels.
+  size_t firstSpatial_;
+  int64_t count_ = 0;
+  int64_t poisoned_ = 0;
+  std::vector<Span> indices_;
+  int64_t lowestOffset_ = std::numeric_limits<int64_t>::max();
+  /// How far from the nearest border the innermost bad element is.
+  int64_t depth_ = 0;
+};
+
+}  // namespace warpweld::verifier

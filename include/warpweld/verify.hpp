@@ -1,0 +1,152 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include <warpweld/model.hpp>
+#include <warpweld/options.hpp>
+#include <warpweld/program.hpp>
+
+namespace warpweld {
+
+struct InputOptions {
+  /// Inputs that are used as they are.
+  NamedTensors given;
+  uint64_t seed = 0;
+  /// Adds NaN, infinity and huge values.
+  bool stress = false;
+  /// Makes views that are permuted, have gaps or run backwards, rather than dense tensors.
+  bool strided = false;
+};
+
+/// The given inputs, and made-up ones for the rest that have no default. Those suit their use: a sampling
+/// grid is a smooth flow with some ties, edges and far points, an index is in range, a mask has both values.
+NamedTensors makeInputs(const Model& model, const CompileOptions& options = {},
+                        const InputOptions& inputs = {});
+
+struct VerifyOptions {
+  /// Inputs that are not here are made up, and tried both dense and as strided views.
+  NamedTensors inputs;
+  /// What another framework gave for outputs, or for any other values, by ONNX name.
+  NamedTensors expected;
+  uint64_t seed = 0;
+  /// Adds NaN, infinity and huge values to made-up inputs.
+  bool stress = false;
+  /// With either, an element must be within `atol + rtol * |expected|`, and rounding excuses nothing more.
+  std::optional<double> rtol;
+  std::optional<double> atol;
+  /// Also compares the reference with ONNX Runtime, from `onnxRuntimeLibrary` or wherever it is found.
+  bool againstOnnxRuntime = false;
+  std::filesystem::path onnxRuntimeLibrary;
+  /// If set, and the target is wrong, receives the smallest test folder that still fails.
+  std::filesystem::path reduceFolder;
+  /// Keeps the source of every kernel, not only of those that fail.
+  bool keepSources = false;
+};
+
+enum class Verdict {
+  Match,     ///< Within the tolerance.
+  Rounding,  ///< Beyond it, but only by rounding that was amplified or that flipped a choice.
+  Known,     ///< ONNX Runtime is known to give another answer here.
+  Mismatch,
+};
+
+/// One tensor, compared element by element.
+struct Comparison {
+  std::string name;
+  Verdict verdict = Verdict::Match;
+  DataType type = DataType::F32;
+  Shape shape;
+  /// How many elements are beyond the tolerance.
+  int64_t badElements = 0;
+  /// How many have no tolerance that means anything, as after a division by almost 0.
+  int64_t uncheckedElements = 0;
+  double maxError = 0;
+  /// The element whose error is largest for its tolerance.
+  struct Element {
+    Shape index;
+    double actual = 0;
+    double expected = 0;
+    double tolerance = 0;
+  } worst;
+  /// Where the bad elements lie, such as "only at the borders". Empty if they show no pattern.
+  std::string pattern;
+  /// Both tensors. Of the kernels, only the first few that fail keep them.
+  Tensor actual;
+  Tensor expected;
+};
+
+/// One fused kernel, run alone on the reference's own values.
+struct KernelCheck {
+  std::string name;
+  /// The ONNX nodes that it computes.
+  std::vector<std::string> nodes;
+  /// The kernels whose results it reads, by position.
+  std::vector<size_t> producers;
+  Verdict verdict = Verdict::Match;
+  std::vector<Comparison> results;
+  /// What went wrong apart from values, such as a read outside its buffers.
+  std::string failure;
+  std::string source;
+};
+
+/// Where the target first goes wrong.
+struct Culprit {
+  /// A pass's name, or "codegen", "plan", "runtime", or "tolerance" if rounding exceeds `rtol` and `atol`.
+  std::string stage;
+  /// A position in `VerifyReport::kernels`.
+  std::optional<size_t> kernel;
+  /// The ONNX nodes of that kernel.
+  std::vector<std::string> nodes;
+};
+
+/// The reference against values from elsewhere. A mismatch lies in the file or its import, not in a target.
+struct Opinion {
+  /// In the graph's order. `actual` is the reference's.
+  std::vector<Comparison> values;
+  /// The first value that differs, and the node that computes it.
+  std::string firstDifference;
+  std::string node;
+  /// Likely causes.
+  std::vector<std::string> hints;
+
+  bool passed() const;
+};
+
+struct Reduced {
+  std::filesystem::path folder;
+  std::vector<std::string> nodes;
+  /// The shell command that repeats the failure.
+  std::string command;
+};
+
+struct VerifyReport {
+  /// Such as "cpu" or "cuda (emulated)".
+  std::string target;
+  /// The inputs of the run that is reported.
+  NamedTensors inputs;
+  std::vector<KernelCheck> kernels;
+  /// The whole model on the target, against the reference. Empty if a kernel crashed.
+  std::vector<Comparison> outputs;
+  /// Set if the target differs from the reference.
+  std::optional<Culprit> culprit;
+  std::optional<Opinion> expected;
+  std::optional<Opinion> onnxRuntime;
+  std::optional<Reduced> reduced;
+  std::vector<std::string> warnings;
+
+  /// Whether nothing has the verdict `Mismatch`.
+  bool passed() const;
+  std::string text() const;
+  std::string json() const;
+  /// One page that needs no other file.
+  std::string html() const;
+};
+
+/// Checks each kernel, each pass and the whole model against the reference interpreter. A mismatch is
+/// reported, not thrown. Meanwhile it handles SIGSEGV and SIGBUS, to survive a kernel that leaves its memory.
+VerifyReport verify(const Model& model, const CompileOptions& options = {}, const VerifyOptions& checks = {});
+
+}  // namespace warpweld
