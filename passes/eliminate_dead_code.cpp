@@ -3,9 +3,8 @@
 namespace warpweld::passes {
 
 void eliminateDeadCode(mlir::func::FuncOp function, Notes& /*notes*/) {
-  for (mlir::Operation& op :
-       llvm::make_early_inc_range(llvm::reverse(function.front().without_terminator()))) {
-    if (op.use_empty()) op.erase();
+  for (mlir::Operation& op : llvm::make_early_inc_range(llvm::reverse(function.front()))) {
+    if (op.use_empty() && !mlir::isa<mlir::func::ReturnOp>(op)) op.erase();
   }
 }
 

@@ -227,8 +227,8 @@ void addResults(const std::vector<std::string>& names, mlir::func::FuncOp functi
 void eraseLeftovers(mlir::Block& block, const ImportedGraph& imported) {
   llvm::DenseSet<mlir::Value> named;
   for (const auto& [name, value] : imported.values) named.insert(value);
-  for (mlir::Operation& op : llvm::make_early_inc_range(llvm::reverse(block.without_terminator()))) {
-    if (op.use_empty() && !named.contains(op.getResult(0))) op.erase();
+  for (mlir::Operation& op : llvm::make_early_inc_range(llvm::reverse(block))) {
+    if (op.getNumResults() > 0 && op.use_empty() && !named.contains(op.getResult(0))) op.erase();
   }
 }
 
