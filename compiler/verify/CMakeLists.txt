@@ -1,1 +1,1 @@
-warpweld_component(verify PCH mlir USES warpweld_pipeline nlohmann_json::nlohmann_json)
+warpweld_component(verify PCH mlir USES warpweld_pipeline warpweld_io nlohmann_json::nlohmann_json)

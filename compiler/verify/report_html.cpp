@@ -1,3 +1,5 @@
+#include "compiler/verify/report_html.hpp"
+
 #include <algorithm>
 #include <format>
 
@@ -5,11 +7,8 @@
 #include "compiler/verify/wording.hpp"
 #include "runtime/shape.hpp"
 
-namespace warpweld {
+namespace warpweld::verifier {
 namespace {
-
-using verifier::counted;
-using verifier::nameOf;
 
 /// How many tensors are drawn, and how much of a kernel's source is shown.
 constexpr int mostPictures = 16;
@@ -76,8 +75,8 @@ std::string drawGraph(std::span<const KernelCheck> kernels) {
     boxes += std::format(
         R"(<a href="#kernel-{}" class="{}"><title>{}</title><rect x="{}" y="{}" width="{}" height="{}" rx="4"/>)"
         R"(<text x="{}" y="{}">{} {}</text></a>)",
-        i, nameOf(kernel.verdict), escaped(verifier::listed(kernel.nodes)), x - width / 2, y, width, height,
-        x, y + 17, i, escaped(kernel.name.substr(0, 24)));
+        i, nameOf(kernel.verdict), escaped(listed(kernel.nodes)), x - width / 2, y, width, height, x, y + 17,
+        i, escaped(kernel.name.substr(0, 24)));
   }
   return std::format(R"(<div class="graph"><svg width="{}" height="{}">{}{}</svg></div>)",
                      2 * margin + std::ranges::max(rowSizes) * columnStep,
@@ -106,8 +105,8 @@ class Page {
     for (const Comparison& value : values) {
       html_ += std::format(
           R"(<p><span class="tag {0}">{0}</span> <b>{1}</b> <span class="dim">{2}</span> {3}</p>)",
-          nameOf(value.verdict), escaped(value.name), describe(value.type, value.shape),
-          escaped(verifier::describe(value)));
+          nameOf(value.verdict), escaped(value.name), warpweld::describe(value.type, value.shape),
+          escaped(describe(value)));
       if (value.verdict == Verdict::Mismatch ? wrongDrawn_ < mostPictures : rightDrawn_ < mostPictures)
         addPictures(value, expected, actual);
     }
@@ -142,7 +141,7 @@ class Page {
 
  private:
   void addPictures(const Comparison& value, std::string_view expected, std::string_view actual) {
-    const std::optional<verifier::Pictures> pictures = verifier::drawPictures(value);
+    const std::optional<Pictures> pictures = drawPictures(value);
     if (!pictures) return;
     ++(value.verdict == Verdict::Mismatch ? wrongDrawn_ : rightDrawn_);
     const auto figure = [](std::string_view address, std::string_view caption) {
@@ -162,29 +161,30 @@ class Page {
 
 }  // namespace
 
-std::string VerifyReport::html() const {
+std::string toHtml(const VerifyReport& report) {
   Page page;
-  page.addVerdict(!culprit, verifier::targetVerdict(*this));
-  if (expected) page.addVerdict(expected->passed(), verifier::opinionVerdict(*expected, "what you expected"));
-  if (onnxRuntime)
-    page.addVerdict(onnxRuntime->passed(), verifier::opinionVerdict(*onnxRuntime, "ONNX Runtime"));
-  for (const std::string& warning : warnings)
+  page.addVerdict(!report.culprit, targetVerdict(report));
+  if (report.expected)
+    page.addVerdict(report.expected->passed(), opinionVerdict(*report.expected, "what you expected"));
+  if (report.onnxRuntime)
+    page.addVerdict(report.onnxRuntime->passed(), opinionVerdict(*report.onnxRuntime, "ONNX Runtime"));
+  for (const std::string& warning : report.warnings)
     page.addVerdict(std::string_view("warning"), "Warning: " + warning);
-  if (reduced) {
-    page.addHeading("Reduced to " + counted(reduced->nodes.size(), "node"));
-    page.addCode(reduced->command);
+  if (report.reduced) {
+    page.addHeading("Reduced to " + counted(report.reduced->nodes.size(), "node"));
+    page.addCode(report.reduced->command);
   }
-  if (!outputs.empty()) page.addHeading("Outputs");
-  page.addValues(outputs, "expected: the reference", "actual: the target");
-  page.addOpinion(expected, "Against what you expected");
-  page.addOpinion(onnxRuntime, "Against ONNX Runtime");
-  if (!kernels.empty()) {
+  if (!report.outputs.empty()) page.addHeading("Outputs");
+  page.addValues(report.outputs, "expected: the reference", "actual: the target");
+  page.addOpinion(report.expected, "Against what you expected");
+  page.addOpinion(report.onnxRuntime, "Against ONNX Runtime");
+  if (!report.kernels.empty()) {
     page.addHeading("The fused graph");
-    page.addMarkup(drawGraph(kernels));
+    page.addMarkup(drawGraph(report.kernels));
     page.addHeading("Kernels");
   }
-  for (size_t i = 0; i < kernels.size(); ++i) page.addKernel(i, kernels[i]);
+  for (size_t i = 0; i < report.kernels.size(); ++i) page.addKernel(i, report.kernels[i]);
   return page.finish();
 }
 
-}  // namespace warpweld
+}  // namespace warpweld::verifier

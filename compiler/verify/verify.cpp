@@ -8,7 +8,9 @@
 #include "compiler/verify/onnx_runtime.hpp"
 #include "compiler/verify/opinion.hpp"
 #include "compiler/verify/reduce.hpp"
+#include "compiler/verify/report_html.hpp"
 #include "compiler/verify/wording.hpp"
+#include "io/files.hpp"
 
 namespace warpweld {
 namespace verifier {
@@ -18,6 +20,19 @@ void requireTolerance(std::string_view name, std::optional<double> value) {
   if (value && (!std::isfinite(*value) || *value < 0))
     throw Error(ErrorKind::InvalidInput,
                 std::format("{} must be a finite number from 0 up, not {}", name, *value));
+}
+
+/// With no report, only checks that the file can be written.
+void writeReport(const std::filesystem::path& path, const VerifyReport* report) {
+  try {
+    io::PendingFile file(path);
+    if (report == nullptr) return;
+    file.write(toHtml(*report));
+    file.finish();
+    file.commit();
+  } catch (const Error& error) {
+    throw Error(error.kind(), std::format("{}: {}", path.string(), error.what()));
+  }
 }
 
 std::vector<Tensor> runReference(const Subject& subject, const VerifyOptions& checks) {
@@ -69,7 +84,7 @@ NamedTensors stridedInputs(const Subject& subject, const VerifyOptions& checks) 
 VerifyReport checkAndReduce(const Subject& subject, std::span<const Tensor> truth,
                             const VerifyOptions& checks, const pipeline::Hooks& hooks) {
   const CheckSettings settings{.overrides = {.relative = checks.rtol, .absolute = checks.atol},
-                               .keepSources = checks.keepSources,
+                               .keepSources = !checks.reportFile.empty(),
                                .hooks = hooks};
   VerifyReport report = checkTarget(subject, truth, settings);
   report.inputs = subject.inputs();
@@ -98,6 +113,7 @@ VerifyReport verifyWith(const Model& model, const CompileOptions& options, const
   requireTolerance("rtol", checks.rtol);
   requireTolerance("atol", checks.atol);
   if (!checks.reduceFolder.empty()) requireReduceFolder(checks.reduceFolder);
+  if (!checks.reportFile.empty()) writeReport(checks.reportFile, nullptr);
   std::optional<OnnxRuntime> runtime;
   if (checks.againstOnnxRuntime) runtime.emplace(checks.onnxRuntimeLibrary);
 
@@ -105,6 +121,9 @@ VerifyReport verifyWith(const Model& model, const CompileOptions& options, const
       model, options,
       makeInputs(model, options, {.given = checks.inputs, .seed = checks.seed, .stress = checks.stress}));
   requireValues(subject, checks.expected);
+  if (!checks.expected.empty() && subject.inputs().size() > checks.inputs.size())
+    throw Error(ErrorKind::InvalidInput,
+                "expected values need the inputs that they were computed from: give every input");
   const std::vector<Tensor> truth = runReference(subject, checks);
 
   VerifyReport report{.inputs = subject.inputs()};
@@ -115,7 +134,10 @@ VerifyReport verifyWith(const Model& model, const CompileOptions& options, const
     report.expected = compareWithExpected(subject, truth, checks.expected, overrides);
   if (runtime) report.onnxRuntime = compareWithOnnxRuntime(subject, truth, *runtime, overrides);
   addWarnings(report, subject, truth);
+  if (checks.stress && subject.inputs().size() == checks.inputs.size())
+    report.warnings.emplace_back("stress changes only made-up inputs, and there are none");
   if (options.onWarning) llvm::for_each(report.warnings, options.onWarning);
+  if (!checks.reportFile.empty()) writeReport(checks.reportFile, &report);
   return report;
 }
 

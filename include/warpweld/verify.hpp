@@ -42,8 +42,8 @@ struct VerifyOptions {
   std::filesystem::path onnxRuntimeLibrary;
   /// If set, and the target is wrong, receives the smallest test folder that still fails.
   std::filesystem::path reduceFolder;
-  /// Keeps the source of every kernel, not only of those that fail.
-  bool keepSources = false;
+  /// If set, receives the report as one HTML page that needs no other file.
+  std::filesystem::path reportFile;
 };
 
 enum class Verdict {
@@ -89,6 +89,7 @@ struct KernelCheck {
   std::vector<Comparison> results;
   /// What went wrong apart from values, such as a read outside its buffers.
   std::string failure;
+  /// Kept for the first few kernels that fail, and for all if there is a `reportFile`.
   std::string source;
 };
 
@@ -141,8 +142,6 @@ struct VerifyReport {
   bool passed() const;
   std::string text() const;
   std::string json() const;
-  /// One page that needs no other file.
-  std::string html() const;
 };
 
 /// Checks each kernel, each pass and the whole model against the reference interpreter. A mismatch is

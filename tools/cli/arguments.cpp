@@ -162,6 +162,32 @@ void addInputOptions(CLI::App& command, Arguments& arguments) {
                  "Where the channels lie, if the shape does not tell");
 }
 
+void addVerifyOptions(Options& own, Arguments& arguments) {
+  VerifyOptions& checks = arguments.checks;
+  own.number("--seed", checks.seed, uint64_t{0}, "For the inputs that are made up (default: 0)");
+  own.flag("--stress", checks.stress, "Put NaN, infinity and huge values into made-up inputs");
+  own.value("--strides", "NAME=1,1500,3", "Pass a given input as a view with these strides (repeatable)",
+            [&](const std::string& given) {
+              const auto [name, numbers] = splitAssignment(given, "--strides image=1,1500,3");
+              arguments.strides[name] =
+                  parseNumbers(numbers, ",", "--strides", std::numeric_limits<int64_t>::min());
+            });
+  own.number("--rtol", checks.rtol, 0.0, "A relative tolerance, in place of the computed ones");
+  own.number("--atol", checks.atol, 0.0, "An absolute tolerance, in place of the computed ones");
+  own.list("--expect", "[NAME=]FILE", arguments.expected,
+           "What your framework gave for an output or any other value (repeatable)");
+  own.value("--against", "onnxruntime[=LIB]", "Also compare the reference with ONNX Runtime",
+            [&](const std::string& given) {
+              const size_t equals = std::min(given.find('='), given.size());
+              if (given.substr(0, equals) != "onnxruntime")
+                refuse(std::format("--against takes onnxruntime, not \"{}\"", given));
+              checks.againstOnnxRuntime = true;
+              if (equals < given.size()) checks.onnxRuntimeLibrary = given.substr(equals + 1);
+            });
+  own.text("--reduce", "DIR", checks.reduceFolder, "Write the smallest test folder that still fails");
+  own.text("--report", "FILE.html", checks.reportFile, "Write a page with the graph, errors and pictures");
+}
+
 /// A command with its own options, which `addOwn` adds, and the common ones.
 void addCommand(CLI::App& app, Arguments& arguments, Command which, const std::string& name,
                 const std::string& help, const std::string& example,
@@ -202,6 +228,10 @@ void addCommands(CLI::App& app, Arguments& arguments) {
                own.list("-o,--output", "[NAME=]FILE", arguments.outputs,
                         "A .npy, .pb or .png file; NAME is an output or any other value of the graph");
              });
+  addCommand(app, arguments, Command::Verify, "verify",
+             "Check every kernel and pass against the reference, and name what is wrong",
+             "warpweld verify flow.onnx --target cuda --stress --reduce case --report flow.html",
+             [&](Options& own) { addVerifyOptions(own, arguments); });
   addCommand(app, arguments, Command::Bench, "bench", "Time a model; inputs that are not given are made up",
              "warpweld bench flow.onnx --threads 2 --profile", [&](Options& own) {
                own.flag("--profile", arguments.profile, "Also time each kernel");

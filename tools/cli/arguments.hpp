@@ -7,10 +7,11 @@
 
 #include <warpweld/options.hpp>
 #include <warpweld/tensor_file.hpp>
+#include <warpweld/verify.hpp>
 
 namespace warpweld::cli {
 
-enum class Command : uint8_t { Read, Compile, Run, Bench };
+enum class Command : uint8_t { Read, Compile, Run, Verify, Bench };
 
 /// The command line, parsed.
 struct Arguments {
@@ -31,6 +32,12 @@ struct Arguments {
 
   // compile
   bool explain = false;
+
+  // verify
+  VerifyOptions checks;
+  /// Each is `FILE` or `NAME=FILE`.
+  std::vector<std::string> expected;
+  std::map<std::string, Shape> strides;
 
   // bench
   bool profile = false;

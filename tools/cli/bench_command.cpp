@@ -95,7 +95,8 @@ ExitStatus benchCommand(const Arguments& arguments) {
   const Stopwatch loading;
   const Model model = loadModel(arguments.model);
   const double loadSeconds = loading.seconds();
-  const NamedTensors inputs = loadInputsOrTestData(model, arguments);
+  const NamedTensors inputs = makeInputs(
+      model, arguments.compile, {.given = loadInputsOrTestData(model, arguments), .seed = arguments.seed});
   const Program program = compile(model, arguments.compile, inputs);
   const Compiled compiled{model, arguments.compile, program.prepare(inputs)};
   Timings timings = measure(program, inputs, arguments);

@@ -9,6 +9,7 @@ enum class ExitStatus : uint8_t { Done = 0, Mismatch = 1, BadInput = 2, Failed =
 ExitStatus readCommand(const Arguments& arguments);
 ExitStatus compileCommand(const Arguments& arguments);
 ExitStatus runCommand(const Arguments& arguments);
+ExitStatus verifyCommand(const Arguments& arguments);
 ExitStatus benchCommand(const Arguments& arguments);
 
 }  // namespace warpweld::cli

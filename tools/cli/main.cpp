@@ -18,6 +18,7 @@ ExitStatus dispatch(Arguments arguments) {
     case Command::Read: return readCommand(arguments);
     case Command::Compile: return compileCommand(arguments);
     case Command::Run: return runCommand(arguments);
+    case Command::Verify: return verifyCommand(arguments);
     case Command::Bench: return benchCommand(arguments);
   }
   return ExitStatus::Failed;

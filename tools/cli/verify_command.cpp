@@ -1,0 +1,159 @@
+#include <algorithm>
+#include <cstring>
+#include <format>
+
+#include "tools/cli/commands.hpp"
+#include "tools/cli/session.hpp"
+#include "tools/cli/terminal.hpp"
+
+namespace warpweld::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::string_view dataSetPrefix = "test_data_set_";
+
+[[noreturn]] void refuse(const std::string& message) { throw Error(ErrorKind::InvalidInput, message); }
+
+/// A test folder's data sets, by their numbers.
+std::vector<fs::path> dataSetsOf(const fs::path& model) {
+  std::vector<fs::path> sets;
+  if (!fs::is_directory(model)) return sets;
+  for (const fs::directory_entry& entry : fs::directory_iterator(model)) {
+    if (entry.is_directory() && entry.path().filename().string().starts_with(dataSetPrefix))
+      sets.push_back(entry);
+  }
+  std::ranges::sort(sets, {}, [](const fs::path& set) { return std::pair(set.native().size(), set); });
+  return sets;
+}
+
+/// `input_0.pb`, `input_1.pb` and so on.
+std::vector<std::string> numberedFiles(const fs::path& set, std::string_view role) {
+  std::vector<std::string> files;
+  for (;;) {
+    const fs::path file = fs::absolute(set / std::format("{}_{}.pb", role, files.size()));
+    if (!fs::exists(file)) return files;
+    files.push_back(file.string());
+  }
+}
+
+NamedTensors loadExpected(const Model& model, const Arguments& arguments) {
+  const std::vector<ValueInfo>& outputs = model.outputs();
+  NamedTensors expected;
+  size_t unnamed = 0;
+  for (const std::string& text : arguments.expected) {
+    auto [name, path] = splitName(text, outputs);
+    if (!name && unnamed == outputs.size())
+      refuse(path.string() + ": the model has no output left for this file");
+    if (!name) name = outputs[unnamed++].name;
+    // A picture takes its layout and scale from what the model declares.
+    const auto output = std::ranges::find(outputs, *name, &ValueInfo::name);
+    const bool isArray = path.extension() == ".npy" || path.extension() == ".pb";
+    expected.add(*name, isArray || output == outputs.end() ? loadTensor(path)
+                                                           : loadInput(path, *output, arguments.files));
+  }
+  return expected;
+}
+
+Tensor withStrides(const std::string& name, const Tensor& tensor, const Shape& strides) {
+  if (strides.size() != tensor.rank())
+    refuse(std::format("--strides gives {} for input \"{}\", which is {}", counted(strides.size(), "number"),
+                       name, tensor.describe()));
+  if (tensor.size() == 0) return tensor;
+  constexpr double mostElements = 0x1p36;
+  double before = 0;
+  double after = 0;
+  for (size_t axis = 0; axis < strides.size(); ++axis)
+    (strides[axis] < 0 ? before : after) +=
+        std::abs(static_cast<double>(strides[axis])) * static_cast<double>(tensor.shape()[axis] - 1);
+  if (before + after > mostElements)
+    refuse(std::format("--strides spreads input \"{}\" over too much memory", name));
+  Tensor view = Tensor::allocate(tensor.type(), {static_cast<int64_t>(before + after + 1)})
+                    .strided(tensor.shape(), strides, static_cast<int64_t>(before));
+  view.copyFrom(tensor);
+  const Tensor wanted = tensor.dense();
+  const Tensor got = view.dense();
+  if (std::memcmp(wanted.rawData(), got.rawData(), tensor.size() * sizeOf(tensor.type())) != 0)
+    refuse(std::format("--strides puts different elements of input \"{}\" in one place", name));
+  return view;
+}
+
+VerifyOptions checksFor(const Model& model, const Arguments& arguments) {
+  VerifyOptions checks = arguments.checks;
+  for (const auto& [name, tensor] : loadInputs(model, arguments)) {
+    const auto strides = arguments.strides.find(name);
+    checks.inputs.add(
+        name, strides == arguments.strides.end() ? tensor : withStrides(name, tensor, strides->second));
+  }
+  for (const auto& [name, strides] : arguments.strides) {
+    if (checks.inputs.find(name) == nullptr)
+      refuse(std::format("--strides names \"{}\", which is not among the given inputs", name));
+  }
+  checks.expected = loadExpected(model, arguments);
+  return checks;
+}
+
+/// One set of inputs to verify.
+struct Round {
+  std::string title;
+  Arguments arguments;
+};
+
+/// Each data set of a folder, and then made-up inputs for `--stress`. With `-i`, just those.
+std::vector<Round> roundsOf(const Arguments& arguments) {
+  const std::vector<fs::path> sets =
+      arguments.inputs.empty() ? dataSetsOf(arguments.model) : std::vector<fs::path>();
+  if (sets.empty()) return {{.arguments = arguments}};
+  std::vector<Round> rounds;
+  for (const fs::path& set : sets) {
+    Arguments stored = arguments;
+    stored.checks.stress = false;
+    stored.inputs = numberedFiles(set, "input");
+    stored.expected = numberedFiles(set, "output");
+    if (rounds.empty())
+      stored.expected.insert(stored.expected.end(), arguments.expected.begin(), arguments.expected.end());
+    rounds.push_back({.title = set.filename().string(), .arguments = std::move(stored)});
+  }
+  if (arguments.checks.stress) {
+    rounds.push_back({.title = "made-up inputs", .arguments = arguments});
+    rounds.back().arguments.expected.clear();
+    rounds.back().arguments.strides.clear();
+  }
+  return rounds;
+}
+
+/// Made-up inputs take the shapes of the stored ones, and the values of those that decide shapes.
+void followStored(const Model& model, const NamedTensors& stored, CompileOptions& options,
+                  VerifyOptions& checks) {
+  for (const ValueInfo& input : model.inputs()) {
+    const Tensor* tensor = stored.find(input.name);
+    if (tensor == nullptr) continue;
+    options.shapes[input.name] = tensor->shape();
+    if (input.decidesShape) checks.inputs.add(input.name, *tensor);
+  }
+}
+
+}  // namespace
+
+ExitStatus verifyCommand(const Arguments& arguments) {
+  const Model model = loadModel(arguments.model);
+  const std::vector<Round> rounds = roundsOf(arguments);
+  VerifyReport report;
+  for (const Round& round : rounds) {
+    CompileOptions options = arguments.compile;
+    VerifyOptions checks = checksFor(model, round.arguments);
+    if (checks.stress) followStored(model, report.inputs, options, checks);
+    report = verify(model, options, checks);
+    if (!arguments.json) {
+      if (rounds.size() > 1) print(round.title + ":");
+      std::string text = report.text();
+      text.pop_back();
+      print(text);
+    }
+    if (!report.passed()) break;
+  }
+  if (arguments.json) print(report.json());
+  return report.passed() ? ExitStatus::Done : ExitStatus::Mismatch;
+}
+
+}  // namespace warpweld::cli
