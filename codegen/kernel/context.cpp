@@ -92,7 +92,7 @@ Expr Context::real(Type type, double value) {
 }
 
 Expr Context::variable(std::string name, int64_t extent, Expr count) {
-  if (extent == 1 && !count) return index(0);
+  if (extent == 1 && count == Expr()) return index(0);
   Node node{.op = Op::Variable,
             .integer = storage_->variables++,
             .range = {0, extent - 1},

@@ -97,7 +97,7 @@ Expr Elements::at(mlir::Value value, const Index& index) {
                       offsetOf(*context_, value, index)));
   }
   Expr& element = known_[keyOf(value, index)];
-  if (!element) element = lower(value.getDefiningOp(), index);
+  if (element == Expr()) element = lower(value.getDefiningOp(), index);
   return element;
 }
 

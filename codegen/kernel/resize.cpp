@@ -21,7 +21,7 @@ class AxisReader {
   AxisReader(ResizeTable table, Expr at, Type type, Kernel& kernel)
       : table_(std::move(table)), at_(at), type_(type), kernel_(&kernel) {
     start_ = startFormula();
-    if (!start_) start_ = startFromTable();
+    if (start_ == Expr()) start_ = startFromTable();
     if (!table_.weights.empty()) makeWeights();
   }
 

@@ -70,7 +70,7 @@ llvm::SmallVector<Expr> termsAt(Expr node, Expr position) {
 
 int64_t widthOf(Expr node) {
   const Expr variable = contiguousVariable(node);
-  if (!variable || lengthOf(node) < 128) return 1;
+  if (variable == Expr() || lengthOf(node) < 128) return 1;
   return std::gcd(vectorWidth(kernel::reductionOf(node).terms, variable), variable.extent());
 }
 
@@ -85,7 +85,7 @@ struct Teams {
 
 Teams chooseTeams(Expr longest, int64_t rows, int warpSize) {
   const int64_t turns = lengthOf(longest) / widthOf(longest);
-  if (!contiguousVariable(longest)) {
+  if (contiguousVariable(longest) == Expr()) {
     const int64_t teams = std::min<int64_t>(powerOfTwoAbove(rows), rows >= 2048 || turns < 256 ? 32 : 8);
     return {stageThreads / teams, teams};
   }
@@ -191,7 +191,7 @@ bool writeRowReduction(Writer& writer, const Stage& stage) {
   const auto [rowVariables, columnVariables] = partitionByUse(stage.variables, nodes);
   const int64_t rows = countOf(rowVariables);
   const Expr longest = *llvm::max_element(nodes, [](Expr a, Expr b) { return lengthOf(a) < lengthOf(b); });
-  if (!contiguousVariable(longest) && rows >= enoughThreads / 2) return false;
+  if (contiguousVariable(longest) == Expr() && rows >= enoughThreads / 2) return false;
   const Teams teams = chooseTeams(longest, rows, writer.arch().warpSize);
 
   // Far more elements than terms are dealt to several blocks, each of which reduces again.
