@@ -106,7 +106,7 @@ Tensor parseNpy(std::string_view bytes) {
     refuse(std::format("declares {}, but has {} more bytes after that", describe(type, shape),
                        bytes.size() - count * elementBytes));
 
-  const Tensor tensor = Tensor::allocate(type, shape);
+  Tensor tensor = Tensor::allocate(type, shape);
   const std::span data(static_cast<char*>(tensor.mutableRawData()), bytes.size());
   std::ranges::copy(bytes, data.begin());
   if (bigEndian) {

@@ -59,3 +59,6 @@ endforeach()
 if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/lit/CMakeLists.txt)
   add_subdirectory(lit)
 endif()
+
+add_test(NAME cli COMMAND ${Python3_EXECUTABLE} -m pytest -q -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR}/cli
+  --warpweld=$<TARGET_FILE:warpweld>)

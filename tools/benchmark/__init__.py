@@ -1,0 +1,1 @@
+"""Times Warpweld beside other engines. Started by `./dev bench`."""

@@ -1,0 +1,146 @@
+"""Times Warpweld, ONNX Runtime, OpenVINO and PyTorch in turn, on the same threads, and checks their outputs.
+
+A run of the whole `suite` or `sweep` with the default peers also rewrites its part of docs/performance.md.
+"""
+
+from __future__ import annotations
+
+import argparse
+import datetime
+import hashlib
+import json
+import os
+import subprocess
+import sys
+import textwrap
+from dataclasses import asdict
+from pathlib import Path
+
+from benchmark import report
+from benchmark.peers_environment import peers_python
+from benchmark.records import TITLES, WARPWELD, Row, Task
+from benchmark.runner import Runner, json_from
+
+HERE = Path(__file__).resolve().parent
+ROOT = HERE.parents[1]
+DEFAULT_PEERS = ["onnxruntime", "openvino", "pytorch"]
+
+
+def parse_options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
+    add = parser.add_argument
+    add(
+        "names",
+        nargs="*",
+        default=["suite"],
+        metavar="NAME",
+        help="suite (the default), sweep, a family (sampling, pointwise, model, sweep-sampling, ...) or a workload",
+    )
+    add("--threads", type=int, default=min(2, len(os.sched_getaffinity(0))), help="default: %(default)s")
+    add("--seconds", type=float, default=1.0, help="to time each engine on each workload (default: 1)")
+    add("--rounds", type=int, default=1, help="turns for each engine, of which its best counts (default: 1)")
+    add("--peers", default=",".join(DEFAULT_PEERS), help="default: %(default)s; torch.compile can be added")
+    add("--python", type=Path, help="a Python that has the peers, instead of installing them")
+    add("--torch-index", metavar="URL", help="a package index with PyTorch's smaller, CPU-only build")
+    add("--workloads", type=Path, metavar="DIR", help="where the exported workloads are kept")
+    add("--no-docs", action="store_true", help="leave docs/performance.md as it is")
+    add("--cache", type=Path, required=True, help=argparse.SUPPRESS)
+    options = parser.parse_args()
+    options.peers = [name for name in options.peers.split(",") if name]
+    if unknown := set(options.peers) - (set(TITLES) - {WARPWELD}):
+        parser.error(f"unknown peers: {', '.join(unknown)}")
+    if not 1 <= options.threads <= len(os.sched_getaffinity(0)):
+        parser.error(f"--threads must be from 1 to {len(os.sched_getaffinity(0))}")
+    if options.rounds < 1 or not options.seconds >= 0:
+        parser.error("--rounds must be at least 1, and --seconds at least 0")
+    if options.python and not options.python.is_file():
+        parser.error(f"{options.python} does not exist")
+    return options
+
+
+def default_workloads(cache: Path, python: Path) -> Path:
+    """A new folder whenever the definitions or PyTorch change."""
+    version = subprocess.check_output(
+        [python, "-c", "import importlib.metadata as m; print(m.version('torch'))"]
+    )
+    sources = b"".join((HERE / name).read_bytes() for name in ("graphs.py", "suite.py", "sweep.py"))
+    return cache / f"workloads-{hashlib.sha256(version + sources).hexdigest()[:12]}"
+
+
+def export(runner: Runner, names: list[str]) -> list[Task]:
+    command = [str(runner.python), "-m", "benchmark.export", str(runner.workloads), *names]
+    result = subprocess.run(command, stdout=subprocess.PIPE, text=True)
+    if result.returncode != 0:
+        sys.exit(2)
+    return [Task(**fields) for fields in json.loads(result.stdout.splitlines()[-1])]
+
+
+def measure(runner: Runner, task: Task, engines: list[str], rounds: int) -> Row:
+    turns = [{engine: runner.measure(engine, task) for engine in engines} for _ in range(rounds)]
+    row = Row(task)
+    for engine in engines:
+        # One wrong turn makes the engine wrong.
+        result = min(
+            (turn[engine] for turn in turns), key=lambda result: (not result.failure, result.median_ms)
+        )
+        row.engines[engine] = result
+        outcome = (
+            f"{result.failure}: {result.detail[:200]}"
+            if result.failure
+            else f"{report.figure(result.median_ms)} ms"
+        )
+        print(f"{task.name:28} {TITLES[engine]:14} {outcome}", file=sys.stderr)
+    return row
+
+
+def add_floors(rows: list[Row], threads: int) -> float:
+    """Returns the measured GFLOP/s."""
+    limits = json_from(
+        [ROOT / "build/bin/warpweld-floor", threads, *(row.task.traffic_bytes for row in rows)]
+    )
+    for row, copy_ms in zip(rows, limits["copy_ms"], strict=True):
+        row.floor_ms = max(copy_ms, row.task.flops / limits["gflop_per_s"] / 1e6)
+    return limits["gflop_per_s"]
+
+
+def describe_conditions(rows: list[Row], options: argparse.Namespace, gflops: float) -> str:
+    lines = Path("/proc/cpuinfo").read_text().splitlines()
+    cpu = {key.strip(): value.strip() for key, _, value in (line.partition(":") for line in lines)}
+    flags = cpu.get("flags", "").split()
+    vectors = "AVX-512" if "avx512f" in flags else "AVX2" if "avx2" in flags else "no AVX2"
+    versions = {
+        name: result.version for row in rows for name, result in row.engines.items() if result.version
+    }
+    return textwrap.fill(
+        f"f32, {options.threads} thread{'s' * (options.threads > 1)} of an {cpu.get('model name', 'unknown processor')} "
+        f"({vectors}, measured peak {gflops:.0f} GFLOP/s), {datetime.date.today()}. "
+        f"{', '.join(f'{TITLES[name]} {version}' for name, version in versions.items())}. "
+        f"Each engine was timed for {options.seconds:g} s"
+        f"{f', in the best of {options.rounds} turns' * (options.rounds > 1)}.",
+        width=110,
+    )
+
+
+def main() -> int:
+    options = parse_options()
+    python = options.python or peers_python(options.cache / "peers", options.torch_index)
+    workloads = options.workloads or default_workloads(options.cache, python)
+    runner = Runner(
+        ROOT / "build/bin/warpweld", python.absolute(), workloads, options.threads, options.seconds
+    )
+    tasks = export(runner, options.names)
+    rows = [measure(runner, task, [WARPWELD, *options.peers], options.rounds) for task in tasks]
+    conditions = describe_conditions(rows, options, add_floors(rows, options.threads))
+    print(report.markdown(rows, conditions))
+    (ROOT / "build/benchmark.json").write_text(json.dumps([asdict(row) for row in rows], indent=2))
+    if (
+        options.names in (["suite"], ["sweep"])
+        and set(options.peers) >= set(DEFAULT_PEERS)
+        and not options.no_docs
+    ):
+        report.publish(ROOT / "docs", options.names[0], rows, conditions)
+    return 1 if any(row.engines[WARPWELD].failure for row in rows) else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

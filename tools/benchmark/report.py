@@ -1,0 +1,125 @@
+"""The results as Markdown tables and a chart."""
+
+from __future__ import annotations
+
+import math
+import statistics
+from html import escape
+from pathlib import Path
+
+from benchmark.records import TITLES, WARPWELD, Row
+
+FAMILIES = {"sampling": "Sampling", "pointwise": "Pointwise", "model": "Networks"}
+COLOURS = {"sampling": "#1f6feb", "pointwise": "#8250df", "model": "#1a7f37"}
+
+
+def figure(value: float) -> str:
+    """Three significant digits, with no exponent."""
+    return f"{value:.{max(0, 2 - math.floor(math.log10(value)))}f}" if value > 0 else "0"
+
+
+def table(header: list[str], lines: list[list[str]]) -> str:
+    """Padded, so that it also reads in a terminal."""
+    widths = [max(3, *(len(line[column]) for line in [header, *lines])) for column in range(len(header))]
+    rule = ["-" * widths[0], *("-" * (width - 1) + ":" for width in widths[1:])]
+    padded = (
+        [line[0].ljust(widths[0]), *map(str.rjust, line[1:], widths[1:])] for line in [header, rule, *lines]
+    )
+    return "\n".join(f"| {' | '.join(line)} |" for line in padded)
+
+
+def time_table(rows: list[Row]) -> str:
+    lines = []
+    for row in rows:
+        times = [result.failure or figure(result.median_ms) for result in row.engines.values()]
+        speedup = f"{row.speedup:.2f}x" if row.speedup else "none"
+        lines.append([row.task.name, *times, figure(row.floor_ms), speedup])
+    return table(["median ms", *(TITLES[name] for name in rows[0].engines), "floor", "speed-up"], lines)
+
+
+def summary_table(rows: list[Row]) -> str:
+    lines = []
+    for family, title in FAMILIES.items():
+        members = [row for row in rows if row.task.family == family]
+        ratios = [(row.speedup, row.task.name) for row in members if row.speedup]
+        if ratios:
+            mean = statistics.geometric_mean(ratio for ratio, _ in ratios)
+            count = str(len(ratios)) if len(ratios) == len(members) else f"{len(ratios)} of {len(members)}"
+            lines.append([title, count, f"{mean:.2f}x", "{:.2f}x ({})".format(*min(ratios))])
+    return table(["speed-up", "workloads", "geometric mean", "lowest"], lines)
+
+
+def cost_table(rows: list[Row]) -> str:
+    """PyTorch is left out: it loads no ONNX file."""
+    engines = [name for name in rows[0].engines if "torch" not in name]
+    lines = []
+    for row in rows:
+        results = [row.engines[name] for name in engines]
+        loads = [row.engines[WARPWELD].cached_load_ms, *(result.load_ms for result in results)]
+        peaks = [result.peak_memory_bytes / 1e6 for result in results]
+        lines.append([row.task.name, *(f"{value:.0f}" if value else "" for value in [*loads, *peaks])])
+    loads_header = [f"{TITLES[name]}{' cold' if name == WARPWELD else ''} ms" for name in engines]
+    header = ["load time, peak memory", "Warpweld cached ms", *loads_header]
+    return table([*header, *(f"{TITLES[name]} MB" for name in engines)], lines)
+
+
+def markdown(rows: list[Row], conditions: str) -> str:
+    wrong = [
+        f"- {TITLES[name]} on {row.task.name}: {result.detail}."
+        for row in rows
+        for name, result in row.engines.items()
+        if result.failure == "wrong"
+    ]
+    parts = [conditions, summary_table(rows), time_table(rows), "\n".join(wrong), cost_table(rows)]
+    return "\n\n".join(part for part in parts if part)
+
+
+def chart(rows: list[Row]) -> str:
+    """A bar for each workload, on a logarithmic axis that starts from equal speed."""
+    bars = [(row, row.speedup) for row in rows if row.speedup]
+    low = math.floor(math.log2(min([1.0, *(ratio for _, ratio in bars)])))
+    high = math.ceil(math.log2(max([2.0, *(ratio for _, ratio in bars)])))
+    left, span, top, pitch = 200, 420, 44, 22
+    bottom = top + pitch * len(bars)
+
+    def x(ratio: float) -> float:
+        return round(left + span * (math.log2(ratio) - low) / (high - low), 1)
+
+    def text(at: float, y: float, words: str, style: str = "") -> str:
+        return f'<text x="{at}" y="{y}" {style}>{escape(words)}</text>'
+
+    size = f'width="{left + span + 180}" height="{bottom + 30}"'
+    parts = [
+        f'<svg xmlns="http://www.w3.org/2000/svg" {size} font-family="sans-serif" font-size="13" fill="#1f2328">',
+        f'<rect {size} fill="#fff"/>',
+        text(
+            16, 24, "Warpweld's speed-up over the fastest correct peer", 'font-weight="bold" font-size="15"'
+        ),
+    ]
+    for tick in (2.0**power for power in range(low, high + 1)):
+        parts.append(
+            f'<path d="M{x(tick)} {top - 4}V{bottom}" stroke="{"#1f2328" if tick == 1 else "#d0d7de"}"/>'
+        )
+        parts.append(text(x(tick), bottom + 18, f"{tick:g}x", 'text-anchor="middle"'))
+    for position, (row, ratio) in enumerate(bars):
+        y = top + pitch * position
+        start, end = sorted((x(1), x(ratio)))
+        parts.append(text(left - 10, y + 13, row.task.name, 'text-anchor="end"'))
+        parts.append(
+            f'<rect x="{start}" y="{y}" width="{end - start:.1f}" height="16" fill="{COLOURS[row.task.family]}"/>'
+        )
+        parts.append(text(end + 6, y + 13, f"{ratio:.2f}x {TITLES[row.best_peer or '']}"))
+    return "\n".join([*parts, "</svg>\n"])
+
+
+def publish(docs: Path, section: str, rows: list[Row], conditions: str) -> None:
+    """Replaces what lies between the section's two markers in performance.md, and the section's chart."""
+    page, picture = docs / "performance.md", f"performance-{section}.svg"
+    begin, end = f"<!-- begin {section} -->", f"<!-- end {section} -->"
+    before, _, rest = page.read_text().partition(begin)
+    _, found, after = rest.partition(end)
+    if not found:
+        raise SystemExit(f"error: {page} lacks the markers {begin} and {end}")
+    (docs / picture).write_text(chart(rows))
+    body = f"![The speed-up on each workload]({picture})\n\n{markdown(rows, conditions)}"
+    page.write_text(f"{before}{begin}\n{body}\n{end}{after}")
