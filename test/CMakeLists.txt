@@ -48,6 +48,13 @@ foreach(part IN LISTS parts)
   endif()
 endforeach()
 
+# The declarations of CUDA's functions are compared with its headers, where those are at hand.
+find_path(WARPWELD_CUDA_HEADERS nvrtc.h PATH_SUFFIXES targets/${CMAKE_SYSTEM_PROCESSOR}-linux/include)
+if(WARPWELD_CUDA_HEADERS)
+  set_source_files_properties(gpu/api_test.cpp PROPERTIES COMPILE_OPTIONS -isystem${WARPWELD_CUDA_HEADERS}
+    COMPILE_DEFINITIONS WARPWELD_CUDA_STUB="${WARPWELD_CUDA_HEADERS}/../lib/stubs/libcuda.so")
+endif()
+
 # A process a shard rather than a process a case: starting up and loading the GPU compilers takes time.
 set(shards 8)
 foreach(shard RANGE 1 ${shards})

@@ -20,6 +20,7 @@ constexpr int64_t shortestAcross = 64;
 /// With fewer results than this, a long reduction is shared among blocks too.
 constexpr int64_t enoughBlocks = 128;
 constexpr int64_t termsEachBlock = 16384;
+constexpr int64_t mostParts = 512;
 
 int64_t powerOfTwoAbove(int64_t number) {
   return static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(number)));
@@ -142,11 +143,14 @@ Expr splitReduction(kernel::Kernel& kernel, Expr node, std::vector<Expr> rows, i
   const Expr identity = identityOf(context, whole.combiner, node.type());
   const int64_t length = lengthOf(node);
   const Expr part = context.variable("part", parts);
-  const Expr step = context.variable("k", ceilDiv(length, parts));
-  const Expr position = part * step.extent() + step;
-  Reduction partial{whole.combiner, identity, {step}};
-  for (const Expr term : termsAt(node, min(position, context.index(length - 1))))
-    partial.terms.push_back(select(position < length, term, identity));
+  // The parts are whole vectors, and what they leave over is reduced beside their results.
+  const Expr step = context.variable("k", parts == 1 ? length : length / parts / 4 * 4);
+  const Reduction partial{whole.combiner, identity, {step}, termsAt(node, part * step.extent() + step)};
+  Expr initial = whole.initial;
+  if (const int64_t covered = parts * step.extent(); covered < length) {
+    const Expr rest = context.variable("k", length - covered);
+    initial = kernel::reduce({whole.combiner, initial, {rest}, termsAt(node, rest + covered)});
+  }
 
   Expr index = part;
   for (const Expr row : rows) index = index * row.extent() + row;
@@ -155,7 +159,7 @@ Expr splitReduction(kernel::Kernel& kernel, Expr node, std::vector<Expr> rows, i
   earlier = {std::move(rows), {{buffer, index, reduce(partial)}}};
   const Expr again = context.variable("part", parts);
   return kernel::reduce({whole.combiner,
-                         whole.initial,
+                         initial,
                          {again},
                          {load(node.type(), buffer, kernel::Substitution(part, again)(index))}});
 }
@@ -170,14 +174,13 @@ std::vector<Stage> splitLongReductions(kernel::Kernel& kernel, Stage& stage) {
     auto isLong = [](Expr node) {
       return countOf(node.variables()) < enoughBlocks && lengthOf(node) > 2 * termsEachBlock;
     };
-    auto isRepeated = [&](Expr node) { return countOf(node.variables()) < allRows && lengthOf(node) > 1024; };
+    auto isRepeated = [&](Expr node) {
+      return countOf(node.variables()) < allRows && lengthOf(node) > 4 * mostParts;
+    };
     const auto found = llvm::find_if(nodes, [&](Expr node) { return isLong(node) || isRepeated(node); });
     if (found == nodes.end()) return earlier;
     const int64_t length = lengthOf(*found);
-    int64_t parts = isLong(*found) ? std::min<int64_t>(ceilDiv(length, termsEachBlock), 1024) : 1;
-    // Whole vectors in equal parts need no masks.
-    if (length % 4 == 0 && largestDivisor(length / 4, parts) * 2 > parts)
-      parts = largestDivisor(length / 4, parts);
+    const int64_t parts = isLong(*found) ? std::min<int64_t>(ceilDiv(length, termsEachBlock), mostParts) : 1;
     const std::vector<Expr> rows = partitionByUse(stage.variables, *found).first;
     kernel::Substitution substitution(*found,
                                       splitReduction(kernel, *found, rows, parts, earlier.emplace_back()));
