@@ -62,7 +62,7 @@ Expr cast(Type type, Expr value) {
   Context& context = value.context();
   if (value.type() == type) return value;
   if (type == Type::Index) throw Error(ErrorKind::Internal, "a cast to an index needs a range");
-  if (type == Type::Bool) return !equal(value, like(value, 0));
+  if (type == Type::Bool) return ~equal(value, like(value, 0));
   if (value.isConstant() && type != Type::F16) {
     if (isFloat(value.type()) && isFloat(type)) return context.real(type, value.real());
     if (!isFloat(value.type()) && (!isFloat(type) || value.type() == Type::Index))

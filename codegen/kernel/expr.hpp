@@ -214,7 +214,8 @@ inline Expr min(Expr a, Expr b) { return apply(Op::Min, {a, b}); }
 inline Expr max(Expr a, Expr b) { return apply(Op::Max, {a, b}); }
 inline Expr equal(Expr a, Expr b) { return apply(Op::Equal, {a, b}); }
 inline Expr operator-(Expr a) { return apply(Op::Neg, {a}); }
-inline Expr operator!(Expr a) { return apply(Op::Not, {a}); }
+/// Not. `!` is left to test for a null handle.
+inline Expr operator~(Expr a) { return apply(Op::Not, {a}); }
 inline Expr operator&(Expr a, Expr b) { return apply(Op::And, {a, b}); }
 inline Expr operator|(Expr a, Expr b) { return apply(Op::Or, {a, b}); }
 inline Expr operator^(Expr a, Expr b) { return apply(Op::Xor, {a, b}); }

@@ -85,9 +85,9 @@ Expr pow(Expr x, Expr y, bool hasFma) {
 
   const Expr whole = equal(roundedDown(y), y);
   const Expr even = equal(roundedDown(y * 0.5), y * 0.5);
-  result = select(whole & !even, flipSign(result, x), result);
-  const Expr complex = (x < 0) & (x > -infinity) & !whole;
-  result = select(complex | !equal(x, x) | !equal(y, y), like(x, notANumber), result);
+  result = select(whole & ~even, flipSign(result, x), result);
+  const Expr complex = (x < 0) & (x > -infinity) & ~whole;
+  result = select(complex | ~equal(x, x) | ~equal(y, y), like(x, notANumber), result);
   return select(equals(y, 0) | equals(x, 1), like(x, 1), result);
 }
 
