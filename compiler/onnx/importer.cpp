@@ -22,6 +22,13 @@ struct Session {
   size_t nodeCount = 0;
 };
 
+std::optional<ValueInfo> infoOf(Value value) {
+  if (!value) return std::nullopt;
+  ValueInfo info{.type = value.type()};
+  for (const int64_t extent : value.shape()) info.shape.push_back({.extent = extent});
+  return info;
+}
+
 /// The values of one graph or function body, by name.
 class GraphScope final : public Scope {
  public:
@@ -89,9 +96,7 @@ class GraphScope final : public Scope {
     }
     const Operator& known = *Registry::get().find(name);
     if (known.import) return known.import(Node(node, std::move(inputs), *this));
-    std::vector<std::optional<DataType>> types;
-    for (const Value input : inputs) types.push_back(input ? std::optional(input.type()) : std::nullopt);
-    return call(standardFunction(node, types, opset_), node, inputs);
+    return call(standardFunction(node, llvm::map_to_vector(inputs, infoOf), opset_), node, inputs);
   }
 
   bool isDefined(const std::string& name) const {

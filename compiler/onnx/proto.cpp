@@ -240,7 +240,7 @@ std::string sourceName(const std::optional<std::filesystem::path>& path) {
 Model::Impl readModel(onnx::ModelProto& proto, const std::optional<std::filesystem::path>& path) {
   Model::Impl model{.source = sourceName(path)};
   if (!proto.has_graph()) fail(model.source + " is not an ONNX model, or is cut short: it has no graph");
-  ExternalData external(path ? std::optional(std::filesystem::absolute(*path).parent_path()) : std::nullopt);
+  ExternalData external(path);
   reading(model.source, model.problems, [&] { readModel(proto, external, model); });
   return model;
 }
@@ -416,14 +416,16 @@ std::string serializeModel(const Model::Impl& model) {
   return proto.SerializeAsString();
 }
 
-FunctionDef standardFunction(const NodeDef& node, std::span<const std::optional<DataType>> inputTypes,
+FunctionDef standardFunction(const NodeDef& node, std::span<const std::optional<ValueInfo>> inputs,
                              int64_t opset) {
   const onnx::OpSchema& schema = *schemaOf(node.type, opset);
   onnx::NodeProto call;
   writeNode(node, call);
-  std::vector<onnx::TypeProto> types(inputTypes.size());
-  for (size_t i = 0; i < types.size(); ++i) {
-    if (const auto type = inputTypes[i]) types[i].mutable_tensor_type()->set_elem_type(onnxCodeOf(*type));
+  std::vector<onnx::TypeProto> types;
+  for (const std::optional<ValueInfo>& input : inputs) {
+    onnx::ValueInfoProto value;
+    if (input) writeValueInfo(*input, value);
+    types.push_back(value.type());
   }
   onnx::FunctionProto body;
   try {

@@ -21,8 +21,8 @@ Model::Impl readText(std::string_view text, const std::optional<std::filesystem:
 /// `model.outputs`. Throws past 2 GB.
 std::string serializeModel(const Model::Impl& model);
 
-/// ONNX's own definition of the node in terms of other operators. An absent input has no type.
-FunctionDef standardFunction(const NodeDef& node, std::span<const std::optional<DataType>> inputTypes,
+/// ONNX's own definition of the node in terms of other operators.
+FunctionDef standardFunction(const NodeDef& node, std::span<const std::optional<ValueInfo>> inputs,
                              int64_t opset);
 
 }  // namespace warpweld::importer

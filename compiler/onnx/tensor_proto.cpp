@@ -124,16 +124,19 @@ int32_t onnxCodeOf(DataType type) { return onnxCodes.at(static_cast<size_t>(type
 
 Tensor ExternalData::map(const std::string& location) {
   if (auto known = files_.find(location); known != files_.end()) return known->second;
-  if (!folder_) fail(std::format("its data is in \"{}\": load the model from its file instead", location));
+  if (!model_) fail(std::format("its data is in \"{}\": load the model from its file instead", location));
   const fs::path relative = fs::path(location).lexically_normal();
   const std::string outside = std::format("its data is in \"{}\", outside the model's folder", location);
   if (relative.empty() || relative.is_absolute() || *relative.begin() == "..") fail(outside);
+  const fs::path folder = fs::absolute(*model_).parent_path();
   std::error_code status;
-  const fs::path file = fs::canonical(*folder_ / relative, status);
+  const fs::path file = fs::canonical(folder / relative, status);
   if (status || !fs::is_regular_file(file, status)) {
-    fail(std::format("its data file {} is missing", (*folder_ / relative).string()));
+    fail(std::format("its data file {} is missing", (folder / relative).string()));
   }
-  if (!isWithin(file, fs::canonical(*folder_, status)) || status) fail(outside + ", through a link");
+  const bool isBesideModel = file.parent_path() == fs::canonical(*model_, status).parent_path();
+  if (!isBesideModel && (!isWithin(file, fs::canonical(folder, status)) || status))
+    fail(outside + ", through a link");
   return files_[location] = mapFile(file);
 }
 

@@ -27,14 +27,15 @@ int32_t onnxCodeOf(DataType type);
 /// The files beside a model that hold its weights. Each is mapped once.
 class ExternalData {
  public:
-  /// With no folder, external data is refused.
-  explicit ExternalData(std::optional<std::filesystem::path> folder = {}) : folder_(std::move(folder)) {}
+  /// With no model file, external data is refused.
+  explicit ExternalData(std::optional<std::filesystem::path> model = {}) : model_(std::move(model)) {}
 
-  /// The file's bytes. Throws unless `location` is a file within the folder.
+  /// The file's bytes. Throws unless `location` is a file within the model's folder. If the model
+  /// is itself a link, its data may be a link into the same folder as it is.
   Tensor map(const std::string& location);
 
  private:
-  std::optional<std::filesystem::path> folder_;
+  std::optional<std::filesystem::path> model_;
   std::map<std::string, Tensor> files_;
 };
 

@@ -169,7 +169,10 @@ Program compile(const Model& model, const CompileOptions& options, const NamedTe
 
 std::string importedIr(const Model& model, const CompileOptions& options) {
   const DeclaredSignature declared = declaredSignatureOf(model, options);
-  if (!declared.signature) throw Error(ErrorKind::InvalidInput, declared.whyOpen);
+  if (!declared.signature) {
+    refuseIfUnsupported(model);
+    throw Error(ErrorKind::InvalidInput, declared.whyOpen);
+  }
   const auto context = ww::createContext();
   importer::ImportedGraph graph =
       importer::importModel(model, specialize(model, *declared.signature, options), *context);

@@ -13,11 +13,27 @@ Value numbersAlong(Value like, int64_t extent, int64_t axis, int64_t rank) {
   return placeAt(like.graph().iota(like.type(), {extent}, 0), axis, rank);
 }
 
+/// Linear interpolation at `places` along the axes after those that `indices` settle, with zeros outside.
+/// Unlike a sampler's normalised coordinates, whole numbers of pixels are exact.
+Value interpolate(Value x, const Values& indices, std::span<const Value> places) {
+  if (places.empty()) return gather(x, indices);
+  const int64_t last = x.dim(std::ssize(indices)) - 1;
+  const Value below = floor(places.front());
+  const Value fraction = places.front() - below;
+  auto term = [&](Value tap, Value weight) {
+    Values all = indices;
+    all.push_back(clip(cast(tap, DataType::I32), 0, last));
+    return where((tap >= 0) & (tap <= last), weight * interpolate(x, all, places.subspan(1)), 0);
+  };
+  return term(below, 1 - fraction) + term(below + 1, fraction);
+}
+
 /// Samples each group of channels at its own displaced taps, and multiplies the samples by the filter.
 Value deformConv(const Node& node) {
   const Value x = widen(node.input(0));
   const Value filter = widen(node.input(1, x.rank()));
   const Shape image = spatialExtents(x);
+  if (image.size() > 3) unsupported("it has more than 3 spatial axes");
   const Window window = slidingWindow(node, image, spatialExtents(filter));
   const int64_t groups = node.attr("group", 1);
   const int64_t offsetGroups = node.attr("offset_group", 1);
@@ -32,25 +48,22 @@ Value deformConv(const Node& node) {
     invalid(std::format("the filter {} and the offsets {} do not fit {}", filter.describe(),
                         node.input(2).describe(), x.describe()));
   }
-  const int64_t images = batch * offsetGroups;
-  const Shape points = joined(joined({images}, window.kernel), window.output);
-  const Value offsets = reshape(widen(node.input(2)), {images, taps, axes, pixels});
-  Values coordinates;
-  for (int64_t axis = axes - 1; axis >= 0; --axis) {
-    const Value tap = numbersAlong(x, window.kernel[axis], 1 + axis, 1 + 2 * axes) * window.dilations[axis];
-    const Value start =
-        numbersAlong(x, window.output[axis], 1 + axes + axis, 1 + 2 * axes) * window.strides[axis];
-    const Value place = reshape(select(offsets, 2, axis), points) + (start + tap - window.low[axis]);
-    coordinates.push_back(unsqueeze((2 * place + 1) / image[axis] - 1, -1));
+  // The axes are those of the samples: batch, offset group, channel within it, tap, and output pixel.
+  const Shape leading = {batch, offsetGroups, x.dim(1) / offsetGroups};
+  const Shape points = joined(joined({batch, offsetGroups, 1}, window.kernel), window.output);
+  const int64_t rank = std::ssize(points);
+  const Value offsets = reshape(widen(node.input(2)), {batch, offsetGroups, taps, axes, pixels});
+  Values places;
+  for (int64_t axis = 0; axis < axes; ++axis) {
+    const Value tap = numbersAlong(x, window.kernel[axis], 3 + axis, rank) * window.dilations[axis];
+    const Value start = numbersAlong(x, window.output[axis], 3 + axes + axis, rank) * window.strides[axis];
+    places.push_back(reshape(select(offsets, 3, axis), points) + (start + tap - window.low[axis]));
   }
-  Shape flat = window.output;
-  flat[0] *= taps;
-  const Value planes = reshape(x, joined({images, x.dim(1) / offsetGroups}, image));
-  const Value grid = reshape(concat(coordinates, -1), joined(joined({images}, flat), {axes}));
-  Value samples = node.graph().create<ww::GridSampleOp>(x.type(), joined({images, planes.dim(1)}, flat),
-                                                        planes.ir(), grid.ir(), ww::Interpolation::Linear,
-                                                        ww::SamplePadding::Zeros, false);
-  if (node.has(4)) samples = samples * reshape(widen(node.input(4)), joined({images, 1}, flat));
+  Values planes;
+  for (int64_t axis = 0; axis < 3; ++axis)
+    planes.push_back(indicesAlong(x.graph(), leading[axis], axis, rank));
+  Value samples = interpolate(reshape(x, joined(leading, image)), planes, places);
+  if (node.has(4)) samples = samples * reshape(widen(node.input(4)), points);
   const int64_t depth = filter.dim(1) * taps;
   const Value y = matmul(reshape(filter, {groups, filter.dim(0) / groups, depth}),
                          reshape(samples, {batch, groups, depth, pixels}));

@@ -1,4 +1,5 @@
 // Fourier transforms and their windows. A transform is a matmul by a table, so its cost is quadratic.
+// It is done in f64, since long f32 sums would be less exact than an FFT.
 
 #include <cmath>
 #include <format>
@@ -50,16 +51,16 @@ Value fourier(Value x, Transform transform) {
   const int64_t inputs = std::min(x.dim(-2), transform.inverse ? transform.bins() : transform.length);
   const int64_t outputs = transform.inverse ? transform.length : transform.bins();
   const int64_t parts = transform.inverse && transform.onesided ? 1 : 2;
-  const Value table = x.graph().constant(x.type(), {inputs * x.dim(-1), outputs * parts},
+  const Value table = x.graph().constant(DataType::F64, {inputs * x.dim(-1), outputs * parts},
                                          fourierTable(transform, inputs, x.dim(-1), outputs, parts));
   Shape shape = ww::shapeOf(x.ir()).drop_back(2).vec();
   const Value rows = reshape(slice(x, -2, 0, inputs), {elementCount(shape), table.dim(0)});
   shape.insert(shape.end(), {outputs, parts});
-  return reshape(matmul(rows, table), shape);
+  return reshape(matmul(cast(rows, DataType::F64), table), shape);
 }
 
 Value dft(const Node& node) {
-  const Value x = widen(node.input(0));
+  const Value x = node.input(0);
   int64_t axis = node.opset() < 20 ? node.attr("axis", 1) : -2;
   axis = x.axis(node.has(2) ? node.integer(2) : axis);
   if (axis == x.rank() - 1) invalid("its axis is the one that holds the real and imaginary parts");
