@@ -11,6 +11,13 @@ function(warpweld_precompiled_header name)
   file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/empty.cpp CONTENT "")
   add_library(warpweld_pch_${name} OBJECT EXCLUDE_FROM_ALL ${PROJECT_BINARY_DIR}/empty.cpp)
   target_precompile_headers(warpweld_pch_${name} PRIVATE ${ARGN})
+  # A precompiled header holds absolute paths, so clones cannot share it. They can share what is compiled with
+  # it, since `./dev` has ccache hash the .sum file in its place.
+  if(CMAKE_CXX_COMPILER_LAUNCHER MATCHES "ccache;")
+    set_property(TARGET warpweld_pch_${name} APPEND PROPERTY CXX_COMPILER_LAUNCHER base_dir=)
+  endif()
+  file(GENERATE OUTPUT CMakeFiles/warpweld_pch_${name}.dir/cmake_pch.hxx.pch.sum
+    CONTENT "${CMAKE_CXX_COMPILER} ${ARGN}")
 endfunction()
 
 set(std_headers <algorithm> <array> <cmath> <filesystem> <format> <fstream> <functional> <map> <memory> <mutex>

@@ -26,7 +26,8 @@ auto onFile(const std::filesystem::path& path, const Work& work) {
   try {
     return work();
   } catch (const Error& error) {
-    if (std::string_view(error.what()).starts_with(prefix)) throw;
+    const std::string_view message = error.what();
+    if (message.starts_with(prefix) || message.starts_with(path.string() + " is ")) throw;
     throw Error(error.kind(), prefix + error.what());
   } catch (const std::bad_alloc&) {
     refuse(prefix + "does not fit in memory");

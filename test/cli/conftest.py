@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 from pathlib import Path
 
@@ -15,7 +16,8 @@ class Cli:
 
     def __init__(self, program, folder):
         self.program, self.folder = program, folder
-        self.environment = {"XDG_CACHE_HOME": str(folder.parent / "cache")}
+        self.environment = {name: value for name, value in os.environ.items() if name.endswith("SAN_OPTIONS")}
+        self.environment["XDG_CACHE_HOME"] = str(folder.parent / "cache")
 
     def __call__(self, *words, status=0, **options):
         command = [self.program, *words]

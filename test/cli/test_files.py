@@ -15,12 +15,12 @@ PHOTO = (Path(__file__).resolve().parents[2] / "examples/demo/photo.jpg").read_b
 
 def through(cli, declared, file, *options):
     """The tensor that a model with such an input gets from the file."""
-    cli("run", cli.identity(declared), "--target", "ref", "-i", file, "-o", "y.npy", *options)
+    cli("run", cli.identity(declared), "--target", "ref", "-i", file, "-o", "y=y.npy", *options)
     return np.load("y.npy")
 
 
 def refusal(cli, declared, file, *options):
-    return cli.refuses("run", cli.identity(declared), "--target", "ref", "-i", file, "-o", "y.npy", *options)
+    return cli.refuses("run", cli.identity(declared), "--target", "ref", "-i", file, "-o", "y=y.npy", *options)
 
 
 def npy(array, version=None):
@@ -80,7 +80,7 @@ def test_npz_goes_by_name_or_in_order(cli, save):
     save("named.npz", b=X, a=3.0 * X.astype(np.float64))
     save("ordered.npz", 3 * X, X)
     for file in ("named.npz", "ordered.npz"):
-        cli("run", model, "--target", "ref", "-i", file, "-o", "y.npy")
+        cli("run", model, "--target", "ref", "-i", file, "-o", "y=y.npy")
         np.testing.assert_array_equal(np.load("y.npy"), 2 * X)
     assert "cut.npz" in cli.refuses(
         "run", model, "-i", saved("cut.npz", Path("named.npz").read_bytes()[:-30])

@@ -34,7 +34,7 @@ def parse_options() -> argparse.Namespace:
         nargs="*",
         default=["suite"],
         metavar="NAME",
-        help="suite (the default), sweep, a family (sampling, pointwise, model, sweep-sampling, ...) or a workload",
+        help="suite (the default), sweep, a workload, or a family such as sampling or sweep-model",
     )
     add("--threads", type=int, default=min(2, len(os.sched_getaffinity(0))), help="default: %(default)s")
     add("--seconds", type=float, default=1.0, help="to time each engine on each workload (default: 1)")
@@ -112,7 +112,7 @@ def describe_conditions(rows: list[Row], options: argparse.Namespace, gflops: fl
         name: result.version for row in rows for name, result in row.engines.items() if result.version
     }
     return textwrap.fill(
-        f"f32, {options.threads} thread{'s' * (options.threads > 1)} of an {cpu.get('model name', 'unknown processor')} "
+        f"f32, {options.threads} thread{'s' * (options.threads > 1)}, {cpu.get('model name', 'unknown CPU')} "
         f"({vectors}, measured peak {gflops:.0f} GFLOP/s), {datetime.date.today()}. "
         f"{', '.join(f'{TITLES[name]} {version}' for name, version in versions.items())}. "
         f"Each engine was timed for {options.seconds:g} s"

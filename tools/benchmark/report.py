@@ -90,7 +90,7 @@ def chart(rows: list[Row]) -> str:
 
     size = f'width="{left + span + 180}" height="{bottom + 30}"'
     parts = [
-        f'<svg xmlns="http://www.w3.org/2000/svg" {size} font-family="sans-serif" font-size="13" fill="#1f2328">',
+        f'<svg xmlns="http://www.w3.org/2000/svg" {size} font-family="sans-serif" font-size="13">',
         f'<rect {size} fill="#fff"/>',
         text(
             16, 24, "Warpweld's speed-up over the fastest correct peer", 'font-weight="bold" font-size="15"'
@@ -102,11 +102,11 @@ def chart(rows: list[Row]) -> str:
         )
         parts.append(text(x(tick), bottom + 18, f"{tick:g}x", 'text-anchor="middle"'))
     for position, (row, ratio) in enumerate(bars):
-        y = top + pitch * position
+        y, colour = top + pitch * position, COLOURS[row.task.family]
         start, end = sorted((x(1), x(ratio)))
         parts.append(text(left - 10, y + 13, row.task.name, 'text-anchor="end"'))
         parts.append(
-            f'<rect x="{start}" y="{y}" width="{end - start:.1f}" height="16" fill="{COLOURS[row.task.family]}"/>'
+            f'<rect x="{start}" y="{y}" width="{end - start:.1f}" height="16" fill="{colour}"/>'
         )
         parts.append(text(end + 6, y + 13, f"{ratio:.2f}x {TITLES[row.best_peer or '']}"))
     return "\n".join([*parts, "</svg>\n"])

@@ -248,8 +248,11 @@ std::optional<Arguments> parseArguments(int count, const char* const* words) {
   CLI::App app("Compiles ONNX models into a few fused kernels for CPU, CUDA and HIP.", "warpweld");
   app.set_version_flag("--version", std::format("warpweld {}", version()));
   app.require_subcommand(0, 1);
-  app.get_formatter()->column_width(34);
-  app.get_formatter()->right_column_width(66);
+  app.get_formatter()->column_width(38);
+  app.get_formatter()->long_option_alignment_ratio(0.15F);
+  app.get_formatter()->enable_footer_formatting(false);
+  app.get_formatter()->label("SUBCOMMAND", "COMMAND");
+  app.get_formatter()->right_column_width(62);
   app.footer(
       "`warpweld COMMAND --help` lists a command's options.\n"
       "Exit status: 0 done, 1 verify found a mismatch, 2 bad usage or input, 3 the device or Warpweld "
