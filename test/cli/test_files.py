@@ -20,7 +20,9 @@ def through(cli, declared, file, *options):
 
 
 def refusal(cli, declared, file, *options):
-    return cli.refuses("run", cli.identity(declared), "--target", "ref", "-i", file, "-o", "y=y.npy", *options)
+    return cli.refuses(
+        "run", cli.identity(declared), "--target", "ref", "-i", file, "-o", "y=y.npy", *options
+    )
 
 
 def npy(array, version=None):

@@ -105,9 +105,7 @@ def chart(rows: list[Row]) -> str:
         y, colour = top + pitch * position, COLOURS[row.task.family]
         start, end = sorted((x(1), x(ratio)))
         parts.append(text(left - 10, y + 13, row.task.name, 'text-anchor="end"'))
-        parts.append(
-            f'<rect x="{start}" y="{y}" width="{end - start:.1f}" height="16" fill="{colour}"/>'
-        )
+        parts.append(f'<rect x="{start}" y="{y}" width="{end - start:.1f}" height="16" fill="{colour}"/>')
         parts.append(text(end + 6, y + 13, f"{ratio:.2f}x {TITLES[row.best_peer or '']}"))
     return "\n".join([*parts, "</svg>\n"])
 
