@@ -9,6 +9,7 @@
 #include <thread>
 #include <unordered_map>
 
+#include "codegen/cpu/contraction/contraction.hpp"
 #include "codegen/cpu/emitter.hpp"
 #include "codegen/cpu/jit/assembler.hpp"
 #include "codegen/cpu/jit/linker.hpp"
@@ -64,11 +65,8 @@ class Compiler {
   Assembler assembler_;
 };
 
-std::vector<Nest> schedule(Kernel& kernel, const Machine& machine) {
-  if (kernel.contraction) {
-    expandContraction(kernel);
-    simplifyLoops(kernel);
-  }
+std::vector<Nest> schedule(Kernel& kernel, const Machine& machine, const CompileOptions& options) {
+  if (kernel.contraction) return scheduleContraction(kernel, machine, options);
   return {scheduleStages(kernel, machine)};
 }
 
@@ -82,7 +80,7 @@ class CpuBackend final : public kernel::Backend {
   std::vector<kernel::Launch> add(Kernel& kernel) override {
     std::vector<kernel::Launch> launches;
     if (kernel.stages.empty()) return launches;
-    for (Nest& nest : schedule(kernel, machine_)) {
+    for (Nest& nest : schedule(kernel, machine_, options_)) {
       expandMath(kernel, nest, machine_);
       launches.push_back(addNest(kernel, std::move(nest)));
     }

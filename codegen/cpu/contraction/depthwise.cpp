@@ -1,0 +1,187 @@
+#include "codegen/cpu/contraction/depthwise.hpp"
+
+#include <llvm/ADT/STLExtras.h>
+
+#include <algorithm>
+
+#include "codegen/cpu/contraction/packing.hpp"
+#include "codegen/cpu/contraction/staging.hpp"
+#include "codegen/cpu/contraction/tiling.hpp"
+#include "codegen/kernel/index.hpp"
+#include "runtime/shape.hpp"
+
+namespace warpweld::cpu::contraction {
+namespace {
+
+using kernel::Op;
+
+/// The taps along a row are unrolled.
+constexpr int64_t mostTaps = 32;
+constexpr int64_t mostBorderTiles = 6;
+/// The most tiles of a row in one task.
+constexpr int64_t tilesPerTask = 64;
+/// With fewer rows than this, the groups are shared out as well.
+constexpr int64_t enoughRows = 24;
+
+/// The pixels of a tile. Its sums, the inputs that later taps use again and a weight stay in registers.
+int64_t chooseLength(const Machine& machine, const Axis& axis) {
+  const int64_t total = axis.output.extent();
+  const int64_t perPixel = 1 + std::min<int64_t>(axis.stride, ceilDiv(axis.tap.extent(), 2));
+  const int64_t most = std::clamp<int64_t>((machine.vectorRegisters - 3) / perPixel, 1, 8);
+  int64_t best = std::min(most, total);
+  const auto cost = [&](int64_t length) { return ceilDiv(total, length) * (length + 2); };
+  for (int64_t length = best - 1; length > 0; --length) {
+    if (cost(length) < cost(best)) best = length;
+  }
+  return best;
+}
+
+/// The tiles of a row. Those in [begin, end) touch no padding and overlap no other.
+struct Row {
+  Row(const Axis& axis, int64_t length)
+      : tiles(ceilDiv(axis.output.extent(), length)),
+        begin(std::clamp<int64_t>(ceilDiv(axis.low, length * axis.stride), 0, tiles)),
+        end(std::max(
+            begin,
+            std::min(floorDiv(axis.input.extent() + axis.low - axis.span(length), length * axis.stride) + 1,
+                     axis.output.extent() / length))) {}
+
+  int64_t borderTiles() const { return tiles - (end - begin); }
+
+  int64_t tiles;
+  int64_t begin;
+  int64_t end;
+};
+
+class Depthwise {
+ public:
+  Depthwise(Launches& launches, Problem problem)
+      : launches_(&launches),
+        problem_(std::move(problem)),
+        groups_(problem_.group.extent()),
+        lanes_(std::min(launches.lanes(problem_.type()), groups_)),
+        length_(chooseLength(launches.machine(), problem_.axes.back())),
+        order_{problem_.filter, problem_.group, problem_.taps(), roundUp(groups_, lanes_)},
+        packed_(pack(launches, problem_.weight, order_)) {}
+
+  void schedule() {
+    if (Row(problem_.axes.back(), length_).borderTiles() > mostBorderTiles)
+      stageWhole(*launches_, problem_, Layout::ChannelsLast);
+    const Row row(problem_.axes.back(), length_);
+    const int64_t vectors = ceilDiv(groups_, lanes_);
+    const int64_t rows = problem_.pixels() / problem_.axes.back().output.extent();
+    const int64_t vectorsEach = rows < enoughRows ? ceilDiv(vectors, ceilDiv(enoughRows, rows)) : vectors;
+    const int64_t pieces = std::max<int64_t>(ceilDiv(row.end - row.begin, tilesPerTask), 1);
+
+    Shape tasks = extentsOf(problem_.outputs());
+    tasks.back() = pieces;
+    tasks.insert(tasks.begin(), ceilDiv(vectors, vectorsEach));
+    const Expr task = context().variable("task", elementCount(tasks));
+    const auto parts = kernel::delinearize(task, tasks);
+    position_.assign(parts.begin() + 1, parts.end());
+    vector_ = memberOf(parts.front(), vectorsEach, vectors);
+    const Expr vector = parts.front() * vectorsEach + vector_;
+    group_ = (groups_ % lanes_ == 0 ? vector * lanes_ : pieceStart(vector, lanes_, groups_)) +
+             context().lane(lanes_);
+    launches_->add({task, computeRow(row, parts.back(), pieces)});
+  }
+
+ private:
+  kernel::Context& context() const { return problem_.context(); }
+
+  Block computeRow(const Row& row, Expr piece, int64_t pieces) const {
+    const auto borders = [&](int64_t begin, int64_t end) {
+      Block block;
+      for (int64_t tile = begin; tile < end; ++tile)
+        append(block,
+               computeTile(pieceStart(context().index(tile), length_, problem_.axes.back().output.extent())));
+      return block;
+    };
+    Block block = when(piece < 1, borders(0, row.begin));
+    if (row.begin < row.end) {
+      const Expr tile = memberOf(piece, tilesPerTask, row.end - row.begin);
+      append(block, loops(tile, computeTile((piece * tilesPerTask + tile + row.begin) * length_)));
+    }
+    append(block, when(piece >= pieces - 1, borders(row.end, row.tiles)));
+    return block;
+  }
+
+  /// The loops over the taps of the outer axes that lie inside the input.
+  struct OuterTaps {
+    llvm::SmallVector<Expr> variables;
+    Exprs coordinates;
+    kernel::Substitution taps;
+  };
+
+  OuterTaps outerTaps() const {
+    OuterTaps outer;
+    for (const auto [axis, position] : llvm::zip(llvm::ArrayRef(problem_.axes).drop_back(), position_)) {
+      const int64_t taps = axis.tap.extent();
+      const Expr start = position * axis.stride - axis.low;
+      const Expr first = clamp(-floorDiv(start, axis.dilation), 0, taps);
+      const Expr end = clamp(-floorDiv(start - axis.input.extent(), axis.dilation), 0, taps);
+      const Expr variable = axis.isPadded() ? context().variable("k", taps, end - first) : axis.tap;
+      const Expr coordinate = start + (first + variable) * axis.dilation;
+      outer.variables.push_back(variable);
+      // A load that does not depend on the variable is made even if there are no taps.
+      outer.coordinates.push_back(taps == 1 ? clamp(coordinate, 0, axis.input.extent() - 1) : coordinate);
+      outer.taps.set(axis.tap, first + variable);
+    }
+    return outer;
+  }
+
+  /// `start` is a constant, unless all the tile's taps are inside the row.
+  Block computeTile(Expr start) const {
+    const Axis& axis = problem_.axes.back();
+    OuterTaps outer = outerTaps();
+    const Expr weightIndex = outer.taps(order_.index(problem_.filter, context().index(0), group_));
+    Exprs weights;
+    for (int64_t tap = 0; tap < axis.tap.extent(); ++tap) {
+      const Expr index = kernel::Substitution(axis.tap, context().index(tap))(weightIndex);
+      weights.push_back(loadPacked(*launches_, packed_, index));
+    }
+    Block block;
+    Exprs position = position_;
+    Exprs coordinates = outer.coordinates;
+    Expr& along = coordinates.emplace_back();
+    for (int64_t pixel = 0; pixel < length_; ++pixel) {
+      position.back() = start + pixel;
+      kernel::Reduction sum{Op::Add, like(problem_.accumulator, 0), outer.variables};
+      for (int64_t tap = 0; tap < axis.tap.extent(); ++tap) {
+        along = position.back() * axis.stride + (tap * axis.dilation - axis.low);
+        if (along.isConstant() && (along.integer() < 0 || along.integer() >= axis.input.extent())) continue;
+        sum.terms.push_back(problem_.inputAt(group_, problem_.channel, coordinates) * weights[tap]);
+      }
+      append(block, problem_.storesAt(group_, problem_.filter, position, reduce(sum)));
+    }
+    return loops({problem_.filter, vector_}, std::move(block));
+  }
+
+  Launches* launches_;
+  Problem problem_;
+  int64_t groups_;
+  int64_t lanes_;
+  int64_t length_;
+  PanelOrder order_;
+  int packed_;
+  Exprs position_;
+  Expr vector_;
+  Expr group_;
+};
+
+}  // namespace
+
+bool suitsDepthwise(const Launches& launches, const Problem& problem) {
+  const int64_t lanes = launches.lanes(problem.type());
+  return problem.channel.isConstant() && loadStride(problem.input, problem.group) == 1 &&
+         2 * problem.group.extent() >= lanes && problem.filter.extent() < lanes &&
+         problem.axes.back().tap.extent() <= mostTaps;
+}
+
+void scheduleDepthwise(Launches& launches, Problem problem) {
+  std::optional<kernel::Stage> epilogue = launches.storeAlong(problem, problem.group);
+  Depthwise(launches, std::move(problem)).schedule();
+  if (epilogue) launches.add({std::move(*epilogue)});
+}
+
+}  // namespace warpweld::cpu::contraction

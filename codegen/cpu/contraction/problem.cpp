@@ -1,0 +1,216 @@
+#include "codegen/cpu/contraction/problem.hpp"
+
+#include <llvm/ADT/STLExtras.h>
+
+#include "codegen/kernel/index.hpp"
+#include "runtime/shape.hpp"
+
+namespace warpweld::cpu::contraction {
+namespace {
+
+using kernel::Context;
+using kernel::Contraction;
+using kernel::Substitution;
+
+/// Rows shorter than this waste more of a register block than a division in the epilogue costs.
+constexpr int64_t shortRow = 16;
+
+Axis plainAxis(Context& context, int64_t extent) {
+  return {context.variable("p", extent), context.variable("q", extent), context.index(0)};
+}
+
+void rewriteStores(Problem& problem, Substitution& substitution) {
+  for (kernel::Store& store : problem.stores)
+    store = {store.buffer, substitution(store.index), substitution(store.value)};
+}
+
+void describeMatmul(const Contraction& matmul, Problem& problem, Exprs& result) {
+  Context& context = problem.context();
+  const size_t rows = matmul.shape.size() - 2;
+  Shape groups(rows, 1);
+  for (size_t i = 0; i < rows; ++i) {
+    if (matmul.rhs.value.dependsOn(matmul.rhs.variables[i])) groups[i] = matmul.shape[i];
+  }
+  problem.group = context.variable("g", elementCount(groups));
+  problem.channel = context.variable("c", matmul.lhs.shape.back());
+  problem.filter = context.variable("m", matmul.shape.back());
+  const auto group = kernel::delinearize(problem.group, groups);
+  Exprs left;
+  for (size_t i = 0; i <= rows; ++i) {
+    const bool isGroup = i < rows && groups[i] > 1;
+    if (!isGroup) problem.axes.push_back(plainAxis(context, matmul.shape[i]));
+    left.push_back(isGroup ? group[i] : problem.axes.back().input);
+    result.push_back(isGroup ? group[i] : problem.axes.back().output);
+  }
+  Exprs right(group.begin(), group.end());
+  left.push_back(problem.channel);
+  right.insert(right.end(), {problem.channel, problem.filter});
+  result.push_back(problem.filter);
+  problem.input = matmul.lhs.at(left);
+  problem.weight = matmul.rhs.at(right);
+}
+
+void describeConv(const Contraction& conv, Problem& problem, Exprs& result) {
+  Context& context = problem.context();
+  problem.group = context.variable("g", conv.groups);
+  problem.channel = context.variable("c", conv.lhs.shape[1] / conv.groups);
+  problem.filter = context.variable("m", conv.shape[1] / conv.groups);
+  const Expr channel = positionOf({problem.group, problem.channel});
+  const Expr filter = positionOf({problem.group, problem.filter});
+  const Axis batch = problem.axes.emplace_back(plainAxis(context, conv.shape[0]));
+  Exprs left{batch.input, channel};
+  Exprs right =
+      conv.kind == Contraction::Kind::Conv ? Exprs{filter, problem.channel} : Exprs{channel, problem.filter};
+  result = {batch.output, filter};
+  for (size_t i = 0; i < conv.strides.size(); ++i) {
+    const Axis axis{context.variable("p", conv.shape[2 + i]),
+                    context.variable("q", conv.lhs.shape[2 + i]),
+                    context.variable("k", conv.rhs.shape[2 + i]),
+                    conv.strides[i],
+                    conv.dilations[i],
+                    conv.low[i]};
+    problem.axes.push_back(axis);
+    left.push_back(axis.input);
+    right.push_back(axis.tap);
+    result.push_back(axis.output);
+  }
+  problem.input = conv.lhs.at(left);
+  problem.weight = conv.rhs.at(right);
+}
+
+bool isPlain(const Axis& axis) { return axis.tap.isConstant() && !axis.isPadded(); }
+
+bool loadsLinearly(llvm::ArrayRef<Expr> roots, Expr variable) {
+  return llvm::all_of(kernel::reachable(roots), [&](Expr node) {
+    return node.op() != kernel::Op::Load || kernel::strideOf(node.operand(0), variable).has_value();
+  });
+}
+
+/// Joins the plain axes `i - 1` and `i`, if that pays.
+void joinAxes(Problem& problem, size_t i) {
+  const Axis outer = problem.axes[i - 1];
+  const Axis inner = problem.axes[i];
+  const int64_t row = inner.output.extent();
+  const Axis both = plainAxis(problem.context(), outer.output.extent() * row);
+  Substitution substitution;
+  substitution.set(outer.input, floorDiv(both.input, row));
+  substitution.set(inner.input, floorMod(both.input, row));
+  substitution.set(outer.output, floorDiv(both.output, row));
+  substitution.set(inner.output, floorMod(both.output, row));
+
+  Problem joined = problem;
+  joined.input = substitution(problem.input);
+  rewriteStores(joined, substitution);
+  const bool storesLinearly = llvm::all_of(joined.stores, [&](const kernel::Store& store) {
+    return kernel::strideOf(store.index, both.output) && loadsLinearly(store.value, both.output);
+  });
+  if (!loadsLinearly(joined.input, both.input) || (!storesLinearly && row >= shortRow)) return;
+  joined.axes[i - 1] = both;
+  joined.axes.erase(joined.axes.begin() + static_cast<ptrdiff_t>(i));
+  problem = std::move(joined);
+}
+
+}  // namespace
+
+Exprs Problem::outputs() const {
+  Exprs variables;
+  for (const Axis& axis : axes) variables.push_back(axis.output);
+  return variables;
+}
+
+Exprs Problem::taps() const {
+  Exprs variables;
+  for (const Axis& axis : axes) variables.push_back(axis.tap);
+  return variables;
+}
+
+int64_t Problem::pixels() const { return volumeOf(outputs()); }
+int64_t Problem::depth() const { return volumeOf(taps()) * channel.extent(); }
+bool Problem::isPadded() const { return llvm::any_of(axes, std::mem_fn(&Axis::isPadded)); }
+
+Expr Problem::inputAt(Expr atGroup, Expr atChannel, llvm::ArrayRef<Expr> coordinates) const {
+  Substitution substitution(group, atGroup);
+  substitution.set(channel, atChannel);
+  for (const auto [axis, coordinate] : llvm::zip_equal(axes, coordinates))
+    substitution.set(axis.input, coordinate);
+  return substitution(input);
+}
+
+Expr Problem::paddedInputAt(Expr atGroup, Expr atChannel, llvm::ArrayRef<Expr> coordinates) const {
+  Expr inside = context().boolean(true);
+  Exprs clamped;
+  for (const auto [axis, coordinate] : llvm::zip_equal(axes, coordinates)) {
+    inside = inside & within(coordinate, axis.input.extent());
+    clamped.push_back(clamp(coordinate, 0, axis.input.extent() - 1));
+  }
+  return select(inside, inputAt(atGroup, atChannel, clamped), like(accumulator, 0));
+}
+
+Block Problem::storesAt(Expr atGroup, Expr atFilter, llvm::ArrayRef<Expr> position, Expr sum) const {
+  Substitution substitution(accumulator, sum);
+  substitution.set(group, atGroup);
+  substitution.set(filter, atFilter);
+  for (const auto [axis, coordinate] : llvm::zip_equal(axes, position))
+    substitution.set(axis.output, coordinate);
+  Block block = cpu::stores(stores);
+  rewrite(block, substitution);
+  return block;
+}
+
+Problem problemOf(const kernel::Kernel& kernel) {
+  if (!kernel.contraction) throw Error(ErrorKind::Internal, "the kernel has no contraction to schedule");
+  const Contraction& contraction = *kernel.contraction;
+  Problem problem{.stores = kernel.stages.front().stores, .accumulator = contraction.accumulator};
+  Exprs result;
+  if (contraction.kind == Contraction::Kind::Matmul)
+    describeMatmul(contraction, problem, result);
+  else
+    describeConv(contraction, problem, result);
+  Substitution plain = kernel::inlineLookups();
+  rewriteStores(problem, plain);
+  Substitution substitution;
+  for (const auto [from, to] : llvm::zip_equal(contraction.variables, result)) substitution.set(from, to);
+  rewriteStores(problem, substitution);
+  return problem;
+}
+
+void mergeAxes(Problem& problem) {
+  Context& context = problem.context();
+  for (Axis& axis : problem.axes) {
+    if (!isPlain(axis)) continue;
+    const Expr input = context.variable("q", axis.output.extent());
+    problem.input = Substitution(axis.input, axis.source(input))(problem.input);
+    axis = {axis.output, input, axis.tap};
+  }
+  llvm::erase_if(problem.axes, [](const Axis& axis) { return isPlain(axis) && axis.output.isConstant(); });
+  if (problem.axes.empty()) problem.axes.push_back(plainAxis(context, 1));
+  for (size_t i = problem.axes.size() - 1; i > 0; --i) {
+    if (isPlain(problem.axes[i - 1]) && isPlain(problem.axes[i])) joinAxes(problem, i);
+  }
+}
+
+Expr loadIn(Expr value) {
+  for (const Expr node : kernel::reachable(value)) {
+    if (node.op() == kernel::Op::Load) return node;
+  }
+  return {};
+}
+
+int64_t loadStride(Expr value, Expr variable) {
+  const Expr element = loadIn(value);
+  return element ? kernel::strideOf(element.operand(0), variable).value_or(0) : 0;
+}
+
+int64_t volumeOf(llvm::ArrayRef<Expr> variables) { return elementCount(extentsOf(variables)); }
+
+Shape extentsOf(llvm::ArrayRef<Expr> variables) {
+  Shape extents;
+  for (const Expr variable : variables) extents.push_back(variable.extent());
+  return extents;
+}
+
+Expr positionOf(llvm::ArrayRef<Expr> variables) {
+  return kernel::linearize(variables.front().context(), variables, extentsOf(variables));
+}
+
+}  // namespace warpweld::cpu::contraction

@@ -1,0 +1,116 @@
+#include "codegen/cpu/contraction/tiling.hpp"
+
+#include <llvm/ADT/STLExtras.h>
+
+#include <algorithm>
+#include <limits>
+
+#include "codegen/kernel/index.hpp"
+#include "runtime/shape.hpp"
+
+namespace warpweld::cpu::contraction {
+namespace {
+
+constexpr int64_t mostRows = 14;
+constexpr int64_t mostVectors = 8;
+/// Rows this far apart fall into few sets of the first cache, so no more of them fit than a set has ways.
+constexpr int64_t aliasingBytes = 1024;
+constexpr int64_t cacheWays = 7;
+/// With fewer independent sums, an FMA waits for the one before it.
+constexpr int64_t sumsInFlight = 8;
+
+/// One step of a tile's loop. A vector comes from the second cache, and a broadcast from the first.
+double stepCost(int64_t rows, int64_t vectors) {
+  if (vectors == 0) return 0;
+  const int64_t bound = std::max({rows * vectors, rows + vectors, sumsInFlight});
+  return static_cast<double>(bound) + 0.1 * static_cast<double>(rows) +
+         0.5 * static_cast<double>(vectors + 1);
+}
+
+}  // namespace
+
+Tile chooseTile(const Machine& machine, kernel::Type type, const Area& area) {
+  const int64_t lanes = machine.vectorBytes / Launches::bytesOf(type);
+  const int64_t total = ceilDiv(area.width, lanes);
+  // Besides the sums and the row of vectors: the broadcast, and a product where it is not fused.
+  const int64_t spare = machine.isX86 && machine.hasFma && isFloat(type) ? 1 : 2;
+  const bool aliases = area.rowBytes != 0 && area.rowBytes % aliasingBytes == 0;
+  const int64_t rowLimit = std::min(area.rows, aliases ? cacheWays : mostRows);
+  Tile best{.cost = std::numeric_limits<double>::infinity()};
+  for (int64_t vectors = 1; vectors <= std::min(total, mostVectors); ++vectors) {
+    for (int64_t rows = 1; rows <= rowLimit && (rows + 1) * vectors + spare <= machine.vectorRegisters;
+         ++rows) {
+      const int64_t whole = area.narrowTail ? total / vectors : ceilDiv(total, vectors);
+      const double tail = area.narrowTail ? stepCost(rows, total % vectors) : 0;
+      const double cost = static_cast<double>(ceilDiv(area.rows, rows)) *
+                          (static_cast<double>(whole) * stepCost(rows, vectors) + tail);
+      if (cost < best.cost) best = {rows, std::min(vectors * lanes, area.width), cost};
+    }
+  }
+  return best;
+}
+
+Exprs registersOver(kernel::Context& context, int64_t width, int64_t lanes) {
+  Exprs offsets;
+  const Expr lane = context.lane(lanes);
+  for (int64_t at = 0; at < width; at += lanes)
+    offsets.push_back((at + lanes <= width ? lane : context.lane(width - at)) + at);
+  return offsets;
+}
+
+Expr memberOf(Expr piece, int64_t size, int64_t total) {
+  const Expr count = binary(kernel::Op::Min, total - piece * size, size);
+  return count.isConstant() ? piece.context().variable("i", count.integer())
+                            : piece.context().variable("i", size, count);
+}
+
+Block forPanels(kernel::Context& context, int64_t total, int64_t width, Expr only,
+                llvm::function_ref<Block(Expr panel, int64_t width, Expr loop)> body) {
+  const int64_t whole = total / width;
+  const Expr none = context.index(0);
+  const Expr loop = only ? none : context.variable("panel", whole);
+  Block block = only ? when(only < whole, body(only, width, none)) : loops(loop, body(loop, width, loop));
+  if (total % width != 0)
+    append(block,
+           when(only ? only >= whole : context.boolean(true), body(none + whole, total % width, none)));
+  return block;
+}
+
+Blocks::Blocks(const Problem& problem, int64_t tileLength, int64_t pixels, int64_t rows)
+    : tileLength_(tileLength), pixels_(extentsOf(problem.outputs())), totals_(pixels_) {
+  totals_.back() = ceilDiv(totals_.back(), tileLength);
+  sizes_ = counts_ = totals_;
+  const size_t last = totals_.size() - 1;
+  rows = last > 0 ? std::min(rows, totals_[last - 1]) : 1;
+  int64_t left = std::max(pixels / tileLength, rows);
+  for (size_t i = last + 1; i-- > 0;) {
+    const int64_t wanted = std::max<int64_t>(i == last ? left / rows : left, 1);
+    sizes_[i] = ceilDiv(totals_[i], ceilDiv(totals_[i], wanted));
+    counts_[i] = ceilDiv(totals_[i], sizes_[i]);
+    left /= sizes_[i];
+  }
+}
+
+int64_t Blocks::count() const { return elementCount(counts_); }
+
+Shape Blocks::extents() const {
+  Shape extents = sizes_;
+  extents.back() = std::min(extents.back() * tileLength_, pixels_.back());
+  return extents;
+}
+
+Blocks::Walk Blocks::walk(Expr block) const {
+  Walk walk;
+  for (const auto [piece, size, total] :
+       llvm::zip_equal(kernel::delinearize(block, counts_), sizes_, totals_)) {
+    walk.origin.push_back(piece * size);
+    walk.loops.push_back(memberOf(piece, size, total));
+    walk.position.push_back(walk.origin.back() + walk.loops.back());
+  }
+  const bool overlaps = pixels_.back() % tileLength_ != 0;
+  for (Expr* tile : {&walk.origin.back(), &walk.position.back()})
+    *tile = overlaps ? pieceStart(*tile, tileLength_, pixels_.back()) : *tile * tileLength_;
+  return walk;
+}
+
+}  // namespace warpweld::cpu::contraction

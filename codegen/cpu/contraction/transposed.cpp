@@ -1,0 +1,132 @@
+#include "codegen/cpu/contraction/transposed.hpp"
+
+#include <llvm/ADT/STLExtras.h>
+
+#include <numeric>
+
+#include "codegen/kernel/index.hpp"
+#include "runtime/shape.hpp"
+
+namespace warpweld::cpu::contraction {
+namespace {
+
+using kernel::Substitution;
+
+constexpr int64_t mostPhases = 64;
+/// Past this many, one launch with an epilogue of its own is better than a launch for each.
+constexpr int64_t fewPhases = 4;
+
+/// The outputs `first + stride * i` of an axis, as those of an ordinary conv whose taps run backward.
+struct Phase {
+  Axis axis;
+  /// The transposed conv's output and tap. There is no tap if no product reaches these outputs.
+  Expr output;
+  Expr tap;
+};
+
+Phase phaseOf(const Axis& axis, int64_t first) {
+  kernel::Context& context = axis.output.context();
+  const int64_t common = std::gcd(axis.stride, axis.dilation);
+  const int64_t step = axis.stride / common;
+  Phase phase{.axis = {.output = context.variable("p", ceilDiv(axis.output.extent() - first, axis.stride)),
+                       .input = axis.input,
+                       .dilation = axis.dilation / common}};
+  phase.output = phase.axis.output * axis.stride + first;
+  for (int64_t last = axis.tap.extent() - 1; last >= 0; --last) {
+    const int64_t reach = last * axis.dilation - first - axis.low;
+    if (reach % axis.stride != 0) continue;
+    phase.axis.tap = context.variable("k", last / step + 1);
+    phase.axis.low = reach / axis.stride;
+    phase.tap = last - phase.axis.tap * step;
+    break;
+  }
+  return phase;
+}
+
+Phases separatePhases(const Problem& transposed, const Shape& counts) {
+  Phases phases;
+  const Shape strides = denseStrides(counts);
+  for (int64_t number = 0; number < elementCount(counts); ++number) {
+    Problem problem = transposed;
+    Substitution substitution;
+    bool reached = true;
+    for (const auto [axis, count, stride] : llvm::zip_equal(problem.axes, counts, strides)) {
+      const Phase phase = phaseOf(axis, number / stride % count);
+      substitution.set(axis.output, phase.output);
+      if (phase.tap) substitution.set(axis.tap, phase.tap);
+      reached = reached && phase.tap;
+      axis = phase.axis;
+    }
+    if (!reached) substitution.set(problem.accumulator, like(problem.accumulator, 0));
+    kernel::Stage stage{problem.outputs(), problem.stores};
+    stage.variables.insert(stage.variables.end(), {problem.group, problem.filter});
+    rewrite(stage, substitution);
+    if (reached) {
+      problem.weight = substitution(problem.weight);
+      problem.stores = stage.stores;
+      phases.problems.push_back(std::move(problem));
+    } else {
+      phases.epilogue.push_back(std::move(stage));
+    }
+  }
+  return phases;
+}
+
+/// Where the stride divides the taps, all phases read the same inputs, and so are just more filters.
+Phases phasesAsFilters(const Launches& launches, const Problem& transposed) {
+  kernel::Context& context = transposed.context();
+  Problem problem = transposed;
+  Shape filters;
+  for (const Axis& axis : transposed.axes) filters.push_back(axis.stride);
+  filters.push_back(transposed.filter.extent());
+  problem.filter = context.variable("m", elementCount(filters));
+  const auto parts = kernel::delinearize(problem.filter, filters);
+
+  Substitution weight(transposed.filter, parts.back());
+  Substitution sum;
+  Exprs filter;
+  for (const auto [axis, phase] : llvm::zip(problem.axes, parts)) {
+    const int64_t taps = axis.tap.extent() / axis.stride;
+    const int64_t first = floorDiv(axis.low, axis.stride);
+    const Expr spread = axis.output + axis.low;
+    const Axis merged{.output = context.variable("p", floorDiv(spread.range().high, axis.stride) - first + 1),
+                      .input = axis.input,
+                      .tap = context.variable("k", taps),
+                      .low = taps - 1 - first};
+    weight.set(axis.tap, (taps - 1 - merged.tap) * axis.stride + phase);
+    sum.set(merged.output, floorDiv(spread, axis.stride) - first);
+    filter.push_back(floorMod(spread, axis.stride));
+    axis = merged;
+  }
+  filter.push_back(transposed.filter);
+  sum.set(problem.filter, kernel::linearize(context, filter, filters));
+  problem.weight = weight(problem.weight);
+
+  Exprs variables = problem.outputs();
+  variables.insert(variables.end(), {problem.group, problem.filter});
+  const int buffer = launches.addTemporary(problem.type(), volumeOf(variables));
+  problem.stores = {{buffer, positionOf(variables), problem.accumulator}};
+  kernel::Stage epilogue{transposed.outputs(), transposed.stores};
+  epilogue.variables.insert(epilogue.variables.end(), {transposed.group, transposed.filter});
+  Substitution result(problem.accumulator, load(problem.type(), buffer, sum(positionOf(variables))));
+  rewrite(epilogue, result);
+  return {{std::move(problem)}, {std::move(epilogue)}};
+}
+
+}  // namespace
+
+std::optional<Phases> splitPhases(const Launches& launches, const Problem& transposed) {
+  Shape counts;
+  for (const Axis& axis : transposed.axes) counts.push_back(std::min(axis.stride, axis.output.extent()));
+  const int64_t phases = elementCount(counts);
+  const bool alike = llvm::all_of(transposed.axes, [](const Axis& axis) {
+    return axis.dilation == 1 && axis.tap.extent() % axis.stride == 0;
+  });
+  const bool narrow =
+      transposed.filter.extent() < launches.lanes(transposed.type()) && !transposed.channel.isConstant();
+  if (alike && phases > 1 && (narrow || phases > fewPhases)) return phasesAsFilters(launches, transposed);
+  if (phases > mostPhases) return std::nullopt;
+  return separatePhases(transposed, counts);
+}
+
+}  // namespace warpweld::cpu::contraction

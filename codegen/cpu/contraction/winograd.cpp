@@ -1,0 +1,288 @@
+#include "codegen/cpu/contraction/winograd.hpp"
+
+#include <llvm/ADT/STLExtras.h>
+
+#include <algorithm>
+
+#include "codegen/cpu/contraction/packing.hpp"
+#include "codegen/cpu/contraction/tiling.hpp"
+#include "codegen/cpu/contraction/winograd_transforms.hpp"
+#include "codegen/kernel/index.hpp"
+#include "runtime/shape.hpp"
+
+namespace warpweld::cpu::contraction {
+namespace {
+
+using kernel::Op;
+using kernel::Type;
+
+constexpr int64_t floatBytes = 4;
+/// What one core reads from memory in a cycle.
+constexpr double memoryBytesPerCycle = 5;
+/// Cycles to transform one vector of one point, on the way in or out.
+constexpr double transformCost = 6;
+
+/// How the output is cut into patches of `side` by `side` pixels, and those into register tiles and blocks.
+struct Cut {
+  Cut(const Launches& launches, const Problem& problem, int64_t outputs)
+      : side(outputs),
+        area((side + 2) * (side + 2)),
+        grid{problem.axes[0].output.extent(), ceilDiv(problem.axes[1].output.extent(), side),
+             ceilDiv(problem.axes[2].output.extent(), side)},
+        patches(elementCount(grid)),
+        tile(chooseTile(launches.machine(), Type::F32, {patches, problem.filter.extent()})) {
+    const int64_t channels = problem.channel.extent();
+    const int64_t filters = problem.filter.extent();
+    const int64_t lanes = launches.lanes(Type::F32);
+    const int64_t cache = launches.machine().l2Bytes;
+    const int64_t weightBytes = area * channels * filters * floatBytes;
+    const int64_t tiles = ceilDiv(patches, tile.rows);
+    streams = weightBytes > cache / 2;
+    sharesInput = streams && patches * 2 <= filters && filters >= 2 * tile.width;
+    const int64_t fitting = cache * 60 / 100 / (area * (channels + tile.width) * floatBytes * tile.rows);
+    const int64_t blocks = roundUp(ceilDiv(tiles, std::max<int64_t>(fitting, 1)), 2);
+    tilesPerBlock = sharesInput ? tiles : streams ? ceilDiv(tiles, blocks) : 1;
+
+    const double products = tile.cost * static_cast<double>(area * channels);
+    const double memory = static_cast<double>(weightBytes) / memoryBytesPerCycle;
+    const int64_t transformed = patches * area * (ceilDiv(channels, lanes) + ceilDiv(filters, lanes));
+    cost = std::max(products, memory) + std::min(products, memory) / 4 +
+           transformCost * static_cast<double>(transformed);
+  }
+
+  int64_t side;
+  /// The points of a transformed patch.
+  int64_t area;
+  Shape grid;
+  int64_t patches;
+  Tile tile;
+  /// Whether the weights are too many to stay in the cache.
+  bool streams = false;
+  /// Whether one launch transforms all the input, and the tasks of the next take a panel of filters each.
+  /// Otherwise a task takes a block of patches from input to output.
+  bool sharesInput = false;
+  int64_t tilesPerBlock = 1;
+  double cost = 0;
+};
+
+/// Values of transformed patches, as [point][patch][channel or filter].
+struct Points {
+  Points(const Cut& cut, int64_t width, int64_t lanes)
+      : patchPitch(roundUp(width, lanes) + (width * floatBytes % 512 == 0 ? lanes : 0)),
+        pointPitch((cut.tilesPerBlock * cut.tile.rows * patchPitch / lanes | 1) * lanes),
+        size(cut.area * pointPitch) {}
+
+  Expr index(Expr point, Expr patch, Expr offset) const {
+    return point * pointPitch + patch * patchPitch + offset;
+  }
+
+  /// The pitches keep patches, and points, from falling into the same cache sets.
+  int64_t patchPitch;
+  int64_t pointPitch;
+  int64_t size;
+  int buffer = 0;
+};
+
+class Winograd {
+ public:
+  Winograd(Launches& launches, Problem problem, const Cut& cut, const Tensor& taps)
+      : launches_(&launches),
+        problem_(std::move(problem)),
+        cut_(cut),
+        transforms_(cut.side, launches.machine().hasFma),
+        lanes_(launches.lanes(Type::F32)),
+        inputs_(cut, problem_.channel.extent(), lanes_),
+        products_(cut, cut.tile.width, lanes_),
+        weights_(launches.kernel().addTable(
+            transforms_.filter(taps, problem_.channel.extent() * cut.tile.width))) {
+    inputs_.buffer = cut.sharesInput ? launches.addTemporary(Type::F32, inputs_.size)
+                                     : launches.addLocal(Type::F32, inputs_.size);
+    products_.buffer = launches.addLocal(Type::F32, products_.size);
+  }
+
+  void schedule() {
+    const int64_t filters = problem_.filter.extent();
+    const int64_t tiles = ceilDiv(cut_.patches, cut_.tile.rows);
+    const Expr task = context().variable(
+        "task", cut_.sharesInput ? ceilDiv(filters, cut_.tile.width) : ceilDiv(tiles, cut_.tilesPerBlock));
+    const Expr block = cut_.sharesInput ? context().index(0) : task;
+    const int64_t blockSize = cut_.tilesPerBlock * cut_.tile.rows;
+    const Expr patch = memberOf(block, blockSize, tiles * cut_.tile.rows);
+    // The patches that fill up the last tile repeat the last real one.
+    const Expr number = binary(Op::Min, block * blockSize + patch, cut_.patches - 1);
+    Block body;
+    if (cut_.sharesInput)
+      launches_->add({patch, transformInput(number, patch, {patch})});
+    else
+      body = loops(patch, transformInput(number, patch, {task, patch}));
+
+    const auto computePanel = [&](Expr panel, int64_t width, Expr loop) {
+      Block part = multiply(panel, width, memberOf(block, cut_.tilesPerBlock, tiles), task);
+      const Expr real = memberOf(block, blockSize, cut_.patches);
+      append(part, loops(real, transformOutput(block * blockSize + real, real, panel, width, {task, loop})));
+      return part;
+    };
+    append(body,
+           forPanels(context(), filters, cut_.tile.width, cut_.sharesInput ? task : Expr(), computePanel));
+    launches_->add({task, std::move(body)});
+  }
+
+ private:
+  kernel::Context& context() const { return problem_.context(); }
+
+  /// The first output pixel of a patch.
+  Exprs cornerOf(Expr number) const {
+    const auto place = kernel::delinearize(number, cut_.grid);
+    return {place[0], place[1] * cut_.side, place[2] * cut_.side};
+  }
+
+  /// `element` at each point of one axis.
+  Exprs line(llvm::function_ref<Expr(int64_t)> element) const {
+    Exprs values;
+    for (int64_t i = 0; i < transforms_.points(); ++i) values.push_back(element(i));
+    return values;
+  }
+
+  /// Both transforms go down the columns into a small buffer, and then along its rows. This is the first
+  /// half.
+  struct Half {
+    Block code;
+    /// A row of the buffer.
+    Exprs values;
+  };
+
+  Half throughColumns(const Exprs& results, Expr column, Expr row, Expr lane, const Exprs& around) const {
+    const int64_t points = transforms_.points();
+    const int buffer = launches_->addLocal(Type::F32, cut_.area * lanes_);
+    std::vector<kernel::Store> list;
+    for (int64_t i = 0; i < std::ssize(results); ++i)
+      list.push_back({buffer, (column + i * points) * lanes_ + lane, results[i]});
+    return {loops(column, stores(list)), line([&](int64_t i) {
+              return load(Type::F32, buffer, (row * points + i) * lanes_ + lane, around);
+            })};
+  }
+
+  Block transformInput(Expr number, Expr patch, Exprs around) const {
+    const int64_t points = transforms_.points();
+    const int64_t channels = problem_.channel.extent();
+    const int64_t lanes = std::min(lanes_, channels);
+    const Expr vector = context().variable("v", ceilDiv(channels, lanes));
+    const Expr lane = context().lane(lanes);
+    const Expr channel = pieceStart(vector, lanes, channels) + lane;
+    const Expr column = context().variable("x", points);
+    const Expr row = context().variable("y", points);
+    const Exprs corner = cornerOf(number);
+    const Exprs pixels = line([&](int64_t i) {
+      return problem_.paddedInputAt(
+          problem_.group, channel,
+          {corner[0], corner[1] + (i - problem_.axes[1].low), corner[2] + column - problem_.axes[2].low});
+    });
+    around.push_back(vector);
+    Half half = throughColumns(transforms_.input(pixels), column, row, lane, around);
+    const Exprs results = transforms_.input(half.values);
+    std::vector<kernel::Store> list;
+    for (int64_t i = 0; i < points; ++i)
+      list.push_back({inputs_.buffer, inputs_.index(row * points + i, patch, channel), results[i]});
+    append(half.code, loops(row, stores(list)));
+    return loops(vector, std::move(half.code));
+  }
+
+  /// One matrix product for each point.
+  Block multiply(Expr panel, int64_t width, Expr tile, Expr task) const {
+    const Expr point = context().variable("point", cut_.area);
+    const Expr channel = problem_.channel;
+    const int64_t size = channel.extent() * cut_.tile.width;
+    const Expr start = (panel * cut_.area + point) * size;
+    const Exprs columns = registersOver(context(), width, lanes_);
+    Exprs weights;
+    for (const Expr column : columns)
+      weights.push_back(load(Type::F32, weights_, start + channel * cut_.tile.width + column));
+    if (cut_.streams) {
+      PanelPrefetch{weights_, start + size, tile, tile.extent(), channel, channel.extent(), cut_.tile.width}
+          .attach(*launches_, weights);
+    }
+    std::vector<kernel::Store> list;
+    for (int64_t row = 0; row < cut_.tile.rows; ++row) {
+      const Expr patch = tile * cut_.tile.rows + row;
+      const Expr input = load(Type::F32, inputs_.buffer, inputs_.index(point, patch, channel), task);
+      for (const auto [column, weight] : llvm::zip_equal(columns, weights)) {
+        list.push_back({products_.buffer, products_.index(point, patch, column),
+                        kernel::reduce({Op::Add, like(input, 0), {channel}, {weight * input}})});
+      }
+    }
+    return loops({point, tile}, stores(list));
+  }
+
+  Block transformOutput(Expr number, Expr patch, Expr panel, int64_t width, const Exprs& written) const {
+    const int64_t lanes = std::min(lanes_, width);
+    const Expr vector = context().variable("v", ceilDiv(width, lanes));
+    const Expr lane = context().lane(lanes);
+    const Expr offset = pieceStart(vector, lanes, width) + lane;
+    const Exprs corner = cornerOf(number);
+    const Expr column = context().variable("x", transforms_.points());
+    const int64_t height = problem_.axes[1].output.extent();
+    const Expr row = memberOf(floorDiv(corner[1], cut_.side), cut_.side, height);
+    const Exprs products = line([&](int64_t i) {
+      return load(Type::F32, products_.buffer,
+                  products_.index(column + i * transforms_.points(), patch, offset), written);
+    });
+    Exprs around = written;
+    around.insert(around.end(), {patch, vector});
+    Half half = throughColumns(transforms_.output(products), column, row, lane, around);
+    const Exprs sums = transforms_.output(half.values);
+    Block pixels;
+    for (int64_t i = 0; i < cut_.side; ++i) {
+      const Expr x = corner[2] + i;
+      append(pixels, when(x < problem_.axes[2].output.extent(),
+                          problem_.storesAt(problem_.group, panel * cut_.tile.width + offset,
+                                            {corner[0], corner[1] + row, x}, sums[i])));
+    }
+    append(half.code, loops(row, std::move(pixels)));
+    return loops(vector, std::move(half.code));
+  }
+
+  Launches* launches_;
+  Problem problem_;
+  Cut cut_;
+  WinogradTransforms transforms_;
+  int64_t lanes_;
+  Points inputs_;
+  Points products_;
+  /// [panel][point][channel][filter]
+  int weights_;
+};
+
+bool hasWinogradShape(const Problem& problem) {
+  const auto isThreeTaps = [](const Axis& axis) {
+    return axis.tap.extent() == 3 && axis.stride == 1 && axis.dilation == 1;
+  };
+  return problem.axes.size() == 3 && isThreeTaps(problem.axes[1]) && isThreeTaps(problem.axes[2]) &&
+         problem.group.isConstant() && problem.type() == Type::F32 && problem.weight.op() == Op::Load;
+}
+
+}  // namespace
+
+bool scheduleWinograd(Launches& launches, Problem problem, double cyclesToBeat) {
+  if (!hasWinogradShape(problem)) return false;
+  const Cut small(launches, problem, 2);
+  const Cut large(launches, problem, 4);
+  const Cut& cut = small.cost < large.cost * 100 / 100 ? small : large;
+  if (cut.cost >= cyclesToBeat * 90 / 100) return false;
+  const PanelOrder order{problem.group,
+                         problem.filter,
+                         {problem.axes[1].tap, problem.axes[2].tap, problem.channel},
+                         cut.tile.width};
+  const std::optional<Tensor> taps = packConstant(launches.kernel(), problem.weight, order);
+  if (!taps) return false;
+
+  if (loadStride(problem.input, problem.channel) != 1) {
+    problem.input = launches.materialize(problem.input, {problem.axes[0].input, problem.axes[1].input,
+                                                         problem.axes[2].input, problem.channel});
+  }
+  std::optional<kernel::Stage> epilogue = launches.storeAlong(problem, problem.filter);
+  Winograd(launches, std::move(problem), cut, *taps).schedule();
+  if (epilogue) launches.add({std::move(*epilogue)});
+  return true;
+}
+
+}  // namespace warpweld::cpu::contraction
