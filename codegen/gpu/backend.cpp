@@ -30,7 +30,10 @@ int64_t operationsOf(const kernel::Kernel& kernel) {
 
 class GpuBackend final : public kernel::Backend {
  public:
-  explicit GpuBackend(const CompileOptions& options) : options_(options), arch_(architectureFor(options)) {}
+  explicit GpuBackend(const CompileOptions& options)
+      : options_(options),
+        arch_(architectureFor(options)),
+        cache_(kernel::DiskCache::ofUser(options.cache)) {}
 
   std::vector<kernel::Launch> add(kernel::Kernel& kernel) override {
     operations_ += operationsOf(kernel);
@@ -53,7 +56,7 @@ class GpuBackend final : public kernel::Backend {
     plan.arch = arch_.name;
     plan.oldestDriver = compiler->oldestDriver();
     const std::vector<Program> programs = groupKernels();
-    plan.modules = compile(*compiler, programs);
+    plan.modules = compileAll(*compiler, programs);
     for (uint32_t module = 0; module < programs.size(); ++module) {
       std::map<std::string, Resources> resources;
       if (!options_.emulate) resources = resourcesIn(plan.modules[module].bytes, arch_);
@@ -87,18 +90,34 @@ class GpuBackend final : public kernel::Backend {
     return programs;
   }
 
-  std::vector<CodeModule> compile(const Compiler& compiler, const std::vector<Program>& programs) const {
-    const kernel::DiskCache cache = kernel::DiskCache::ofUser(options_.cache);
+  CodeModule compile(const Compiler& compiler, const Program& program) const {
+    const std::string text = (options_.emulate ? emulatedSource : programSource)(program, arch_);
+    const kernel::DiskCache::Key key{compiler.identity(), text};
+    if (std::optional<std::vector<std::byte>> cached = cache_.find(key)) return {std::move(*cached)};
+    CodeModule module{compiler.compile(text)};
+    cache_.store(key, module.bytes);
+    return module;
+  }
+
+  /// Compiles again if NVIDIA's compiler spilled registers that it could have had.
+  CodeModule compileWithoutSpills(const Compiler& compiler, const Program& program) {
+    CodeModule module = compile(compiler, program);
+    if (options_.emulate || !arch_.isCuda()) return module;
+    bool spills = false;
+    for (const auto& [name, resources] : resourcesIn(module.bytes, arch_)) {
+      const auto kernel = std::ranges::find(kernels_, name, &KernelSource::name);
+      if (resources.localBytes > 0 && kernel != kernels_.end()) spills = kernel->takesAllRegisters = true;
+    }
+    return spills ? compile(compiler, program) : module;
+  }
+
+  std::vector<CodeModule> compileAll(const Compiler& compiler, const std::vector<Program>& programs) {
     std::vector<CodeModule> modules(programs.size());
     std::mutex reporting;
     size_t done = 0;
     auto compileRange = [&](int64_t begin, int64_t end) {
       for (int64_t i = begin; i < end; ++i) {
-        const std::string text = (options_.emulate ? emulatedSource : programSource)(programs[i], arch_);
-        const kernel::DiskCache::Key key{compiler.identity(), text};
-        std::optional<std::vector<std::byte>> cached = cache.find(key);
-        modules[i].bytes = cached ? std::move(*cached) : compiler.compile(text);
-        if (!cached) cache.store(key, modules[i].bytes);
+        modules[i] = compileWithoutSpills(compiler, programs[i]);
         const std::scoped_lock lock(reporting);
         done += programs[i].size();
         if (options_.onProgress) options_.onProgress({"compiling kernels", done, kernels_.size()});
@@ -121,6 +140,7 @@ class GpuBackend final : public kernel::Backend {
 
   CompileOptions options_;
   Architecture arch_;
+  kernel::DiskCache cache_;
   std::vector<KernelSource> kernels_;
   /// Equal kernels compile once.
   std::map<std::string, uint32_t> numbers_;

@@ -13,8 +13,9 @@ std::string definitionOf(const KernelSource& kernel) {
   for (size_t i = 0; i < kernel.parameterTypes.size(); ++i)
     parameters += std::format("{}\n    {} __restrict__ {}", i == 0 ? "" : ",", kernel.parameterTypes[i],
                               parameterName(i));
-  return std::format("\n// {}\nextern \"C\" __global__ void __launch_bounds__({}) {}({}) {{\n{}}}\n",
-                     kernel.schedule, kernel.threads, kernel.name, parameters, kernel.body);
+  return std::format("\n// {}\nextern \"C\" __global__ void __launch_bounds__({}{}) {}({}) {{\n{}}}\n",
+                     kernel.schedule, kernel.threads, kernel.takesAllRegisters ? ", 1" : "", kernel.name,
+                     parameters, kernel.body);
 }
 
 /// A kernel's shared memory gets a section of its own, whose ends the linker names.

@@ -23,6 +23,8 @@ struct KernelSource {
   std::array<uint32_t, 3> grid{1, 1, 1};
   int threads = 0;
   int64_t sharedBytes = 0;
+  /// Tells NVIDIA's compiler that one block on a multiprocessor is enough. Else it may spill to fit more.
+  bool takesAllRegisters = false;
 };
 
 /// Padded with zeros, so that the order of the names is that of the positions.

@@ -13,11 +13,13 @@
 
 #include "compiler/ir/graph.hpp"
 #include "compiler/pipeline/compile.hpp"
+#include "compiler/pipeline/precision.hpp"
 #include "compiler/reference/interpreter.hpp"
 #include "compiler/reference/walk.hpp"
 #include "compiler/verify/bound_rules.hpp"
 #include "compiler/verify/noise.hpp"
 #include "compiler/verify/pattern.hpp"
+#include "compiler/verify/precision_loss.hpp"
 #include "compiler/verify/rig.hpp"
 
 namespace warpweld::verifier {
@@ -67,11 +69,6 @@ std::string firstWrongPass(const Subject& subject, std::span<const Tensor> truth
   return stages.back().first;
 }
 
-bool exceedsHalf(const Tensor& tensor) {
-  const double largest = formatOf(DataType::F16).largest;
-  return llvm::any_of(reference::toVector<double>(tensor), [&](double x) { return finiteSize(x) > largest; });
-}
-
 class TargetCheck {
  public:
   TargetCheck(const Subject& subject, std::span<const Tensor> truth, const CheckSettings& settings)
@@ -80,11 +77,14 @@ class TargetCheck {
   VerifyReport run() {
     module_ = subject_.importAgain();
     pipeline::runPasses(*module_, options_, settings_.hooks);
+    rounded_ = pipeline::roundedContractions(ww::mainFunction(*module_), options_);
     const std::vector<Tensor> rewritten =
         settings_.passesOnly ? interpretOrNothing(subject_, *module_) : checkKernels();
     if (!keepsResults(subject_, truth_, rewritten))
       report_.culprit = {.stage = firstWrongPass(subject_, truth_, settings_.hooks)};
     if (!settings_.passesOnly && !crashed_) compareOutputs(runWholeModel());
+    if (options_.precision != Precision::F32)
+      report_.precisionLoss = {relativeErrorOf(report_.outputs), firstOverflow_};
     return std::move(report_);
   }
 
@@ -142,9 +142,10 @@ class TargetCheck {
     KernelCheck& check = report_.kernels[position];
     std::vector<Bounded> exact;
     for (const Tensor& operand : operands) exact.push_back({.value = operand});
-    const Arithmetic arithmetic{.winograd = options_.target == Target::Cpu &&
-                                            !llvm::is_contained(options_.disabledPasses, "winograd"),
-                                .operands = options_.precision};
+    const Arithmetic arithmetic{
+        .winograd =
+            options_.target == Target::Cpu && !llvm::is_contained(options_.disabledPasses, "winograd"),
+        .operands = rounded_.contains(fusion.op) ? options_.precision : Precision::F32};
     const std::vector<Bounded> expected = evaluateBounded(fusion.op, exact, arithmetic);
 
     const Rig::Outcome outcome = rig.run(fusion);
@@ -160,8 +161,10 @@ class TargetCheck {
     if (check.verdict == Verdict::Mismatch) {
       const std::string binding = rig.findWrongBinding(fusion, operands);
       if (!binding.empty()) check.failure = binding;
-      noteOverflow(position, operands);
-      blame(binding.empty() ? "codegen" : "plan", position);
+      const bool overflows = arithmetic.operands == Precision::F16 && overflowsHalf(fusion.op, operands);
+      if (overflows && !firstOverflow_) firstOverflow_ = position;
+      const char* stage = overflows ? "precision" : "codegen";
+      blame(binding.empty() ? stage : "plan", position);
     }
     keepEvidence(position);
 
@@ -183,13 +186,6 @@ class TargetCheck {
         result.verdict = Verdict::Rounding;
     }
     return result;
-  }
-
-  void noteOverflow(size_t position, std::span<const Tensor> operands) {
-    if (options_.precision != Precision::F16 || report_.culprit || llvm::none_of(operands, exceedsHalf))
-      return;
-    report_.warnings.push_back(std::format(
-        "kernel {} reads values that overflow float16: keep its conv or matmul node in float32", position));
   }
 
   void keepEvidence(size_t position) {
@@ -265,6 +261,8 @@ class TargetCheck {
   mlir::OwningOpRef<mlir::ModuleOp> module_;
   pipeline::CompiledGraph compiled_;
   llvm::DenseMap<mlir::Operation*, size_t> positions_;
+  llvm::DenseSet<mlir::Operation*> rounded_;
+  std::optional<size_t> firstOverflow_;
   VerifyReport report_;
   int failures_ = 0;
   bool crashed_ = false;
@@ -278,7 +276,8 @@ VerifyReport checkTarget(const Subject& subject, std::span<const Tensor> truth,
 }
 
 bool isPass(const std::string& stage) {
-  return stage != "codegen" && stage != "plan" && stage != "runtime" && stage != "tolerance";
+  return stage != "codegen" && stage != "plan" && stage != "runtime" && stage != "tolerance" &&
+         stage != "precision";
 }
 
 }  // namespace warpweld::verifier

@@ -164,6 +164,7 @@ class Page {
 std::string toHtml(const VerifyReport& report) {
   Page page;
   page.addVerdict(!report.culprit, targetVerdict(report));
+  if (const auto& loss = report.precisionLoss) page.addVerdict(!loss->firstOverflow, precisionVerdict(*loss));
   if (report.expected)
     page.addVerdict(report.expected->passed(), opinionVerdict(*report.expected, "what you expected"));
   if (report.onnxRuntime)

@@ -77,6 +77,12 @@ Json toJson(const std::optional<Culprit>& culprit) {
           {"nodes", culprit->nodes}};
 }
 
+Json toJson(const std::optional<PrecisionLoss>& loss) {
+  if (!loss) return nullptr;
+  return {{"relative_error", loss->relativeError},
+          {"first_overflow", loss->firstOverflow ? Json(*loss->firstOverflow) : Json()}};
+}
+
 Json toJson(const std::optional<Reduced>& reduced) {
   if (!reduced) return nullptr;
   return {{"folder", reduced->folder.string()}, {"nodes", reduced->nodes}, {"command", reduced->command}};
@@ -93,6 +99,7 @@ std::string VerifyReport::json() const {
                     {"expected", toJson(expected)},
                     {"onnxruntime", toJson(onnxRuntime)},
                     {"reduced", toJson(reduced)},
+                    {"precision_loss", toJson(precisionLoss)},
                     {"warnings", warnings},
                     {"kernels", toJson(kernels)}};
   return report.dump(2, ' ', false, Json::error_handler_t::replace);

@@ -69,6 +69,7 @@ std::string VerifyReport::text() const {
   lines.add(verifier::targetVerdict(*this));
   lines.addKernels(kernels);
   lines.addValues(outputs, "output");
+  if (precisionLoss) lines.add(verifier::precisionVerdict(*precisionLoss));
   for (const auto& [name, tensor] : inputs) {
     if (culprit && !tensor.isDense())
       lines.add(

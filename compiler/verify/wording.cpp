@@ -21,6 +21,11 @@ std::string blame(const VerifyReport& report, const Culprit& culprit) {
   if (culprit.stage == "plan")
     return "the plan binds the wrong memory to " + (culprit.kernel ? kernel : "an output");
   if (culprit.stage == "runtime") return "the kernels are right one by one, but not in a whole run";
+  if (culprit.stage == "precision") {
+    return std::format(
+        "a conv or matmul among the nodes {} reads values that overflow float16; exempt it with --keep-f32",
+        listed(culprit.nodes));
+  }
   if (culprit.stage == "tolerance")
     return "each kernel is within the given tolerance, but their rounding adds up to more";
   return std::format("the pass {} is the first to change the result", culprit.stage);
@@ -90,6 +95,12 @@ std::string targetVerdict(const VerifyReport& report) {
       "The target {} matches the reference in {} and {}{}.", report.target,
       counted(report.kernels.size(), "kernel"), counted(report.outputs.size(), "output"),
       amplifies ? ", apart from rounding that the model amplifies or that flips a choice" : "");
+}
+
+std::string precisionVerdict(const PrecisionLoss& loss) {
+  return std::format(
+      "Against f32, the reduced precision gives a relative error of {:.2g}, and {}.", loss.relativeError,
+      loss.firstOverflow ? std::format("first overflows in kernel {}", *loss.firstOverflow) : "no overflow");
 }
 
 std::string opinionVerdict(const Opinion& opinion, std::string_view source) {

@@ -31,6 +31,9 @@ std::string describe(const Comparison& comparison);
 /// One sentence on the target against the reference.
 std::string targetVerdict(const VerifyReport& report);
 
+/// One sentence on the outputs against f32's.
+std::string precisionVerdict(const PrecisionLoss& loss);
+
 /// One sentence on the reference against `source`, such as "ONNX Runtime".
 std::string opinionVerdict(const Opinion& opinion, std::string_view source);
 

@@ -95,7 +95,8 @@ struct KernelCheck {
 
 /// Where the target first goes wrong.
 struct Culprit {
-  /// A pass's name, or "codegen", "plan", "runtime", or "tolerance" if rounding exceeds `rtol` and `atol`.
+  /// A pass's name, or "codegen", "plan", "runtime", "tolerance" if rounding exceeds `rtol` and `atol`, or
+  /// "precision" if a value overflows the precision that was asked for.
   std::string stage;
   /// A position in `VerifyReport::kernels`.
   std::optional<size_t> kernel;
@@ -114,6 +115,14 @@ struct Opinion {
   std::vector<std::string> hints;
 
   bool passed() const;
+};
+
+/// What `CompileOptions::precision` costs against f32.
+struct PrecisionLoss {
+  /// The root mean square of the error over that of the f32 values, in the output where that is largest.
+  double relativeError = 0;
+  /// The first of `VerifyReport::kernels` whose conv or matmul reads a value that is too large for it.
+  std::optional<size_t> firstOverflow;
 };
 
 struct Reduced {
@@ -137,6 +146,8 @@ struct VerifyReport {
   std::optional<Opinion> onnxRuntime;
   std::optional<Reduced> reduced;
   std::vector<std::string> warnings;
+  /// Set if the precision is not f32.
+  std::optional<PrecisionLoss> precisionLoss;
 
   /// Whether nothing has the verdict `Mismatch`.
   bool passed() const;

@@ -3,6 +3,8 @@
 #include <catch2/matchers/catch_matchers_string.hpp>
 #include <format>
 
+#include <warpweld/verify.hpp>
+
 #include "compiler/reference/elements.hpp"
 #include "test/gpu/support.hpp"
 
@@ -195,6 +197,27 @@ TEST_CASE("reduced precision rounds the operands, except where it is told not to
   options.keepF32 = {"z"};
   CHECK_THROWS_WITH(compile(model, options), ContainsSubstring("cannot keep \"z\" in f32"));
   CHECK_THROWS_WITH(compile(model, {.precision = options.precision}), ContainsSubstring("needs the cuda"));
+}
+
+TEST_CASE("verify reports what a reduced precision loses, and its first overflow", "[gpu]") {
+  const Model model = Model::fromText(R"(g (float[16,32] x, float[32,32] w) => (y) <float scale = {1e6}> {
+    first = MatMul(x, w)
+    large = Mul(first, scale)
+    y = MatMul(large, w) })");
+  CompileOptions options = emulated(Target::Cuda);
+  options.precision = Precision::F16;
+  const VerifyReport overflowing = verify(model, options);
+  CHECK_FALSE(overflowing.passed());
+  CHECK(overflowing.precisionLoss.value_or(PrecisionLoss()).firstOverflow == 1);
+  CHECK_THAT(overflowing.text(), ContainsSubstring("\"y\" reads values that overflow float16"));
+
+  options.keepF32 = {"y"};
+  const VerifyReport exempt = verify(model, options);
+  const PrecisionLoss loss = exempt.precisionLoss.value_or(PrecisionLoss());
+  CHECK(exempt.passed());
+  CHECK_FALSE(loss.firstOverflow);
+  CHECK(loss.relativeError > 0x1p-16);
+  CHECK(loss.relativeError < 0x1p-10);
 }
 
 TEST_CASE("a warp at 3840x2160 keeps its grid in f32 under fp16", "[gpu]") {

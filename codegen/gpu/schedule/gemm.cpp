@@ -29,11 +29,13 @@ struct Partition {
   int64_t steps = 1;
 };
 
-/// The least time by a rough model: blocks run in waves, a step costs its FMAs and its loads, starting and
-/// ending cost a few steps, and splitting costs a launch.
+/// The least time by a rough model. The blocks of one multiprocessor share its FMAs and loads, and each step
+/// waits for memory. Starting and ending cost a few steps, and splitting costs a launch.
 Partition partition(const Gemm& gemm, int64_t tileDepth) {
   constexpr int64_t costOfLoad = 24;
+  constexpr int64_t costOfLatency = 5000;
   constexpr int64_t costOfLaunch = 40000;
+  const int64_t speedOfUnit = gemm.unit != nullptr ? 4 : 1;
   const int64_t allSteps = ceilDiv(gemm.depth, tileDepth);
   Partition best;
   int64_t least = INT64_MAX;
@@ -42,9 +44,10 @@ Partition partition(const Gemm& gemm, int64_t tileDepth) {
     for (int64_t wanted = 1; wanted <= (blocks < multiprocessors ? mostSplits : 1); ++wanted) {
       const int64_t steps = ceilDiv(allSteps, wanted);
       const int64_t splits = ceilDiv(allSteps, steps);
-      const int64_t stepCost = tile.rows * tile.columns + costOfLoad * (tile.rows + tile.columns);
-      const int64_t cost = ceilDiv(blocks * splits, multiprocessors) * (steps + 3) * stepCost +
-                           (splits > 1 ? costOfLaunch : 0);
+      const int64_t blockCost =
+          tile.rows * tile.columns / speedOfUnit + costOfLoad * (tile.rows + tile.columns);
+      const int64_t stepCost = ceilDiv(blocks * splits, multiprocessors) * blockCost + costOfLatency;
+      const int64_t cost = (steps + 3) * stepCost + (splits > 1 ? costOfLaunch : 0);
       if (cost < least) best = {tile, splits, steps};
       least = std::min(least, cost);
     }

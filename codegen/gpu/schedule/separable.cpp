@@ -61,7 +61,8 @@ bool writeSeparable(Writer& writer, const Stage& stage) {
   kernel::Context& context = writer.context();
   const Expr grouped = outer.empty() ? context.index(0) : outer.back();
   const bool interleaved = grouped == stage.variables.back();
-  const int64_t wanted = interleaved ? 32 : ceilDiv(elementsEachBlock, countOf(inner));
+  const int64_t wanted =
+      interleaved ? 32 : ceilDiv(elementsEachBlock, std::max(countOf(inner), pitchOf(rows.back())));
   const Expr member =
       context.variable("row", largestDivisor(grouped.extent(), std::min(wanted, mostSharedBytes / bytes)));
   const Expr group = context.variable("rows", grouped.extent() / member.extent());

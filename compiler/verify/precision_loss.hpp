@@ -1,0 +1,17 @@
+#pragma once
+
+#include <span>
+
+#include <warpweld/verify.hpp>
+
+#include "compiler/ir/dialect.hpp"
+
+namespace warpweld::verifier {
+
+/// Whether the fusion's conv or matmul reads a finite value that is too large for f16.
+bool overflowsHalf(ww::FusionOp fusion, std::span<const Tensor> operands);
+
+/// The largest, among the outputs, of the error's root mean square over that of the expected values.
+double relativeErrorOf(std::span<const Comparison> outputs);
+
+}  // namespace warpweld::verifier
