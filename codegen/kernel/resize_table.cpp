@@ -31,7 +31,8 @@ struct Axis {
         return ((inputs - 1) * numerator + (2 * o + 1 - outputs) * denominator) / (2 * numerator);
       case Coordinates::AlignCorners: return outputs > 1 ? o * (inputs - 1) / (outputs - 1) : 0;
       case Coordinates::Asymmetric: return o * denominator / numerator;
-      case Coordinates::TfHalfPixelForNn: return (2 * o + 1) * denominator / (2 * numerator);
+      case Coordinates::TfHalfPixelForNn:  // An axis that is not resized is not shifted either.
+        return numerator == denominator ? o : (2 * o + 1) * denominator / (2 * numerator);
       case Coordinates::TfCropAndResize:
         if (outputs == 1) return (roiStart + roiEnd) * (inputs - 1) / 2;
         return (roiStart * (outputs - 1) + o * (roiEnd - roiStart)) * (inputs - 1) / (outputs - 1);
