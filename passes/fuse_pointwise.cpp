@@ -56,6 +56,7 @@ class Fuser {
 
   void run() {
     growEpilogues();
+    findReductions();
     for (mlir::Operation& op : llvm::reverse(function_.front())) {
       if (needsKernel(&op) && !members_.contains(&op)) joinUsers(&op);
     }
@@ -163,11 +164,32 @@ class Fuser {
     return {};
   }
 
+  /// Whether `op` spreads the result of a reduction over what was reduced, as a softmax or a norm does.
+  bool normalizes(mlir::Operation* op) const {
+    return llvm::any_of(op->getOperands(), [&](mlir::Value operand) {
+      return operand.getDefiningOp<ww::BroadcastOp>() && reducedFrom_.lookup(operand) == ww::sizeOf(operand);
+    });
+  }
+
+  void findReductions() {
+    for (mlir::Operation& op : function_.front().without_terminator()) {
+      int64_t size = mlir::isa<ww::ReduceOp>(op) ? ww::sizeOf(op.getOperand(0)) : 0;
+      if (op.hasTrait<ww::View>() || (op.hasTrait<ww::Pointwise>() && !normalizes(&op))) {
+        for (const mlir::Value operand : op.getOperands())
+          size = std::max(size, reducedFrom_.lookup(operand));
+      }
+      if (size > 0) reducedFrom_[op.getResult(0)] = size;
+    }
+  }
+
   /// Returns why `op` should not be computed inside its users' kernel, if so.
-  static std::string weigh(mlir::Operation* op, Member& member) {
+  std::string weigh(mlir::Operation* op, Member& member) const {
     Cluster& cluster = *member.cluster;
     const bool isPointwise = op->hasTrait<ww::Pointwise>();
     if (cluster.contraction > 0 && !isPointwise) return "an epilogue takes only pointwise ops";
+    if (normalizes(op) &&
+        (cluster.contraction > 0 || !llvm::all_of(member.accesses, std::mem_fn(&Access::oneToOne))))
+      return "its reduction could not be computed there";
     if (member.accesses.size() > maxAccesses) return "it is read at too many indices";
     if (cluster.inputs.size() + op->getNumOperands() > maxOperands + 1)
       return "the kernel has too many operands";
@@ -267,6 +289,8 @@ class Fuser {
   Notes* notes_;
   std::deque<Cluster> clusters_;
   llvm::DenseMap<mlir::Operation*, Member> members_;
+  /// For a value that is made of a reduction's result, how many elements were reduced.
+  llvm::DenseMap<mlir::Value, int64_t> reducedFrom_;
 };
 
 }  // namespace

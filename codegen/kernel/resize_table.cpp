@@ -23,6 +23,8 @@ struct Axis {
 
   /// Where output `o` lies among the inputs.
   double position(double o) {
+    const bool keepsSize = numerator == denominator && inputs == outputs;
+    if (keepsSize && op.getCoordinates() != Coordinates::TfCropAndResize) return o;
     const double halfPixel = ((2 * o + 1) * denominator - numerator) / (2 * numerator);
     switch (op.getCoordinates()) {
       case Coordinates::HalfPixel: return halfPixel;

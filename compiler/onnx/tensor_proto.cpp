@@ -202,7 +202,11 @@ Tensor parseTensor(std::string_view bytes, const std::string& source, std::strin
   if (name != nullptr) *name = proto.name();
   try {
     ExternalData none;
-    return takeTensor(proto, none);
+    // Protobuf's string is neither aligned for vectors nor on huge pages.
+    const Tensor borrowed = takeTensor(proto, none);
+    Tensor tensor = Tensor::allocate(borrowed.type(), borrowed.shape());
+    tensor.copyFrom(borrowed);
+    return tensor;
   } catch (const Error& error) {
     throw Error(error.kind(), source + ": " + error.what());
   }

@@ -3,6 +3,7 @@
 #include <llvm/ADT/STLExtras.h>
 #include <llvm/ADT/SmallVectorExtras.h>
 
+#include "codegen/cpu/schedule/prefetch.hpp"
 #include "codegen/kernel/loops.hpp"
 #include "runtime/shape.hpp"
 
@@ -19,10 +20,10 @@ constexpr int64_t enoughTasks = 64;
 constexpr size_t maxUnrolledNodes = 1500;
 /// Stores with a stride up to this are interleaved in registers.
 constexpr int64_t maxInterleave = 16;
-/// A strip's tables stay in the first-level cache.
-constexpr int64_t sharedStrip = 512;
-constexpr int64_t plainStrip = 4096;
-constexpr int64_t longRow = 4 * plainStrip;
+/// Long enough for the processor's prefetcher, and short enough for the strip's tables to stay near.
+constexpr int64_t sharedStrip = 1024;
+/// A row this long may have to be shared between threads.
+constexpr int64_t longRow = 1 << 14;
 
 int64_t tripsOf(llvm::ArrayRef<Expr> variables) {
   int64_t trips = 1;
@@ -224,6 +225,8 @@ Block StageScheduler::buildStrip() {
   const Expr lane = context.lane(lanes_);
   Stores body = substituted(
       stage_.stores, {along_, start + min(chunk * lanes_, context.index(stripLength_ - lanes_)) + lane});
+  const bool hasRow = !outer_.empty() && outer_.back() != strip_;
+  body = withPrefetches(*kernel_, std::move(body), {lane, hasRow ? outer_.back() : Expr(), inner_.back()});
   const Stores fills = tabulateInvariants(*kernel_, body, chunk * lanes_ + lane, outer_);
   Block block = fills.empty() ? Block() : loops(chunk, stores(fills));
   append(block, loops(inner_, loops({chunk, blockOfFour_}, stores(body))));

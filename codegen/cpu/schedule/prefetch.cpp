@@ -1,0 +1,67 @@
+#include "codegen/cpu/schedule/prefetch.hpp"
+
+#include <llvm/ADT/STLExtras.h>
+
+#include <set>
+
+#include "codegen/cpu/schedule/cost.hpp"
+
+namespace warpweld::cpu {
+namespace {
+
+using kernel::Expr;
+
+/// A smaller buffer is likely to be in a near cache already.
+constexpr int64_t minBytes = 1 << 20;
+/// With more planes than this, the rows of all of them do not stay in the cache.
+constexpr int64_t fewPlanes = 4;
+/// Far enough below the first lane to be below the others too, where a flow is smooth.
+constexpr int64_t rowsAhead = 12;
+constexpr int64_t lineElements = 16;
+
+/// The distance between the rows that a gather reads: its second smallest stride that differs by lane.
+int64_t rowStrideOf(const kernel::Sum& index) {
+  std::set<int64_t> strides;
+  for (const auto [value, coefficient] : index.terms) {
+    if (laneOf(value)) strides.insert(std::abs(coefficient));
+  }
+  return strides.size() < 2 ? 0 : *std::next(strides.begin());
+}
+
+/// How far from `index` to prefetch, or 0.
+int64_t distanceFor(Expr index, const StripLoops& loops) {
+  const int64_t nextPlane = strideOf(index, loops.plane).value_or(0);
+  if (loops.plane.extent() > fewPlanes && nextPlane != 0) return nextPlane;
+  if (!loops.row) return 0;
+  if (strideOf(index, loops.lane)) return strideOf(index, loops.row).value_or(0);
+  return rowStrideOf(kernel::Sum(index)) * rowsAhead;
+}
+
+}  // namespace
+
+Stores withPrefetches(const kernel::Kernel& kernel, Stores stores, const StripLoops& loops) {
+  // Taps in one row share a cache line.
+  std::set<std::pair<int, uint32_t>> done;
+  auto prefetched = [&](Expr value, int buffer, Expr index) {
+    const kernel::Buffer& memory = kernel.buffers[buffer];
+    if (!laneOf(index) || (memory.bounds.high - memory.bounds.low) * bitsOf(memory.type) / 8 < minBytes)
+      return value;
+    const int64_t distance = distanceFor(index, loops);
+    kernel::Sum line(index);
+    const bool isGather = !strideOf(index, loops.lane);
+    line.constant = isGather && loops.plane.extent() <= fewPlanes ? 0 : line.constant / lineElements;
+    if (distance == 0 || !done.emplace(buffer, line.build(index.context()).id()).second) return value;
+    return prefetch(value, buffer, index + distance);
+  };
+  kernel::Substitution substitution;
+  for (const Expr node : hotNodes(rootsOf(stores))) {
+    if (node.op() != kernel::Op::Load) continue;
+    const Expr load = substitution(node);
+    substitution.set(node, prefetched(load, static_cast<int>(node.integer()), load.operand(0)));
+  }
+  stores = substituted(stores, std::move(substitution));
+  for (kernel::Store& store : stores) store.value = prefetched(store.value, store.buffer, store.index);
+  return stores;
+}
+
+}  // namespace warpweld::cpu

@@ -1,0 +1,19 @@
+#pragma once
+
+#include "codegen/cpu/schedule/vectorize.hpp"
+
+namespace warpweld::cpu {
+
+/// The loops of a stage whose strips jump through memory in a way that the processor cannot foresee.
+struct StripLoops {
+  kernel::Expr lane;
+  /// The loop that goes from one strip to the one below it; null if there is none.
+  kernel::Expr row;
+  /// The loop that repeats a strip for each plane.
+  kernel::Expr plane;
+};
+
+/// Prefetches what the next plane or the rows below will read and write.
+Stores withPrefetches(const kernel::Kernel& kernel, Stores stores, const StripLoops& loops);
+
+}  // namespace warpweld::cpu
