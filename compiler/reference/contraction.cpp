@@ -1,6 +1,7 @@
 // Matmul and conv, as rows of weights times a panel of a few columns. Integers wrap in uint64_t.
 
 #include <array>
+#include <cstring>
 
 #include "compiler/ir/graph.hpp"
 #include "compiler/reference/elements.hpp"
@@ -24,20 +25,29 @@ struct Product {
   int64_t columns;
 };
 
+/// The sums are written as vectors so that they stay in registers.
 template <int Rows, typename T>
 [[gnu::always_inline]] inline void multiplyRows(const Product<T>& product, int64_t firstRow) {
-  std::array<std::array<T, panelWidth>, Rows> sums{};
+  constexpr int lanes = 4;
+  constexpr int vectors = panelWidth / lanes;
+  using Vector [[gnu::vector_size(lanes * sizeof(T))]] = T;
+  Vector sums[Rows][vectors] = {};  // NOLINT(*-avoid-c-arrays): a template argument would lose the attribute.
   const T* weights = product.weights + firstRow * product.depth;
   for (int64_t k = 0; k < product.depth; ++k) {
 #pragma GCC unroll 4
-    for (int row = 0; row < Rows; ++row) {
-#pragma GCC unroll 16
-      for (int64_t i = 0; i < panelWidth; ++i)
-        sums[row][i] += weights[row * product.depth + k] * product.panel[k * panelWidth + i];
+    for (int64_t i = 0; i < vectors; ++i) {
+      Vector column;
+      std::memcpy(&column, product.panel + k * panelWidth + i * lanes, sizeof column);
+#pragma GCC unroll 4
+      for (int row = 0; row < Rows; ++row) sums[row][i] += weights[row * product.depth + k] * column;
     }
   }
-  for (int row = 0; row < Rows; ++row)
-    std::copy_n(sums[row].begin(), product.columns, product.result + (firstRow + row) * product.resultStride);
+#pragma GCC unroll 4
+  for (int row = 0; row < Rows; ++row) {
+    std::array<T, panelWidth> line{};
+    std::memcpy(line.data(), sums[row], sizeof line);
+    std::copy_n(line.begin(), product.columns, product.result + (firstRow + row) * product.resultStride);
+  }
 }
 
 void multiply(const Product<uint64_t>& product) {
