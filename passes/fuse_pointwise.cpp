@@ -186,6 +186,7 @@ class Fuser {
   std::string weigh(mlir::Operation* op, Member& member) const {
     Cluster& cluster = *member.cluster;
     const bool isPointwise = op->hasTrait<ww::Pointwise>();
+    if (op->hasAttr(storedAttribute)) return "threads share it as the first step of a long reduction";
     if (cluster.contraction > 0 && !isPointwise) return "an epilogue takes only pointwise ops";
     if (normalizes(op) &&
         (cluster.contraction > 0 || !llvm::all_of(member.accesses, std::mem_fn(&Access::oneToOne))))

@@ -10,10 +10,12 @@ std::span<const Pass> pipeline() {
       {"simplify_algebra", simplifyAlgebra},
       {"eliminate_common_subexpressions", eliminateCommonSubexpressions},
       {"eliminate_dead_code", eliminateDeadCode},
+      {"split_reductions", splitReductions},
       {"insert_copies", insertCopies, true},
       {"fuse_pointwise", fusePointwise},
       {"outline_kernels", outlineKernels, true},
       {"assign_layouts", assignLayouts},
+      {"place_concats", placeConcats},
   });
   return list;
 }

@@ -27,6 +27,13 @@ void eliminateCommonSubexpressions(mlir::func::FuncOp function, Notes& notes);
 
 void eliminateDeadCode(mlir::func::FuncOp function, Notes& notes);
 
+/// Does a long reduction with few results in two steps, so that threads can share the first, each reading
+/// memory of its own. The first step carries `storedAttribute`.
+void splitReductions(mlir::func::FuncOp function, Notes& notes);
+
+/// Marks an op that must not be computed inside its users' kernel.
+inline constexpr llvm::StringLiteral storedAttribute = "ww.stored";
+
 /// Adds a copy, written as a cast to the same type, wherever a value needs memory of its own: a result that
 /// is a view, an input or another result, and a conv's or matmul's operand that strides cannot describe.
 /// Splits a concat with more operands than a kernel takes.
@@ -48,6 +55,10 @@ void outlineKernels(mlir::func::FuncOp function, Notes& notes);
 /// Chooses the memory order of each stored value: channels last around convolutions, and elsewhere the
 /// order of what it is computed from. The function's results stay row-major.
 void assignLayouts(mlir::func::FuncOp function, Notes& notes);
+
+/// Has the kernels before a concat write straight into its result. The concat then stands outside any fusion
+/// and costs nothing; it and those kernels carry `ww.strides`, an array for each result.
+void placeConcats(mlir::func::FuncOp function, Notes& notes);
 
 struct Pass {
   std::string_view name;

@@ -112,7 +112,11 @@ class CpuBackend final : public kernel::Backend {
     }
   }
 
-  std::string source(uint32_t kernel) override { return Compiler(machine_).assembly(functions_.at(kernel)); }
+  std::string source(uint32_t kernel) override {
+    const Function& function = functions_.at(kernel);
+    return "/*\n" + toString(*function.kernel, function.nest) + "*/\n" +
+           Compiler(machine_).assembly(function);
+  }
   std::string sourceExtension() const override { return ".s"; }
 
  private:

@@ -126,6 +126,10 @@ Shape stridesOf(mlir::Value value) {
     auto strides = mlir::cast<mlir::func::FuncOp>(parent).getArgAttrOfType<mlir::DenseI64ArrayAttr>(
         argument.getArgNumber(), stridesAttribute);
     if (strides) return strides.asArrayRef().vec();
+  } else if (auto placed = value.getDefiningOp()->getAttrOfType<mlir::ArrayAttr>(stridesAttribute)) {
+    return mlir::cast<mlir::DenseI64ArrayAttr>(placed[mlir::cast<mlir::OpResult>(value).getResultNumber()])
+        .asArrayRef()
+        .vec();
   } else if (auto fusion = value.getDefiningOp<FusionOp>(); fusion && fusion.getOrderAttr()) {
     const mlir::Attribute order = fusion.getOrderAttr()[mlir::cast<mlir::OpResult>(value).getResultNumber()];
     return orderedStrides(shapeOf(value), mlir::cast<mlir::DenseI64ArrayAttr>(order).asArrayRef());

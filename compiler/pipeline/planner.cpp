@@ -24,6 +24,15 @@ Planner::Planner(mlir::func::FuncOp function, Plan& plan) : plan_(&plan) {
     plan.inputs.push_back(portOf(
         function.getArgAttrOfType<mlir::StringAttr>(argument.getArgNumber(), ww::nameAttribute), argument));
   }
+  for (ww::ConcatOp concat : function.front().getOps<ww::ConcatOp>()) {
+    const int64_t bytesEach =
+        ww::stridesOf(concat)[concat.getAxis()] * static_cast<int64_t>(sizeOf(ww::dataType(concat)));
+    int64_t offset = 0;
+    for (const mlir::Value part : concat.getInputs()) {
+      parts_[part] = {concat, offset};
+      offset += ww::shapeOf(part)[concat.getAxis()] * bytesEach;
+    }
+  }
   for (mlir::OpOperand& use : function.front().getTerminator()->getOpOperands()) {
     values_[use.get()] = {Space::Output, use.getOperandNumber()};
     plan.outputs.push_back(
@@ -45,16 +54,26 @@ BufferRef Planner::place(ww::FusionOp fusion, const kernel::Buffer& buffer) {
     return {Space::Status, 0, std::exchange(plan_->statusBytes, plan_->statusBytes + bytesOf(buffer)),
             bytesOf(buffer)};
   }
-  auto allocate = [&] {
-    allocations_.push_back({bytesOf(buffer), plan_->steps.size(), plan_->steps.size()});
-    return BufferRef{Space::Arena, static_cast<uint32_t>(allocations_.size() - 1), 0, bytesOf(buffer)};
-  };
-  if (buffer.kind == Kind::Temporary) return allocate();
-  const mlir::Value value =
-      buffer.kind == Kind::Operand ? fusion->getOperand(buffer.position) : fusion->getResult(buffer.position);
+  if (buffer.kind == Kind::Temporary) return allocate(bytesOf(buffer));
+  BufferRef reference = memoryOf(buffer.kind == Kind::Operand ? fusion->getOperand(buffer.position)
+                                                              : fusion->getResult(buffer.position));
+  reference.bytes = bytesOf(buffer);
+  return reference;
+}
+
+BufferRef Planner::allocate(int64_t bytes) {
+  allocations_.push_back({bytes, plan_->steps.size(), plan_->steps.size()});
+  return {Space::Arena, static_cast<uint32_t>(allocations_.size() - 1), 0, bytes};
+}
+
+BufferRef Planner::memoryOf(mlir::Value value) {
+  if (const auto part = parts_.find(value); part != parts_.end()) {
+    BufferRef reference = memoryOf(part->second.whole);
+    reference.offset += part->second.offset;
+    return reference;
+  }
   const auto [entry, isNew] = values_.try_emplace(value);
-  if (isNew) entry->second = allocate();
-  entry->second.bytes = bytesOf(buffer);
+  if (isNew) entry->second = allocate(ww::sizeOf(value) * static_cast<int64_t>(sizeOf(ww::dataType(value))));
   return entry->second;
 }
 
@@ -82,7 +101,7 @@ void Planner::finish() {
   for (Step& step : plan_->steps) {
     for (BufferRef& argument : step.arguments) {
       if (argument.space == Space::Arena)
-        argument.offset = allocations_[std::exchange(argument.index, 0)].offset;
+        argument.offset += allocations_[std::exchange(argument.index, 0)].offset;
     }
   }
 }

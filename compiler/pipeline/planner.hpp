@@ -22,7 +22,17 @@ class Planner {
   BufferRef place(ww::FusionOp fusion, const kernel::Buffer& buffer);
   BufferRef constant(const Tensor& data);
 
+  BufferRef allocate(int64_t bytes);
+  BufferRef memoryOf(mlir::Value value);
+
+  /// An operand of a concat that is written in place.
+  struct Part {
+    mlir::Value whole;
+    int64_t offset = 0;
+  };
+
   Plan* plan_;
+  llvm::DenseMap<mlir::Value, Part> parts_;
   /// Until `finish`, the `index` of an arena buffer is that of its allocation.
   llvm::DenseMap<mlir::Value, BufferRef> values_;
   std::vector<Allocation> allocations_;

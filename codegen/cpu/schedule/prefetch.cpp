@@ -32,7 +32,6 @@ int64_t rowStrideOf(const kernel::Sum& index) {
 int64_t distanceFor(Expr index, const StripLoops& loops) {
   const int64_t nextPlane = strideOf(index, loops.plane).value_or(0);
   if (loops.plane.extent() > fewPlanes && nextPlane != 0) return nextPlane;
-  if (!loops.row) return 0;
   if (strideOf(index, loops.lane)) return strideOf(index, loops.row).value_or(0);
   return rowStrideOf(kernel::Sum(index)) * rowsAhead;
 }

@@ -7,7 +7,7 @@ namespace warpweld::cpu {
 /// The loops of a stage whose strips jump through memory in a way that the processor cannot foresee.
 struct StripLoops {
   kernel::Expr lane;
-  /// The loop that goes from one strip to the one below it; null if there is none.
+  /// The loop that goes from one strip to the one below it. This and `plane` may be the constant 0.
   kernel::Expr row;
   /// The loop that repeats a strip for each plane.
   kernel::Expr plane;

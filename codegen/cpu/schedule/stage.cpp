@@ -158,8 +158,13 @@ void StageScheduler::chooseStrips() {
   const int64_t extent = along_.extent();
   const Interval interior = interiorOf(stage_.stores, along_);
   const double cycles = model_.ideal();
-  int64_t strips = inner_.empty() ? 1 : ceilDiv(extent, sharedStrip);
-  if (rows_.empty() && (!inner_.empty() || interior.end - interior.begin == extent)) {
+  inPhases_ = !inner_.empty() || llvm::any_of(hotNodes(rootsOf(stage_.stores)), [&](Expr node) {
+    const bool isInLoops = llvm::all_of(
+        node.variables(), [&](Expr variable) { return llvm::is_contained(stage_.variables, variable); });
+    return isInLoops && followsData(node, along_);
+  });
+  int64_t strips = inPhases_ ? ceilDiv(extent, sharedStrip) : 1;
+  if (rows_.empty() && (inPhases_ || interior.end - interior.begin == extent)) {
     const auto wanted = std::min(enoughTasks, static_cast<int64_t>(cycles / minTaskCycles));
     strips = std::max(strips, std::min(wanted / tripsOf(outer_), ceilDiv(extent, lanes_)));
   }
@@ -167,7 +172,7 @@ void StageScheduler::chooseStrips() {
   strip_ = kernel_->context->variable("s", ceilDiv(extent, stripLength_));
   if (strip_.isConstant()) return;
   // A sampler's strips go down the image, so that the rows that it reads stay in the cache.
-  const bool goesDown = !inner_.empty() && rows_.empty() && !outer_.empty();
+  const bool goesDown = inPhases_ && rows_.empty() && !outer_.empty();
   outer_.insert(outer_.end() - (goesDown ? 1 : 0), strip_);
 }
 
@@ -216,7 +221,7 @@ Block StageScheduler::buildStrip() {
   if (!along_) return stores(stage_.stores);
   // The last strip moves back, and computes some elements again.
   const Expr start = min(strip_ * stripLength_, context.index(along_.extent() - stripLength_));
-  if (inner_.empty() || stripLength_ <= lanes_) {
+  if (!inPhases_ || stripLength_ <= lanes_) {
     std::vector<Expr> inner = inner_;
     inner.push_back(blockOfFour_);
     return vectorLoop(stage_.stores, along_, start, stripLength_, lanes_, inner);
@@ -225,8 +230,10 @@ Block StageScheduler::buildStrip() {
   const Expr lane = context.lane(lanes_);
   Stores body = substituted(
       stage_.stores, {along_, start + min(chunk * lanes_, context.index(stripLength_ - lanes_)) + lane});
+  const Expr none = context.index(0);
   const bool hasRow = !outer_.empty() && outer_.back() != strip_;
-  body = withPrefetches(*kernel_, std::move(body), {lane, hasRow ? outer_.back() : Expr(), inner_.back()});
+  body = withPrefetches(*kernel_, std::move(body),
+                        {lane, hasRow ? outer_.back() : none, inner_.empty() ? none : inner_.back()});
   const Stores fills = tabulateInvariants(*kernel_, body, chunk * lanes_ + lane, outer_);
   Block block = fills.empty() ? Block() : loops(chunk, stores(fills));
   append(block, loops(inner_, loops({chunk, blockOfFour_}, stores(body))));

@@ -51,6 +51,8 @@ class StageScheduler {
   std::vector<Expr> outer_;
   std::vector<Expr> inner_;
   Expr blockOfFour_;
+  /// Whether a strip first fills tables: for its inner loops, or so that gathers need not wait for addresses.
+  bool inPhases_ = false;
   Expr strip_;
   int64_t stripLength_ = 1;
   std::vector<RowTable> rows_;

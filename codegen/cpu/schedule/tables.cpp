@@ -31,11 +31,16 @@ class InvariantTables {
     for (const Expr node : nodes) {
       auto isFetched = [&](Expr operand) { return fetched_.contains(operand); };
       if (node.op() == Op::Load || llvm::any_of(node.operands(), isFetched)) fetched_.insert(node);
+      auto isLate = [&](Expr operand) { return late_.contains(operand); };
+      if ((laneOf(node) && followsData(node, laneOf(node))) || llvm::any_of(node.operands(), isLate))
+        late_.insert(node);
     }
     for (const Expr node : nodes) {
       if (isInvariant(node)) continue;
       if (node.op() == Op::Affine)
         takeTerms(node);
+      else if (node.op() == Op::Load || node.op() == Op::Prefetch)
+        takeAddress(node.operand(node.op() == Op::Load ? 0 : 1));
       else
         llvm::for_each(node.operands().drop_back(node.op() == Op::Likely ? 1 : 0),
                        [&](Expr operand) { takeValue(operand); });
@@ -50,7 +55,7 @@ class InvariantTables {
  private:
   /// Whether it can be computed before the inner loops.
   bool isInvariant(Expr node) const {
-    return llvm::all_of(node.variables(), [&](Expr variable) {
+    return !late_.contains(node) && llvm::all_of(node.variables(), [&](Expr variable) {
       return slot_.dependsOn(variable) || llvm::is_contained(outer_, variable);
     });
   }
@@ -81,6 +86,13 @@ class InvariantTables {
       table(value);
   }
 
+  void takeAddress(Expr index) {
+    if (index.op() == Op::Affine)
+      takeTerms(index);
+    else
+      takeValue(index);
+  }
+
   /// The terms of an address that differ from lane to lane go into one table.
   void takeTerms(Expr sum) {
     kernel::Sum invariant;
@@ -90,7 +102,10 @@ class InvariantTables {
     }
     const Expr part = invariant.build(sum.context());
     fetched_.insert(part);
-    if (isWorthTable(part)) sums_[sum] = {sum - part, table(part)};
+    if (isWorthTable(part) && part == sum)
+      table(part);
+    else if (isWorthTable(part))
+      sums_[sum] = {sum - part, table(part)};
   }
 
   kernel::Kernel* kernel_;
@@ -98,6 +113,8 @@ class InvariantTables {
   llvm::ArrayRef<Expr> outer_;
   /// The nodes that come from memory. The others are a few operations on loop counters.
   std::set<Expr, kernel::ById> fetched_;
+  /// The nodes that come from a load that follows data.
+  std::set<Expr, kernel::ById> late_;
   std::map<Expr, Expr, kernel::ById> loads_;
   /// Each sum that lost terms: what remains, and the load of those.
   std::map<Expr, std::pair<Expr, Expr>, kernel::ById> sums_;
@@ -106,6 +123,13 @@ class InvariantTables {
 };
 
 }  // namespace
+
+bool followsData(Expr node, Expr variable) {
+  if (node.op() != Op::Load || strideOf(node.operand(0), variable)) return false;
+  return llvm::any_of(kernel::reachable(node.operand(0)), [&](Expr part) {
+    return part.op() == Op::Cast && part.type() == Type::Index && part.dependsOn(variable);
+  });
+}
 
 std::vector<RowTable> tabulateLookups(kernel::Kernel& kernel, Stores& stores, Expr along,
                                       llvm::ArrayRef<Expr> outer) {

@@ -18,9 +18,12 @@ struct RowTable {
 std::vector<RowTable> tabulateLookups(kernel::Kernel& kernel, Stores& stores, kernel::Expr along,
                                       llvm::ArrayRef<kernel::Expr> outer);
 
+/// Whether `node` is a load whose index along `variable` is computed from data, as a sampler's is.
+bool followsData(kernel::Expr node, kernel::Expr variable);
+
 /// Takes the vectors that depend only on `outer` and the variables of `slot` out of `stores`, which then load
-/// them from element `slot` of tables. Returns the stores that fill these, which stand inside the loops over
-/// `outer`.
+/// them from element `slot` of tables. Loads that follow data stay. Returns the stores that fill these, which
+/// stand inside the loops over `outer`.
 Stores tabulateInvariants(kernel::Kernel& kernel, Stores& stores, kernel::Expr slot,
                           llvm::ArrayRef<kernel::Expr> outer);
 
