@@ -15,6 +15,7 @@
 #include <utility>
 
 #include "codegen/kernel/build_id.hpp"
+#include "runtime/descriptor.hpp"
 
 // An entry is the file SHARD/KEY, which holds a checksum and then the content. It is written under another
 // name and renamed, so a reader sees all of it or nothing, and there are no locks for a killed process to
@@ -26,24 +27,6 @@ constexpr int shardCount = 64;
 constexpr size_t filesPerShard = 256;
 
 using Checksum = llvm::BLAKE3Result<16>;
-
-class Descriptor {
- public:
-  explicit Descriptor(int number = -1) : number_(number) {}
-  Descriptor(Descriptor&& other) noexcept : number_(std::exchange(other.number_, -1)) {}
-  Descriptor(const Descriptor&) = delete;
-  Descriptor& operator=(const Descriptor&) = delete;
-  Descriptor& operator=(Descriptor&&) = delete;
-  ~Descriptor() {
-    if (number_ >= 0) close(number_);
-  }
-
-  explicit operator bool() const { return number_ >= 0; }
-  int get() const { return number_; }
-
- private:
-  int number_;
-};
 
 /// Entries are code that will be run, so nothing that another user could have written is opened.
 Descriptor openPrivate(int parent, const char* name, int flags) {

@@ -9,6 +9,7 @@
 
 #include "compiler/onnx/limits.hpp"
 #include "compiler/onnx/tensor_proto.hpp"
+#include "compiler/onnx/weight_file.hpp"
 
 namespace warpweld::importer {
 namespace {
@@ -237,10 +238,12 @@ std::string sourceName(const std::optional<std::filesystem::path>& path) {
   return path ? path->string() : "the model";
 }
 
-Model::Impl readModel(onnx::ModelProto& proto, const std::optional<std::filesystem::path>& path) {
+Model::Impl readModel(onnx::ModelProto& proto, const std::optional<std::filesystem::path>& path,
+                      const Tensor& splitWeights = {}) {
   Model::Impl model{.source = sourceName(path)};
   if (!proto.has_graph()) fail(model.source + " is not an ONNX model, or is cut short: it has no graph");
   ExternalData external(path);
+  if (splitWeights.defined()) external.provide(SplitModel::location, splitWeights);
   reading(model.source, model.problems, [&] { readModel(proto, external, model); });
   return model;
 }
@@ -365,8 +368,10 @@ void writeFunction(const std::string& name, const FunctionDef& function, onnx::F
 }  // namespace
 
 Model::Impl readBinaryFile(const std::filesystem::path& path) {
-  std::ifstream file(path, std::ios::binary);
   onnx::ModelProto proto;
+  if (const auto split = splitOffWeights(path); split && proto.ParseFromString(split->message))
+    return readModel(proto, path, split->weights);
+  std::ifstream file(path, std::ios::binary);
   if (!proto.ParseFromIstream(&file)) fail(path.string() + " is not an ONNX model, or is cut short");
   return readModel(proto, path);
 }

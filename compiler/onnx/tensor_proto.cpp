@@ -2,8 +2,6 @@
 
 #include <fcntl.h>
 #include <onnx/onnx_pb.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 #include <bit>
 #include <charconv>
@@ -11,6 +9,8 @@
 #include <format>
 
 #include "compiler/onnx/limits.hpp"
+#include "runtime/descriptor.hpp"
+#include "runtime/mapped_file.hpp"
 #include "runtime/shape.hpp"
 
 namespace warpweld::importer {
@@ -34,14 +34,11 @@ bool isWithin(const fs::path& file, const fs::path& folder) {
 
 Tensor mapFile(const fs::path& path) {
   const auto size = static_cast<int64_t>(fs::file_size(path));
-  if (size == 0) return Tensor::allocate(DataType::U8, {0});
-  const int file = open(path.c_str(), O_RDONLY | O_CLOEXEC);
-  void* data = file < 0 ? MAP_FAILED : mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file, 0);
-  const std::error_code reason(errno, std::generic_category());
-  if (file >= 0) close(file);
-  if (data == MAP_FAILED) fail(std::format("cannot read {}: {}", path.string(), reason.message()));
-  const std::shared_ptr<const void> owner(data, [size](void* mapped) { munmap(mapped, size); });
-  return Tensor::view(DataType::U8, owner.get(), {size}, {}, owner);
+  const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  Tensor bytes = file ? mapOpenFile(file.get(), size) : Tensor();
+  if (!bytes.defined())
+    fail(std::format("cannot read {}: {}", path.string(), std::generic_category().message(errno)));
+  return bytes;
 }
 
 /// A view of `bytes` if they are aligned and, for bools, all 0 or 1; else a copy that is.

@@ -34,6 +34,9 @@ class ExternalData {
   /// is itself a link, its data may be a link into the same folder as it is.
   Tensor map(const std::string& location);
 
+  /// Makes `map` give `bytes` for `location`.
+  void provide(std::string_view location, Tensor bytes) { files_[std::string(location)] = std::move(bytes); }
+
  private:
   std::optional<std::filesystem::path> model_;
   std::map<std::string, Tensor> files_;

@@ -12,7 +12,9 @@
 #include "compiler/ir/graph.hpp"
 #include "compiler/pipeline/planner.hpp"
 #include "compiler/pipeline/precision.hpp"
+#include "compiler/pipeline/shared_tables.hpp"
 #include "passes/passes.hpp"
+#include "runtime/mapped_file.hpp"
 
 namespace warpweld::pipeline {
 namespace {
@@ -60,6 +62,14 @@ void verifyAfter(std::string_view pass, mlir::ModuleOp module) {
     throw Error(ErrorKind::Internal, std::format("the graph is invalid after {}: {}", pass, complaint));
 }
 
+/// Keeps the weights of a scheduled kernel from being held twice.
+void economize(kernel::Kernel& kernel) {
+  for (kernel::Buffer& buffer : kernel.buffers) {
+    if (buffer.kind == kernel::Buffer::Kind::Table) buffer.data = shareByContent(buffer.data);
+    releasePages(buffer.data);
+  }
+}
+
 }  // namespace
 
 std::vector<std::string> runPasses(mlir::ModuleOp module, const CompileOptions& options, const Hooks& hooks) {
@@ -102,6 +112,7 @@ CompiledGraph generateCode(mlir::ModuleOp module, const CompileOptions& options,
          [&] { return toString(kernel); });
     std::vector<kernel::Launch> launches;
     if (!kernel.stages.empty()) launches = generated->backend->add(kernel);
+    economize(kernel);
     graph.fusions.push_back({fusion, kernel.buffers, plan.steps.size(), launches});
     planner.add(fusion, kernel, launches);
   }
