@@ -273,7 +273,9 @@ class Fuser {
       for (const mlir::Value input : inputs) {
         mlir::Operation* reader = input.getDefiningOp<ww::ConstantOp>() ? nullptr : lastReader.lookup(input);
         for (Cluster* other : {clusterOf(input), reader == nullptr ? nullptr : members_[reader].cluster}) {
-          if (other != nullptr && other != &cluster && canMerge(*other, cluster)) merge(*other, cluster);
+          // Both may be one cluster, which the first merge has emptied.
+          if (other == nullptr || other == &cluster || other->ops.empty()) continue;
+          if (canMerge(*other, cluster)) merge(*other, cluster);
         }
       }
       for (const mlir::Value input : inputs) {

@@ -69,3 +69,7 @@ endif()
 
 add_test(NAME cli COMMAND ${Python3_EXECUTABLE} -m pytest -q -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR}/cli
   --warpweld=$<TARGET_FILE:warpweld>)
+
+add_test(NAME random-graphs-cpu COMMAND warpweld-random-graphs --count 250)
+add_test(NAME random-graphs-cuda COMMAND warpweld-random-graphs --seed 1000 --count 15 --target cuda --emulate)
+add_test(NAME random-graphs-hip COMMAND warpweld-random-graphs --seed 2000 --count 15 --target hip --emulate)

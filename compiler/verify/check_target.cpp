@@ -95,6 +95,16 @@ class TargetCheck {
     if (kernel) report_.culprit->nodes = report_.kernels[*kernel].nodes;
   }
 
+  /// Looks through a concat that its operands' kernels write in place.
+  void addProducers(mlir::Operation* op, std::vector<size_t>& producers) const {
+    for (const mlir::Value operand : op->getOperands()) {
+      if (auto concat = operand.getDefiningOp<ww::ConcatOp>()) addProducers(concat, producers);
+      const auto producer = positions_.find(operand.getDefiningOp());
+      if (producer != positions_.end() && !llvm::is_contained(producers, producer->second))
+        producers.push_back(producer->second);
+    }
+  }
+
   void listKernels() {
     for (const pipeline::CompiledFusion& fusion : compiled_.fusions) {
       positions_[fusion.op] = report_.kernels.size();
@@ -102,11 +112,7 @@ class TargetCheck {
       check.name =
           fusion.launches.empty() ? "empty" : compiled_.plan->kernels[fusion.launches[0].kernel].name;
       check.nodes = ww::nodeNames(fusion.op);
-      for (const mlir::Value operand : fusion.op->getOperands()) {
-        const auto producer = positions_.find(operand.getDefiningOp());
-        if (producer != positions_.end() && !llvm::is_contained(check.producers, producer->second))
-          check.producers.push_back(producer->second);
-      }
+      addProducers(fusion.op, check.producers);
     }
   }
 

@@ -26,7 +26,12 @@ bool isInTail(int64_t index, int64_t extent) {
 Pattern::Pattern(Tensor actual)
     : actual_(std::move(actual)),
       firstSpatial_(actual_.rank() > 3 ? 2 : actual_.rank() / 3),
-      indices_(actual_.rank()) {}
+      indices_(actual_.rank()) {
+  for (size_t axis = 0; axis < actual_.rank(); ++axis) {
+    const int64_t length = actual_.shape()[axis] * actual_.strides()[axis];
+    if (length > 1) runs_[length] = length;
+  }
+}
 
 void Pattern::add(int64_t position) {
   int64_t offset = 0;
@@ -44,7 +49,7 @@ void Pattern::add(int64_t position) {
   const auto width = static_cast<int64_t>(sizeOf(actual_.type()));
   const std::byte* element = static_cast<const std::byte*>(actual_.rawData()) + offset * width;
   if (std::count(element, element + width, poison) == width) ++poisoned_;
-  lowestOffset_ = std::min(lowestOffset_, offset);
+  for (auto& [length, first] : runs_) first = std::min(first, offset % length);
   depth_ = std::max(depth_, depth);
   ++count_;
 }
@@ -56,12 +61,8 @@ std::string Pattern::channels() const {
 }
 
 std::string Pattern::tail() const {
-  bool found = isInTail(lowestOffset_, actual_.size());
-  for (size_t axis = 0; axis < actual_.rank(); ++axis) {
-    const bool reachesEnd = indices_[axis].high == actual_.shape()[axis] - 1;
-    if (actual_.strides()[axis] == 1 && reachesEnd && isInTail(indices_[axis].low, actual_.shape()[axis]))
-      found = true;
-  }
+  const bool found =
+      std::ranges::any_of(runs_, [](const auto& run) { return isInTail(run.second, run.first); });
   return found ? "only in the last vector's lanes" : "";
 }
 

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <limits>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -40,7 +41,8 @@ class Pattern {
   int64_t count_ = 0;
   int64_t poisoned_ = 0;
   std::vector<Span> indices_;
-  int64_t lowestOffset_ = std::numeric_limits<int64_t>::max();
+  /// For the length of a row in memory, of a plane and so on: the first bad place in any of them.
+  std::map<int64_t, int64_t> runs_;
   /// How far from the nearest border the innermost bad element is.
   int64_t depth_ = 0;
 };

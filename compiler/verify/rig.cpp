@@ -44,6 +44,14 @@ Tensor viewOf(mlir::Value value, const Argument& memory, std::shared_ptr<const v
                       strides, std::move(owner));
 }
 
+/// A result that is part of a concat has gaps, which belong to other kernels.
+bool wroteInGaps(const Tensor& result, const Argument& memory, std::byte fill) {
+  if (result.size() * sizeOf(result.type()) == memory.memory.size()) return false;
+  const Tensor expected = filledWith(fill, guardedTensor(result.type(), result.shape(), result.strides()));
+  expected.copyFrom(result);
+  return !std::ranges::equal(memoryAround(expected).memory, memoryAround(result).memory);
+}
+
 /// Calls `body(argument's position, buffer, its binding)` for each argument of the fusion's launches.
 template <typename Body>
 void forEachArgument(const Plan& plan, const pipeline::CompiledFusion& fusion, const Body& body) {
@@ -175,6 +183,8 @@ Rig::Outcome Rig::run(const pipeline::CompiledFusion& fusion) {
     if (!written.defined())
       return {.failure = std::format("its result {} has too little memory", buffer.position)};
     outcome.results[buffer.position] = written;
+    if (wroteInGaps(written, block.argument, fill_))
+      return {.failure = std::format("it wrote between the elements of its result {}", buffer.position)};
   }
   return outcome;
 }

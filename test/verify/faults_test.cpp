@@ -194,9 +194,10 @@ TEST_CASE("verify finds a tail that is left unwritten", "[verify]") {
     const Expr whole = std::exchange(column, kernel.context->variable("x", column.extent() / 16 * 16));
     substitute(kernel, {whole, column});
   };
-  const Model model = deepModel("after = MaxPool<kernel_shape = [1, 3], pads = [0, 1, 0, 1]>(before)");
+  const Model model = deepModel("after = MaxPool<kernel_shape = [2, 1]>(before)");
   const Found found = hunt(model, {.afterLowering = dropTail}, {.disabledPasses = {"assign_layouts"}});
   checkBlamesKernel(found, "after");
+  INFO(found.report.text());
   CHECK(found.kernel().results.at(0).pattern == "never written, only in the last vector's lanes");
 }
 

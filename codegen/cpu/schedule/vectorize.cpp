@@ -106,6 +106,8 @@ Substitution vectorizeReductions(llvm::ArrayRef<Expr> variables, int64_t lanes) 
   };
   std::map<Expr, llvm::SmallVector<Piece>, kernel::ById> pieces;
   for (const Expr variable : variables) {
+    // Unrolled copies of a reduction name the same variable.
+    if (pieces.contains(variable)) continue;
     int64_t done = 0;
     for (const int64_t width : {variable.extent() >= 4 * accumulators * lanes ? accumulators * lanes : lanes,
                                 lanes, variable.extent() % lanes}) {

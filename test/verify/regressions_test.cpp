@@ -1,0 +1,32 @@
+// What random graphs have found, cut down. Each is verified on every target.
+
+#include <catch2/catch_test_macros.hpp>
+
+#include "test/support/numeric.hpp"
+
+namespace warpweld {
+namespace {
+
+void verifyOnAllTargets(std::string_view graph, bool stress = false) {
+  const Model model = test::parse(graph);
+  const NamedTensors inputs = makeInputs(model, {}, {.stress = stress});
+  for (const CompileOptions& target : test::allTargets()) {
+    const VerifyReport report = verify(model, target, {.inputs = inputs});
+    INFO(report.text());
+    CHECK(report.passed());
+  }
+}
+
+TEST_CASE("an unrolled reduction counts each term once", "[regression]") {
+  verifyOnAllTargets(
+      R"(g (bool[16,9] c, float[16,9] a, float[16,9] b, float[1,130,9,5] x, float[130] s) => (y, z) {
+      w = Where(c, a, b)  t = Transpose(w)  y = Softmax<axis = 0>(t)
+      n = InstanceNormalization(x, s, s)  h = HardSwish(n)  z = Transpose<perm = [0, 2, 3, 1]>(h) })");
+}
+
+TEST_CASE("a kernel that is both producer and sibling is merged once", "[regression]") {
+  verifyOnAllTargets("g (float[16,48] x) => (b, c) { a = Abs(x)  b = Neg(a)  c = Sub(a, b) }");
+}
+
+}  // namespace
+}  // namespace warpweld
