@@ -87,8 +87,6 @@ Context::Context(const Driver& driver, int device) : driver_(driver), device_(de
   check(driver.retain(&handle_, device), "open the GPU");
 }
 
-Context::~Context() { driver_.release(device_); }
-
 void Context::check(Status result, std::string_view action) const { require(driver_, result, action); }
 
 Resource Context::allocate(int64_t bytes) const {

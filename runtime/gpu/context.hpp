@@ -39,7 +39,7 @@ class Context {
   };
 
   Context(const Driver& driver, int device);
-  ~Context();
+  ~Context() = default;
   Context(const Context&) = delete;
   Context& operator=(const Context&) = delete;
 

@@ -45,7 +45,6 @@ struct Copy2d {
   X(device, cuDeviceGet, (int*, int))                                                                        \
   X(attribute, cuDeviceGetAttribute, (int*, int, int))                                                       \
   X(retain, cuDevicePrimaryCtxRetain, (Handle*, int))                                                        \
-  X(release, cuDevicePrimaryCtxRelease_v2, (int))                                                            \
   X(push, cuCtxPushCurrent_v2, (Handle))                                                                     \
   X(pop, cuCtxPopCurrent_v2, (Handle*))                                                                      \
   X(copy2d, cuMemcpy2DAsync_v2, (const cuda::Copy2d*, Handle))                                               \

@@ -41,12 +41,6 @@ Status retain(Handle* context, int number) {
   return result == status::success ? api.retain(context, device) : result;
 }
 
-Status release(int number) {
-  int device = 0;
-  const Status result = api.device(&device, number);
-  return result == status::success ? api.release(device) : result;
-}
-
 cuda::KernelNode nodeOf(const KernelCall& call) {
   return {.function = call.function, .grid = call.grid, .block = call.block, .arguments = call.arguments};
 }
@@ -68,7 +62,6 @@ Driver load() {
   driver.describe = describe;
   driver.architecture = architecture;
   driver.retain = retain;
-  driver.release = release;
   driver.enter = [](int*, Handle context, int) { return api.push(context); };
   driver.leave = [](int) {
     Handle context = nullptr;

@@ -103,9 +103,9 @@ struct Driver {
 
   std::string (*describe)(Status) = nullptr;
   Status (*architecture)(std::string* arch, int device) = nullptr;
-  /// Retains and releases the device's primary context, which every other library in the process shares.
+  /// Retains the device's primary context, which every other library in the process shares. It is never
+  /// released, since making it again for the next plan would take longer than compiling that.
   Status (*retain)(Handle* context, int device) = nullptr;
-  Status (*release)(int device) = nullptr;
   /// Makes the device this thread's current one, and brings back the one before it.
   Status (*enter)(int* previous, Handle context, int device) = nullptr;
   Status (*leave)(int previous) = nullptr;

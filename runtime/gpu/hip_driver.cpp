@@ -78,7 +78,6 @@ Driver load() {
   driver.architecture = architecture;
   // HIP has one context a device, which it keeps itself.
   driver.retain = [](Handle*, int) { return status::success; };
-  driver.release = [](int) { return status::success; };
   driver.enter = [](int* previous, Handle, int device) {
     const Status result = api.currentDevice(previous);
     return result == status::success ? api.setDevice(device) : result;

@@ -80,6 +80,24 @@ TEST_CASE("an emulated kernel's fault is an error that names it", "[gpu]") {
   CHECK(emulator::counters().liveResources == before);
 }
 
+TEST_CASE("no GridSample coordinate reads before a GPU's input", "[gpu]") {
+  const EmulatorSettings guarded({.guardStarts = true});
+  CHECK_THROWS_WITH(HandWritten("p0000[t] = p0000[t - 1];").run(),
+                    ContainsSubstring("an illegal memory access"));
+
+  const Model model = Model::fromText(R"(g (float[1,2,3,5] x, float[1,1,8,2] at) => (a, b, c) {
+    a = GridSample<mode = "nearest">(x, at)
+    b = GridSample<mode = "linear", padding_mode = "border">(x, at)
+    c = GridSample<mode = "cubic", padding_mode = "border">(x, at) })");
+  constexpr float infinity = std::numeric_limits<float>::infinity();
+  constexpr float nan = std::numeric_limits<float>::quiet_NaN();
+  const std::array<float, 16> points{-1, -1,     -1.3F,     -1,        -1,  -2, -67680944.0F, 0,
+                                     0,  -1e38F, -infinity, -infinity, nan, -1, -1,           nan};
+  const NamedTensors inputs{{"x", smallNumbers(DataType::F32, {1, 2, 3, 5})},
+                            {"at", Tensor::view(points.data(), {1, 1, 8, 2})}};
+  for (const Target target : gpuTargets) compareWithReference(model, emulated(target), inputs, 1e-5);
+}
+
 TEST_CASE("the emulator has a GPU's launch limits", "[gpu]") {
   HandWritten kernel("p0000[t] = 1;");
   kernel.entry().grid = {1, 65536, 1};

@@ -9,6 +9,7 @@
 #include <warpweld/dlpack.hpp>
 
 #include "runtime/gpu/context.hpp"
+#include "runtime/memory.hpp"
 #include "test/gpu/support.hpp"
 
 namespace warpweld::gpu::testing {
@@ -78,6 +79,18 @@ TEST_CASE("a pitched device input is read in place, and a misaligned one is copi
   const int64_t before = counters().copiesOnDevice;
   CHECK(elementsOf(program.run(onGpu(inputs))[0]) == expectedFor(inputs));
   CHECK(counters().copiesOnDevice - before == offset);
+}
+
+TEST_CASE("a GPU kernel reaches elements past 2^32", "[gpu]") {
+  // Only the pages that are touched are ever backed by memory.
+  constexpr int64_t pitch = int64_t{3} << 29;
+  const std::shared_ptr<std::byte> memory = allocateGuarded(3 * pitch + 8);
+  const Tensor x = Tensor::view(DataType::I8, static_cast<void*>(memory.get()), {4, 8}, {pitch, 1});
+  const Tensor values = smallNumbers(DataType::I8, {4, 8});
+  x.copyFrom(values);
+  const NamedTensors inputs{{"x", x.onDevice(firstGpu)}};
+  const Model copy = Model::fromText("g (int8[4,8] x) => (y) { y = Cast<to = 1>(x) }");
+  CHECK(elementsOf(compile(copy, emulated(Target::Cuda), inputs).run(inputs)[0]) == elementsOf(values));
 }
 
 TEST_CASE("a strided device output leaves its gaps alone", "[gpu]") {

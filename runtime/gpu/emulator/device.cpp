@@ -97,7 +97,8 @@ void* Devices::allocate(size_t bytes, int device) {
   if (bytes == 0) throw Failure{status::invalidValue, "an allocation of no bytes"};
   const auto counted = static_cast<int64_t>(device < 0 ? 0 : bytes);
   if (counted > settings.memoryBytes - allocatedBytes) throw Failure{status::outOfMemory, "out of memory"};
-  const std::shared_ptr<std::byte> memory = allocateGuarded(bytes, GuardedEdge::End, argumentAlignment);
+  const std::shared_ptr<std::byte> memory =
+      allocateGuarded(bytes, settings.guardStarts ? GuardedEdge::Start : GuardedEdge::End, argumentAlignment);
   // What nothing wrote reads as NaN.
   std::memset(memory.get(), 0xff,
               static_cast<size_t>(roundUp(static_cast<int64_t>(bytes), argumentAlignment)));

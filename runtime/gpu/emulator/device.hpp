@@ -95,7 +95,6 @@ struct Devices {
   std::mutex mutex;
   Settings settings;
   Counters counters;
-  int64_t contexts = 0;
   int64_t allocatedBytes = 0;
   std::map<const std::byte*, Allocation> allocations;
   std::map<Handle, std::unique_ptr<Object>> objects;

@@ -79,10 +79,7 @@ void fillDevices(Driver& driver) {
   driver.architecture = [](std::string* arch, int) {
     return guarded(Call::Global, [&](Devices&) { *arch = "emulated"; });
   };
-  driver.retain = [](Handle*, int) {
-    return guarded(Call::Global, [](Devices& state) { ++state.contexts; });
-  };
-  driver.release = [](int) { return guarded(Call::Freeing, [](Devices& state) { --state.contexts; }); };
+  driver.retain = [](Handle*, int) { return guarded(Call::Global, [](Devices&) {}); };
   driver.enter = [](int* previous, Handle, int device) {
     *previous = std::exchange(currentDevice, device);
     return status::success;
@@ -298,7 +295,7 @@ Counters counters() {
   Devices& state = devices();
   const std::scoped_lock lock(state.mutex);
   Counters result = state.counters;
-  result.liveResources = state.contexts + std::ssize(state.allocations) + std::ssize(state.objects);
+  result.liveResources = std::ssize(state.allocations) + std::ssize(state.objects);
   return result;
 }
 

@@ -16,6 +16,8 @@ const Driver& driver(Target target);
 struct Settings {
   /// Turns around the order in which the warps and lanes of each block run.
   bool reverseThreads = false;
+  /// Puts the start of each allocation against its guard pages, rather than the end.
+  bool guardStarts = false;
   int64_t memoryBytes = std::numeric_limits<int64_t>::max();
   /// 0 is a version that is recent enough for anything.
   int driverVersion = 0;
@@ -26,7 +28,7 @@ struct Settings {
 void configure(const Settings& settings);
 
 struct Counters {
-  /// Contexts, allocations, modules, streams, events and graphs that were made and not yet freed.
+  /// Allocations, modules, streams, events and graphs that were made and not yet freed.
   int64_t liveResources = 0;
   int64_t uploadedBytes = 0;
   int64_t downloadedBytes = 0;
