@@ -28,7 +28,7 @@ void eliminateCommonSubexpressions(mlir::func::FuncOp function, Notes& notes);
 void eliminateDeadCode(mlir::func::FuncOp function, Notes& notes);
 
 /// Does a long reduction with few results in two steps, so that threads can share the first, each reading
-/// memory of its own. The first step carries `storedAttribute`.
+/// memory of its own. A softmax or a norm stays whole. The first step carries `storedAttribute`.
 void splitReductions(mlir::func::FuncOp function, Notes& notes);
 
 /// Marks an op that must not be computed inside its users' kernel.

@@ -4,12 +4,22 @@
 namespace warpweld::passes {
 namespace {
 
-/// A shorter reduction stays whole, so that a softmax or a layer norm is one kernel.
 constexpr int64_t longReduction = 2048;
 constexpr int64_t minElements = 1 << 16;
 /// With this many results, the threads and vectors have enough to share.
 constexpr int64_t enoughResults = 512;
 constexpr int64_t mostParts = 32;
+constexpr int stepsOfNorm = 8;
+
+/// Whether `value` is soon spread over `size` elements again, as in a softmax or a norm: those are one
+/// kernel.
+bool isSpread(mlir::Value value, int64_t size, int steps) {
+  return steps > 0 && llvm::any_of(value.getUsers(), [&](mlir::Operation* user) {
+           if (mlir::isa<ww::BroadcastOp>(user) && ww::sizeOf(user->getResult(0)) == size) return true;
+           return (user->hasTrait<ww::Pointwise>() || user->hasTrait<ww::View>()) &&
+                  isSpread(user->getResult(0), size, steps - 1);
+         });
+}
 
 void split(ww::ReduceOp op) {
   const auto shape = ww::shapeOf(op.getInput());
@@ -47,7 +57,8 @@ void splitReductions(mlir::func::FuncOp function, Notes& /*notes*/) {
     const int64_t results = ww::sizeOf(op);
     // A partial result of a narrower type would be rounded.
     const bool rounds = ww::dataType(op) == DataType::F16 || ww::dataType(op) == DataType::BF16;
-    if (!rounds && inputs >= minElements && results < enoughResults && inputs >= results * longReduction)
+    if (!rounds && inputs >= minElements && results < enoughResults && inputs >= results * longReduction &&
+        !isSpread(op, inputs, stepsOfNorm))
       split(op);
   }
 }

@@ -11,8 +11,8 @@
 namespace warpweld::kernel {
 namespace {
 
-/// A window's last axis is written out up to this length, so that a vector's taps are known at the borders.
-constexpr int64_t maxUnrolledWindow = 8;
+/// A window's last axes are written out up to this many taps, so that a vector's are known at the borders.
+constexpr int64_t maxUnrolledWindow = 9;
 
 Op combinerOp(ww::Combiner combiner) {
   switch (combiner) {
@@ -230,13 +230,13 @@ Expr Elements::lowerWindowReduce(ww::WindowReduceOp op, const Index& index) {
     inside = inside & within(position, extent);
     source.push_back(clamp(position, 0, extent - 1));
   }
-  const Expr term = select(inside, at(op.getInput(), source), reduction.initial);
-  if (reduction.variables.empty() || reduction.variables.back().extent() > maxUnrolledWindow) {
-    reduction.terms = {term};
-  } else {
+  reduction.terms = {select(inside, at(op.getInput(), source), reduction.initial)};
+  while (!reduction.variables.empty() &&
+         reduction.variables.back().extent() * std::ssize(reduction.terms) <= maxUnrolledWindow) {
     const Expr last = reduction.variables.pop_back_val();
+    const auto terms = std::exchange(reduction.terms, {});
     for (int64_t k = 0; k < last.extent(); ++k)
-      reduction.terms.push_back(Substitution(last, context_->index(k))(term));
+      llvm::transform(terms, std::back_inserter(reduction.terms), Substitution(last, context_->index(k)));
   }
   return reduce(reduction);
 }

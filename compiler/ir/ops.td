@@ -44,6 +44,11 @@ class WW_Trait<string name> : NativeOpTrait<name> { let cppNamespace = "::warpwe
 def Pointwise : WW_Trait<"Pointwise">;
 def View : WW_Trait<"View">;
 
+// Prints the op's enums as words before its operands.
+class WW_Words<string words> {
+  string format = words # " operands attr-dict `:` functional-type(operands, results)";
+}
+
 class WW_Op<string mnemonic, string text, dag operands, list<Trait> traits = [], Type type = WW_Tensor>
     : Op<WW_Dialect, mnemonic, !listconcat(traits, [Pure])> {
   let summary = text;
@@ -138,7 +143,9 @@ def WW_SliceOp : WW_Op<"slice", "result[i] = input[starts + i * steps]; a step m
 
 def WW_PadOp : WW_Op<"pad", "result[i] = input[i - low], and outside it `value` (of rank 0) or what `mode` says",
     (ins WW_Tensor:$input, WW_Tensor:$value, DenseI64ArrayAttr:$low, WW_PadMode:$mode),
-    [SameOperandsAndResultElementType]>;
+    [SameOperandsAndResultElementType]> {
+  let assemblyFormat = WW_Words<"$mode">.format;
+}
 
 def WW_ConcatOp : WW_Op<"concat", "joins its operands along `axis`", (ins Variadic<WW_Tensor>:$inputs, I64Attr:$axis),
     [SameOperandsAndResultElementType]>;
@@ -154,12 +161,16 @@ def WW_GatherOp : WW_Op<"gather", "result[i] = input[indices[0][i], indices[1][i
 //===- Reductions. An empty one gives 0, 1, or the type's highest or lowest value (infinite for floats). -===//
 
 def WW_ReduceOp : WW_Op<"reduce", "combines along the ascending `axes`, which keep an extent of 1",
-    (ins WW_Numbers:$input, WW_Combiner:$combiner, DenseI64ArrayAttr:$axes), [SameOperandsAndResultElementType]>;
+    (ins WW_Numbers:$input, WW_Combiner:$combiner, DenseI64ArrayAttr:$axes), [SameOperandsAndResultElementType]> {
+  let assemblyFormat = WW_Words<"$combiner">.format;
+}
 
 def WW_WindowReduceOp : WW_Op<"window_reduce",
     "combines input[i * strides + k * dilations - low] for k in `window`, skipping what is outside; on every axis",
     (ins WW_Numbers:$input, WW_Combiner:$combiner, DenseI64ArrayAttr:$window, DenseI64ArrayAttr:$strides,
-         DenseI64ArrayAttr:$dilations, DenseI64ArrayAttr:$low), [SameOperandsAndResultElementType]>;
+         DenseI64ArrayAttr:$dilations, DenseI64ArrayAttr:$low), [SameOperandsAndResultElementType]> {
+  let assemblyFormat = WW_Words<"$combiner">.format;
+}
 
 def WW_MatmulOp : WW_Op<"matmul", "[..., M, K] by [..., K, N], with equal leading extents",
     (ins WW_Numbers:$lhs, WW_Numbers:$rhs), [SameOperandsAndResultElementType]>;
@@ -181,6 +192,7 @@ def WW_ConvOp : WW_Op<"conv", "convolves [N, C, ...] into [N, M, ...]",
 def WW_GridSampleOp : WW_Op<"grid_sample", "samples [N, C, ...] at the points [N, ..., rank - 2], x first",
     (ins WW_Floats:$input, WW_Floats:$grid, WW_Interpolation:$mode, WW_SamplePadding:$padding, UnitAttr:$alignCorners),
     [AllElementTypesMatch<["input", "result"]>]> {
+  let assemblyFormat = WW_Words<"$mode $padding">.format;
   let description = [{
     With n pixels on an axis, the point g lies at x = (g + 1) * ((n - 1) / 2) if `alignCorners`, and else at
     x = (g + 1) * (n / 2) - 0.5; each operation rounds to f32, or to f64 for an f64 grid. Nearest rounds x to
@@ -195,6 +207,7 @@ def WW_ResizeOp : WW_Op<"resize", "resamples every axis by the scale numerators[
          DenseF64ArrayAttr:$numerators, DenseF64ArrayAttr:$denominators, DenseF64ArrayAttr:$roi,
          F64Attr:$cubicCoefficient, F64Attr:$extrapolation, UnitAttr:$antialias, UnitAttr:$excludeOutside),
     [SameOperandsAndResultElementType]> {
+  let assemblyFormat = WW_Words<"$mode $coordinates $rounding">.format;
   let description = [{
     A scale that comes from sizes is a ratio of whole numbers, and a given scale has the denominator 1.
     Coordinates are computed in f64 with one final division, so that ties and whole numbers are exact. `roi`

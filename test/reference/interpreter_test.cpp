@@ -98,10 +98,9 @@ TEST_CASE("the reference's integers wrap and never trap", "[reference]") {
 }
 
 TEST_CASE("the reference sums in f64", "[reference]") {
-  const Tensor sum =
-      run({list<double>(F32, {0x1p30, 1, -0x1p30})},
-          "%y = ww.reduce %a0 {combiner = 0 : i32, axes = array<i64: 0>} : (tensor<3xf32>) -> tensor<1xf32>",
-          "tensor<1xf32>");
+  const Tensor sum = run({list<double>(F32, {0x1p30, 1, -0x1p30})},
+                         "%y = ww.reduce sum %a0 {axes = array<i64: 0>} : (tensor<3xf32>) -> tensor<1xf32>",
+                         "tensor<1xf32>");
   CHECK(toVector<double>(sum) == Doubles{1});
 }
 

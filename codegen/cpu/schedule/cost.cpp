@@ -144,7 +144,9 @@ double CostModel::accessCycles(Expr index, Type type) const {
     case LaneIndex::Kind::Contiguous: return 1;
     case LaneIndex::Kind::Pattern:
     case LaneIndex::Kind::Window: return 1.5 + static_cast<double>(lanes.span) / count;
-    case LaneIndex::Kind::Scattered: return 0.75 * count;
+    // Lanes that are sure to lie far apart share no cache line.
+    case LaneIndex::Kind::Scattered:
+      return (std::abs(kernel::Sum(index).coefficientOf(variable)) >= lanes_ ? 1.5 : 0.75) * count;
     case LaneIndex::Kind::Strided: break;
   }
   const bool transposes =

@@ -31,6 +31,39 @@ int64_t tripsOf(llvm::ArrayRef<Expr> variables) {
   return trips;
 }
 
+/// `lanes`, or up to `most` if several registers side by side share a reduction's scalar work and hide its
+/// latency.
+int64_t widenedForReductions(const Stores& stores, Expr along, int64_t lanes, int64_t most) {
+  bool reduces = false;
+  size_t vectors = 0;
+  for (const Expr node : hotNodes(rootsOf(stores))) {
+    if (!node.dependsOn(along) || node.type() == kernel::Type::Index) continue;
+    if (node.op() == Op::Load && strideOf(node.operand(0), along) != 1) return lanes;
+    reduces = reduces || node.op() == Op::Reduce;
+    ++vectors;
+  }
+  if (!reduces || strideOf(stores.front().index, along) != 1) return lanes;
+  constexpr size_t fewVectors = 24;
+  const int64_t widest = lanes * (vectors <= fewVectors ? 4 : 2);
+  while (lanes < widest && 2 * lanes <= most) lanes *= 2;
+  return lanes;
+}
+
+/// The stores of a row, with wider vectors away from its borders where those pay.
+Block rowLoop(const RowTable& row, int64_t lanes) {
+  const Expr zero = row.variable.context().index(0);
+  const auto [begin, end] = interiorOf(row.stores, row.variable);
+  const Expr middle = zero.context().variable("x", end - begin);
+  const Stores interior = substituted(row.stores, {row.variable, middle + begin});
+  const int64_t wide =
+      middle.isConstant() ? lanes : widenedForReductions(interior, middle, lanes, end - begin);
+  if (wide == lanes) return vectorLoop(row.stores, row.variable, zero, row.variable.extent(), lanes);
+  Block block = vectorLoop(row.stores, row.variable, zero, begin, lanes);
+  append(block, vectorLoop(interior, middle, zero, end - begin, wide));
+  append(block, vectorLoop(row.stores, row.variable, zero + end, row.variable.extent() - end, lanes));
+  return block;
+}
+
 }  // namespace
 
 CostModel StageScheduler::cheapestModel(kernel::Kernel& kernel, const Machine& machine,
@@ -136,24 +169,6 @@ void StageScheduler::orderLoops() {
   if (along_) inner_.assign(place + 1, order.end());
 }
 
-/// Several registers side by side share a reduction's scalar work, and hide its latency.
-void StageScheduler::widenForReductions() {
-  bool reduces = false;
-  size_t vectors = 0;
-  for (const Expr node : hotNodes(rootsOf(stage_.stores))) {
-    if (!node.dependsOn(along_) || node.op() == Op::Affine) continue;
-    if (node.op() == Op::Load && strideOf(node.operand(0), along_) != 1) return;
-    reduces = reduces || node.op() == Op::Reduce;
-    ++vectors;
-  }
-  if (!reduces || strideOf(stage_.stores.front().index, along_) != 1) return;
-  constexpr size_t fewVectors = 24;
-  // Two vectors at least are left for the threads to share.
-  const int64_t most = tripsOf(outer_) > 1 ? along_.extent() : along_.extent() / 2;
-  const int64_t widest = lanes_ * (vectors <= fewVectors ? 4 : 2);
-  while (lanes_ < widest && 2 * lanes_ <= most) lanes_ *= 2;
-}
-
 void StageScheduler::chooseStrips() {
   const int64_t extent = along_.extent();
   const Interval interior = interiorOf(stage_.stores, along_);
@@ -209,7 +224,9 @@ int64_t StageScheduler::plan() {
   orderLoops();
   rows_ = tabulateLookups(*kernel_, stage_.stores, along_, outer_);
   if (along_) {
-    widenForReductions();
+    // Two vectors at least are left for the threads to share.
+    lanes_ =
+        widenedForReductions(stage_.stores, along_, lanes_, along_.extent() / (tripsOf(outer_) > 1 ? 1 : 2));
     chooseStrips();
   }
   chooseTasks();
@@ -247,8 +264,7 @@ Block StageScheduler::build(Expr task) {
     Block whole;
     for (const RowTable& row : rows_) {
       if (std::max(row.level, taskDepth_) != level) continue;
-      append(whole, vectorLoop(row.stores, row.variable, kernel_->context->index(0), row.variable.extent(),
-                               model_.lanes()));
+      append(whole, rowLoop(row, model_.lanes()));
     }
     append(whole, std::move(block));
     block = level > taskDepth_ ? loops(outer_[level - 1], std::move(whole)) : std::move(whole);

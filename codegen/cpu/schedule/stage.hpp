@@ -36,7 +36,7 @@ class StageScheduler {
   void unrollNeighbours();
   void unroll(Expr variable);
   void orderLoops();
-  void widenForReductions();
+
   void chooseStrips();
   void chooseTasks();
   Block buildStrip();

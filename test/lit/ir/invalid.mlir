@@ -123,7 +123,7 @@ func.func @main(%a: tensor<4xf32>) {
 
 func.func @main(%a: tensor<4xf32>, %b: tensor<f32>) {
   // expected-error @below {{must keep the rank}}
-  %0 = ww.pad %a, %b {low = array<i64: 1>, mode = 0 : i32} : (tensor<4xf32>, tensor<f32>) -> tensor<1x6xf32>
+  %0 = ww.pad constant %a, %b {low = array<i64: 1>} : (tensor<4xf32>, tensor<f32>) -> tensor<1x6xf32>
   return
 }
 
@@ -131,7 +131,7 @@ func.func @main(%a: tensor<4xf32>, %b: tensor<f32>) {
 
 func.func @main(%a: tensor<4xf32>, %b: tensor<f32>) {
   // expected-error @below {{needs 1 entries in 'low'}}
-  %0 = ww.pad %a, %b {low = array<i64: 1, 1>, mode = 0 : i32} : (tensor<4xf32>, tensor<f32>) -> tensor<6xf32>
+  %0 = ww.pad constant %a, %b {low = array<i64: 1, 1>} : (tensor<4xf32>, tensor<f32>) -> tensor<6xf32>
   return
 }
 
@@ -139,7 +139,7 @@ func.func @main(%a: tensor<4xf32>, %b: tensor<f32>) {
 
 func.func @main(%a: tensor<4xf32>, %b: tensor<1xf32>) {
   // expected-error @below {{needs a value of rank 0}}
-  %0 = ww.pad %a, %b {low = array<i64: 1>, mode = 0 : i32} : (tensor<4xf32>, tensor<1xf32>) -> tensor<6xf32>
+  %0 = ww.pad constant %a, %b {low = array<i64: 1>} : (tensor<4xf32>, tensor<1xf32>) -> tensor<6xf32>
   return
 }
 
@@ -147,7 +147,7 @@ func.func @main(%a: tensor<4xf32>, %b: tensor<1xf32>) {
 
 func.func @main(%a: tensor<0xf32>, %b: tensor<f32>) {
   // expected-error @below {{has no elements to repeat}}
-  %0 = ww.pad %a, %b {low = array<i64: 1>, mode = 1 : i32} : (tensor<0xf32>, tensor<f32>) -> tensor<2xf32>
+  %0 = ww.pad edge %a, %b {low = array<i64: 1>} : (tensor<0xf32>, tensor<f32>) -> tensor<2xf32>
   return
 }
 
@@ -195,7 +195,7 @@ func.func @main(%a: tensor<2xf32>, %b: tensor<1xi32>) {
 
 func.func @main(%a: tensor<2x2xf32>) {
   // expected-error @below {{needs ascending axes in range}}
-  %0 = ww.reduce %a {axes = array<i64: 1, 0>, combiner = 0 : i32} : (tensor<2x2xf32>) -> tensor<1x1xf32>
+  %0 = ww.reduce sum %a {axes = array<i64: 1, 0>} : (tensor<2x2xf32>) -> tensor<1x1xf32>
   return
 }
 
@@ -203,7 +203,7 @@ func.func @main(%a: tensor<2x2xf32>) {
 
 func.func @main(%a: tensor<2xf32>) {
   // expected-error @below {{needs ascending axes in range}}
-  %0 = ww.reduce %a {axes = array<i64: 1>, combiner = 0 : i32} : (tensor<2xf32>) -> tensor<1xf32>
+  %0 = ww.reduce sum %a {axes = array<i64: 1>} : (tensor<2xf32>) -> tensor<1xf32>
   return
 }
 
@@ -211,7 +211,7 @@ func.func @main(%a: tensor<2xf32>) {
 
 func.func @main(%a: tensor<2x2xf32>) {
   // expected-error @below {{must have the extent 1 on its axes alone}}
-  %0 = ww.reduce %a {axes = array<i64: 1>, combiner = 0 : i32} : (tensor<2x2xf32>) -> tensor<2xf32>
+  %0 = ww.reduce sum %a {axes = array<i64: 1>} : (tensor<2x2xf32>) -> tensor<2xf32>
   return
 }
 
@@ -219,8 +219,7 @@ func.func @main(%a: tensor<2x2xf32>) {
 
 func.func @main(%a: tensor<4xf32>) {
   // expected-error @below {{must keep the rank}}
-  %0 = ww.window_reduce %a {combiner = 0 : i32,
-      window = array<i64: 2>, strides = array<i64: 1>, dilations = array<i64: 1>, low = array<i64: 0>}
+  %0 = ww.window_reduce sum %a {window = array<i64: 2>, strides = array<i64: 1>, dilations = array<i64: 1>, low = array<i64: 0>}
       : (tensor<4xf32>) -> tensor<1x3xf32>
   return
 }
@@ -229,8 +228,7 @@ func.func @main(%a: tensor<4xf32>) {
 
 func.func @main(%a: tensor<4xf32>) {
   // expected-error @below {{needs 1 entries in 'low'}}
-  %0 = ww.window_reduce %a {combiner = 0 : i32,
-      window = array<i64: 2>, strides = array<i64: 1>, dilations = array<i64: 1>, low = array<i64>}
+  %0 = ww.window_reduce sum %a {window = array<i64: 2>, strides = array<i64: 1>, dilations = array<i64: 1>, low = array<i64>}
       : (tensor<4xf32>) -> tensor<3xf32>
   return
 }
@@ -239,8 +237,7 @@ func.func @main(%a: tensor<4xf32>) {
 
 func.func @main(%a: tensor<4xf32>) {
   // expected-error @below {{needs a positive window, strides and dilations}}
-  %0 = ww.window_reduce %a {combiner = 0 : i32,
-      window = array<i64: 0>, strides = array<i64: 1>, dilations = array<i64: 1>, low = array<i64: 0>}
+  %0 = ww.window_reduce sum %a {window = array<i64: 0>, strides = array<i64: 1>, dilations = array<i64: 1>, low = array<i64: 0>}
       : (tensor<4xf32>) -> tensor<3xf32>
   return
 }
@@ -344,7 +341,7 @@ func.func @main(%a: tensor<1x4x4xf32>, %b: tensor<2x4x1xf32>) {
 
 func.func @main(%a: tensor<1x1x2x2xf32>, %b: tensor<1x3x2xf32>) {
   // expected-error @below {{needs operands of one rank, at least 3}}
-  %0 = ww.grid_sample %a, %b {mode = 1 : i32, padding = 0 : i32}
+  %0 = ww.grid_sample linear zeros %a, %b
       : (tensor<1x1x2x2xf32>, tensor<1x3x2xf32>) -> tensor<1x1x3xf32>
   return
 }
@@ -353,7 +350,7 @@ func.func @main(%a: tensor<1x1x2x2xf32>, %b: tensor<1x3x2xf32>) {
 
 func.func @main(%a: tensor<1x1x2xf32>, %b: tensor<1x3x2xf32>) {
   // expected-error @below {{needs a grid of the shape [N, ..., rank - 2]}}
-  %0 = ww.grid_sample %a, %b {mode = 1 : i32, padding = 0 : i32}
+  %0 = ww.grid_sample linear zeros %a, %b
       : (tensor<1x1x2xf32>, tensor<1x3x2xf32>) -> tensor<1x1x3xf32>
   return
 }
@@ -362,7 +359,7 @@ func.func @main(%a: tensor<1x1x2xf32>, %b: tensor<1x3x2xf32>) {
 
 func.func @main(%a: tensor<1x1x2xf32>, %b: tensor<1x3x1xf32>) {
   // expected-error @below {{must have the grid's extents after N and C}}
-  %0 = ww.grid_sample %a, %b {mode = 1 : i32, padding = 0 : i32}
+  %0 = ww.grid_sample linear zeros %a, %b
       : (tensor<1x1x2xf32>, tensor<1x3x1xf32>) -> tensor<1x1x2xf32>
   return
 }
@@ -371,7 +368,7 @@ func.func @main(%a: tensor<1x1x2xf32>, %b: tensor<1x3x1xf32>) {
 
 func.func @main(%a: tensor<1x1x0xf32>, %b: tensor<1x3x1xf32>) {
   // expected-error @below {{has no elements to sample}}
-  %0 = ww.grid_sample %a, %b {mode = 1 : i32, padding = 0 : i32}
+  %0 = ww.grid_sample linear zeros %a, %b
       : (tensor<1x1x0xf32>, tensor<1x3x1xf32>) -> tensor<1x1x3xf32>
   return
 }
@@ -380,7 +377,7 @@ func.func @main(%a: tensor<1x1x0xf32>, %b: tensor<1x3x1xf32>) {
 
 func.func @main(%a: tensor<2xf32>) {
   // expected-error @below {{must keep the rank}}
-  %0 = ww.resize %a {mode = 1 : i32, coordinates = 0 : i32, rounding = 0 : i32, cubicCoefficient = -0.75,
+  %0 = ww.resize linear half_pixel half_down %a {cubicCoefficient = -0.75,
       extrapolation = 0.0, numerators = array<f64: 2.0>, denominators = array<f64: 1.0>, roi = array<f64>}
       : (tensor<2xf32>) -> tensor<1x4xf32>
   return
@@ -390,7 +387,7 @@ func.func @main(%a: tensor<2xf32>) {
 
 func.func @main(%a: tensor<2xf32>) {
   // expected-error @below {{needs 1 entries in 'numerators'}}
-  %0 = ww.resize %a {mode = 1 : i32, coordinates = 0 : i32, rounding = 0 : i32, cubicCoefficient = -0.75,
+  %0 = ww.resize linear half_pixel half_down %a {cubicCoefficient = -0.75,
       extrapolation = 0.0, numerators = array<f64: 1.0, 2.0>, denominators = array<f64: 1.0>, roi = array<f64>}
       : (tensor<2xf32>) -> tensor<4xf32>
   return
@@ -400,7 +397,7 @@ func.func @main(%a: tensor<2xf32>) {
 
 func.func @main(%a: tensor<2xf32>) {
   // expected-error @below {{needs 2 entries in 'roi'}}
-  %0 = ww.resize %a {mode = 1 : i32, coordinates = 6 : i32, rounding = 0 : i32, cubicCoefficient = -0.75,
+  %0 = ww.resize linear tf_crop_and_resize half_down %a {cubicCoefficient = -0.75,
       extrapolation = 0.0, numerators = array<f64: 2.0>, denominators = array<f64: 1.0>, roi = array<f64>}
       : (tensor<2xf32>) -> tensor<4xf32>
   return
@@ -410,7 +407,7 @@ func.func @main(%a: tensor<2xf32>) {
 
 func.func @main(%a: tensor<0xf32>) {
   // expected-error @below {{has no elements to sample}}
-  %0 = ww.resize %a {mode = 1 : i32, coordinates = 0 : i32, rounding = 0 : i32, cubicCoefficient = -0.75,
+  %0 = ww.resize linear half_pixel half_down %a {cubicCoefficient = -0.75,
       extrapolation = 0.0, numerators = array<f64: 2.0>, denominators = array<f64: 1.0>, roi = array<f64>}
       : (tensor<0xf32>) -> tensor<4xf32>
   return
@@ -420,7 +417,7 @@ func.func @main(%a: tensor<0xf32>) {
 
 func.func @main(%a: tensor<2xf32>) {
   // expected-error @below {{needs positive, finite scales}}
-  %0 = ww.resize %a {mode = 1 : i32, coordinates = 0 : i32, rounding = 0 : i32, cubicCoefficient = -0.75,
+  %0 = ww.resize linear half_pixel half_down %a {cubicCoefficient = -0.75,
       extrapolation = 0.0, numerators = array<f64: 0.0>, denominators = array<f64: 1.0>, roi = array<f64>}
       : (tensor<2xf32>) -> tensor<4xf32>
   return
@@ -430,7 +427,7 @@ func.func @main(%a: tensor<2xf32>) {
 
 func.func @main(%a: tensor<2xi1>) {
   // expected-error @below {{cannot interpolate bools}}
-  %0 = ww.resize %a {mode = 1 : i32, coordinates = 0 : i32, rounding = 0 : i32, cubicCoefficient = -0.75,
+  %0 = ww.resize linear half_pixel half_down %a {cubicCoefficient = -0.75,
       extrapolation = 0.0, numerators = array<f64: 2.0>, denominators = array<f64: 1.0>, roi = array<f64>}
       : (tensor<2xi1>) -> tensor<4xi1>
   return
