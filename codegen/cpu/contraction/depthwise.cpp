@@ -70,7 +70,9 @@ class Depthwise {
     const Row row(problem_.axes.back(), length_);
     const int64_t vectors = ceilDiv(groups_, lanes_);
     const int64_t rows = problem_.pixels() / problem_.axes.back().output.extent();
-    const int64_t vectorsEach = rows < enoughRows ? ceilDiv(vectors, ceilDiv(enoughRows, rows)) : vectors;
+    const int64_t slices =
+        std::max(ceilDiv(enoughRows, rows), ceilDiv(windowBytes(), launches_->machine().l2Bytes * 40 / 100));
+    const int64_t vectorsEach = ceilDiv(vectors, slices);
     const int64_t pieces = std::max<int64_t>(ceilDiv(row.end - row.begin, tilesPerTask), 1);
 
     Shape tasks = extentsOf(problem_.outputs());
@@ -88,6 +90,14 @@ class Depthwise {
 
  private:
   kernel::Context& context() const { return problem_.context(); }
+
+  /// The input that is read between the first and the last use of one of its rows.
+  int64_t windowBytes() const {
+    if (problem_.axes.size() == 1) return 0;
+    const int64_t rows = problem_.axes.rbegin()[1].span(1);
+    const int64_t length = std::min(problem_.axes.back().input.extent(), tilesPerTask * length_);
+    return rows * length * groups_ * Launches::bytesOf(problem_.type());
+  }
 
   Block computeRow(const Row& row, Expr piece, int64_t pieces) const {
     const auto borders = [&](int64_t begin, int64_t end) {

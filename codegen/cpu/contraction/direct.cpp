@@ -7,6 +7,7 @@
 #include "codegen/cpu/contraction/packing.hpp"
 #include "codegen/cpu/contraction/staging.hpp"
 #include "codegen/cpu/contraction/tiling.hpp"
+#include "codegen/cpu/lanes.hpp"
 #include "codegen/kernel/index.hpp"
 #include "runtime/shape.hpp"
 
@@ -25,7 +26,7 @@ constexpr int64_t stagedRows = 4;
 /// The greatest stride whose phases are copied apart.
 constexpr int64_t mostPhases = 4;
 /// Cycles to move one element between channels-last and planar.
-constexpr double transposeCost = 0.6;
+constexpr double transposeCost = 2;
 
 bool hasChannelsLastInput(const Problem& problem) {
   const int64_t along = std::abs(loadStride(problem.input, problem.axes.back().input));
@@ -55,6 +56,21 @@ bool unrollsEpilogue(const Problem& problem) {
     if (node.op() >= Op::Cast) ++size;
   }
   return size <= 1 || (size <= shortEpilogue && problem.depth() <= 128);
+}
+
+/// Makes the epilogue's loop over `row` prefetch what it will read and write `distance` rows later.
+void prefetchNextTile(Block& epilogue, Expr row, int64_t distance, int skipped) {
+  Substitution later(row, row + distance);
+  Substitution loads([&](Expr node) {
+    const bool streams =
+        node.op() == Op::Load && node.integer() != skipped && node.dependsOn(row) && laneOf(node);
+    return streams ? prefetch(node, static_cast<int>(node.integer()), later(node.operand(0))) : node;
+  });
+  for (Statement& statement : epilogue) {
+    kernel::Store& store = statement.store;
+    store.value = loads(store.value);
+    if (1) store.value = prefetch(store.value, store.buffer, later(store.index));
+  }
 }
 
 class Direct {
@@ -196,7 +212,8 @@ class Direct {
       llvm::erase(steps, problem_.channel);
       steps.push_back(problem_.channel);
     }
-    const int64_t mostUnrolled = overPixels_ ? 7 : 4;
+    // On AArch64, LLVM moves the loads of all unrolled steps to the front, where they spill.
+    const int64_t mostUnrolled = !launches_->machine().isX86 ? 1 : overPixels_ ? 7 : 4;
     unrolls_ = steps.back().extent() <= mostUnrolled && !(shares && steps.back() == axis.tap);
   }
 
@@ -234,14 +251,27 @@ class Direct {
     return weights;
   }
 
-  /// The sums of a tile, row by row.
+  /// Where the input of a tile is one run of memory, each step prefetches its share of the next tile's.
+  void prefetchNextInput(Expr& first) const {
+    if (overPixels_ || first.op() != Op::Load || problem_.axes.size() > 1 ||
+        problem_.pixels() == tileLength_ || loadStride(first, problem_.channel) != 1 ||
+        loadStride(problem_.input, problem_.axes.back().input) != problem_.depth())
+      return;
+    const Expr start = first.operand(0) - problem_.channel;
+    first = prefetch(first, static_cast<int>(first.integer()),
+                     start + (problem_.channel + problem_.depth()) * tileLength_);
+  }
+
+  /// The sums of a tile, row by row. Their variables are new, so that no other tile shares their loops.
   Exprs multiply(const Exprs& rows, const Exprs& vectors) const {
     std::vector<Substitution> steps(unrolls_ ? order_.steps.back().extent() : 1);
-    kernel::Reduction sum{Op::Add, like(problem_.accumulator, 0), {order_.steps.begin(), order_.steps.end()}};
-    if (unrolls_) {
-      const Expr last = sum.variables.pop_back_val();
-      for (int64_t i = 0; i < last.extent(); ++i) steps[i].set(last, context().index(i));
+    kernel::Reduction sum{Op::Add, like(problem_.accumulator, 0)};
+    for (const Expr old : llvm::ArrayRef(order_.steps).drop_back(unrolls_ ? 1 : 0)) {
+      sum.variables.push_back(context().variable("k", old.extent()));
+      for (Substitution& step : steps) step.set(old, sum.variables.back());
     }
+    for (int64_t i = 0; unrolls_ && i < std::ssize(steps); ++i)
+      steps[i].set(order_.steps.back(), context().index(i));
     Exprs sums;
     for (const Expr row : rows) {
       for (const Expr vector : vectors) {
@@ -265,6 +295,7 @@ class Direct {
     const Exprs columns = registersOver(context(), overPixels_ ? tileLength_ : filters, lanes);
     Exprs inputs;
     for (const Expr offset : overPixels_ ? columns : rows) inputs.push_back(inputOf(offset));
+    if (1) prefetchNextInput(inputs.front());
     const Exprs weights = weightsOf(panel, overPixels_ ? rows : columns);
     const Exprs sums = overPixels_ ? multiply(weights, inputs) : multiply(inputs, weights);
 
@@ -288,6 +319,7 @@ class Direct {
     for (const Expr column : columns)
       append(epilogue,
              finish(panel, row, column, load(problem_.type(), buffer, row * pitch + column, written)));
+    if (1) prefetchNextTile(epilogue, row, std::ssize(rows), buffer);
     append(block, loops(row, std::move(epilogue)));
     return block;
   }

@@ -32,8 +32,9 @@ double stepCost(int64_t rows, int64_t vectors) {
 Tile chooseTile(const Machine& machine, kernel::Type type, const Area& area) {
   const int64_t lanes = machine.vectorBytes / Launches::bytesOf(type);
   const int64_t total = ceilDiv(area.width, lanes);
-  // Besides the sums and the row of vectors: the broadcast, and a product where it is not fused.
-  const int64_t spare = machine.isX86 && machine.hasFma && isFloat(type) ? 1 : 2;
+  // Besides the sums and the row of vectors: broadcasts, and a product where it is not fused. With none to
+  // spare, LLVM's allocator moves sums through memory.
+  const int64_t spare = machine.vectorRegisters / 8;
   const bool aliases = area.rowBytes != 0 && area.rowBytes % aliasingBytes == 0;
   const int64_t rowLimit = std::min(area.rows, aliases ? cacheWays : mostRows);
   Tile best{.cost = std::numeric_limits<double>::infinity()};

@@ -37,11 +37,11 @@ struct Cut {
     const int64_t cache = launches.machine().l2Bytes;
     const int64_t weightBytes = area * channels * filters * floatBytes;
     const int64_t tiles = ceilDiv(patches, tile.rows);
-    streams = weightBytes > cache / 2;
+    streams = weightBytes > cache * 50 / 100;
     sharesInput = streams && patches * 2 <= filters && filters >= 2 * tile.width;
     const int64_t fitting = cache * 60 / 100 / (area * (channels + tile.width) * floatBytes * tile.rows);
     const int64_t blocks = roundUp(ceilDiv(tiles, std::max<int64_t>(fitting, 1)), 2);
-    tilesPerBlock = sharesInput ? tiles : streams ? ceilDiv(tiles, blocks) : 1;
+    tilesPerBlock = sharesInput ? tiles : streams ? ceilDiv(tiles, blocks) : std::min<int64_t>(tiles, 1);
 
     const double products = tile.cost * static_cast<double>(area * channels);
     const double memory = static_cast<double>(weightBytes) / memoryBytesPerCycle;
@@ -162,29 +162,67 @@ class Winograd {
             })};
   }
 
-  Block transformInput(Expr number, Expr patch, Exprs around) const {
-    const int64_t points = transforms_.points();
+  /// Some channels of a patch.
+  struct Slice {
+    Exprs corner;
+    Expr patch;
+    Expr vector;
+    Expr lane;
+    Expr channel;
+  };
+
+  Exprs pixelOf(const Slice& slice, int64_t row, Expr column) const {
+    return {slice.corner[0], slice.corner[1] + (row - problem_.axes[1].low),
+            slice.corner[2] + column - problem_.axes[2].low};
+  }
+
+  Block storePoints(const Slice& slice, Expr row, const Exprs& values) const {
+    Block block;
+    for (const auto [i, value] : llvm::enumerate(transforms_.input(values))) {
+      const Expr index = inputs_.index(row * transforms_.points() + i, slice.patch, slice.channel);
+      block.push_back({.store = {inputs_.buffer, index, value}});
+    }
+    return block;
+  }
+
+  Block transformInside(const Slice& slice) const {
+    std::vector<Exprs> columns;
+    for (int64_t x = 0; x < transforms_.points(); ++x) {
+      columns.push_back(transforms_.input(line([&](int64_t y) {
+        return problem_.inputAt(problem_.group, slice.channel, pixelOf(slice, y, context().index(x)));
+      })));
+    }
+    Block block;
+    for (int64_t y = 0; y < transforms_.points(); ++y)
+      append(block, storePoints(slice, context().index(y), line([&](int64_t x) { return columns[x][y]; })));
+    return loops(slice.vector, std::move(block));
+  }
+
+  Block transformAtBorder(const Slice& slice, Exprs around) const {
+    const Expr column = context().variable("x", transforms_.points());
+    const Expr row = context().variable("y", transforms_.points());
+    const Exprs pixels = line([&](int64_t y) {
+      return problem_.paddedInputAt(problem_.group, slice.channel, pixelOf(slice, y, column));
+    });
+    around.push_back(slice.vector);
+    Half half = throughColumns(transforms_.input(pixels), column, row, slice.lane, around);
+    append(half.code, loops(row, storePoints(slice, row, half.values)));
+    return loops(slice.vector, std::move(half.code));
+  }
+
+  Block transformInput(Expr number, Expr patch, const Exprs& around) const {
     const int64_t channels = problem_.channel.extent();
     const int64_t lanes = std::min(lanes_, channels);
-    const Expr vector = context().variable("v", ceilDiv(channels, lanes));
-    const Expr lane = context().lane(lanes);
-    const Expr channel = pieceStart(vector, lanes, channels) + lane;
-    const Expr column = context().variable("x", points);
-    const Expr row = context().variable("y", points);
-    const Exprs corner = cornerOf(number);
-    const Exprs pixels = line([&](int64_t i) {
-      return problem_.paddedInputAt(
-          problem_.group, channel,
-          {corner[0], corner[1] + (i - problem_.axes[1].low), corner[2] + column - problem_.axes[2].low});
-    });
-    around.push_back(vector);
-    Half half = throughColumns(transforms_.input(pixels), column, row, lane, around);
-    const Exprs results = transforms_.input(half.values);
-    std::vector<kernel::Store> list;
-    for (int64_t i = 0; i < points; ++i)
-      list.push_back({inputs_.buffer, inputs_.index(row * points + i, patch, channel), results[i]});
-    append(half.code, loops(row, stores(list)));
-    return loops(vector, std::move(half.code));
+    Slice slice{cornerOf(number), patch, context().variable("v", ceilDiv(channels, lanes)),
+                context().lane(lanes)};
+    slice.channel = pieceStart(slice.vector, lanes, channels) + slice.lane;
+    Expr inside = context().boolean(1);
+    for (const auto [axis, first] : llvm::zip(problem_.axes, pixelOf(slice, 0, context().index(0))))
+      inside = inside &
+               within(first, axis.input.extent() - (axis.tap.isConstant() ? 0 : transforms_.points() - 1));
+    Block block = when(inside, transformInside(slice));
+    append(block, when(~inside, transformAtBorder(slice, around)));
+    return block;
   }
 
   /// One matrix product for each point.

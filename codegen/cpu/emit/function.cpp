@@ -96,12 +96,34 @@ Values FunctionEmitter::emitLoops(llvm::ArrayRef<Expr> variables, const Values& 
   const Expr variable = variables.front();
   const Value count =
       variable.operands().empty() ? builder_.index(variable.extent()) : valueOf(variable.operand(0));
+  const auto inner = [&](const Values& carried) { return emitLoops(variables.drop_front(), carried, body); };
+  if (variable.operands().empty() || variable.operand(0).range().low > 0)
+    return emitLoopTestedLast(variable, count, initial, inner);
   auto loop = builder_.create<scf::ForOp>(builder_.index(0), count, builder_.index(1), initial);
   scopes_.open(loop.getBody(), variable, loop.getInductionVar());
-  const Values next = emitLoops(variables.drop_front(), Values(loop.getRegionIterArgs()), body);
+  const Values next = inner(Values(loop.getRegionIterArgs()));
   if (!initial.empty()) builder_.create<scf::YieldOp>(next);
   scopes_.close();
   return {loop.getResults().begin(), loop.getResults().end()};
+}
+
+/// A carried value then has one use, which lets LLVM update it in its register.
+Values FunctionEmitter::emitLoopTestedLast(Expr variable, Value count, const Values& initial,
+                                           llvm::function_ref<Values(const Values&)> body) {
+  Values carried = initial;
+  carried.push_back(builder_.index(0));
+  const auto forward = [](mlir::OpBuilder& builder, mlir::Location location, mlir::ValueRange values) {
+    builder.create<scf::YieldOp>(location, values);
+  };
+  auto loop = builder_.create<scf::WhileOp>(mlir::ValueRange(carried).getTypes(), carried, nullptr, forward);
+  const auto arguments = loop.getBeforeArguments();
+  scopes_.open(loop.getBeforeBody(), variable, arguments.back());
+  Values next = body(Values(arguments.drop_back()));
+  next.push_back(builder_.apply(Op::Add, Type::Index, {arguments.back(), builder_.index(1)}));
+  builder_.create<scf::ConditionOp>(
+      builder_.create<mlir::arith::CmpIOp>(mlir::arith::CmpIPredicate::ne, next.back(), count), next);
+  scopes_.close();
+  return {loop.getResults().begin(), std::prev(loop.getResults().end())};
 }
 
 Value FunctionEmitter::unless(Expr condition, Value result, llvm::function_ref<Value()> otherwise) {

@@ -32,6 +32,9 @@ class FunctionEmitter {
   /// Loops over `variables` around `body`, which turns the carried values into the next ones.
   Values emitLoops(llvm::ArrayRef<Expr> variables, const Values& initial,
                    llvm::function_ref<Values(const Values&)> body);
+  /// One loop whose `count` is at least 1.
+  Values emitLoopTestedLast(Expr variable, Value count, const Values& initial,
+                            llvm::function_ref<Values(const Values&)> body);
   /// `otherwise` runs, and gives the result, unless `condition` holds in every lane.
   Value unless(Expr condition, Value result, llvm::function_ref<Value()> otherwise);
 

@@ -3,6 +3,7 @@
 #include <llvm/Analysis/TargetLibraryInfo.h>
 #include <llvm/IR/IRBuilder.h>
 #include <llvm/IR/LegacyPassManager.h>
+#include <llvm/IR/MDBuilder.h>
 #include <llvm/IR/Module.h>
 #include <llvm/MC/TargetRegistry.h>
 #include <llvm/Support/TargetSelect.h>
@@ -70,6 +71,30 @@ void splitFmas(llvm::Module& module) {
   }
 }
 
+/// Tells the register allocator how often loops run, and that those which carry vectors matter most. It would
+/// otherwise spill their sums to keep the constants of colder loops.
+void weighLoops(llvm::Function& function) {
+  constexpr uint64_t leastForSums = 256;
+  constexpr uint64_t most = 1024;
+  for (llvm::BasicBlock& block : function) {
+    auto* branch = llvm::dyn_cast<llvm::BranchInst>(block.getTerminator());
+    auto* test = branch != nullptr && branch->isConditional()
+                     ? llvm::dyn_cast<llvm::ICmpInst>(branch->getCondition())
+                     : nullptr;
+    // Only the emitter's loops that are tested last compare for inequality.
+    if (test == nullptr || test->getPredicate() != llvm::CmpInst::ICMP_NE) continue;
+    const auto carried = branch->getSuccessor(0)->phis();
+    if (carried.empty()) continue;
+    const auto* count = llvm::dyn_cast<llvm::ConstantInt>(test->getOperand(1));
+    uint64_t runs = count != nullptr ? count->getLimitedValue(most) : 8;
+    if (llvm::any_of(carried, [](const llvm::PHINode& value) { return value.getType()->isVectorTy(); }))
+      runs = std::max(runs, leastForSums);
+    branch->setMetadata(
+        llvm::LLVMContext::MD_prof,
+        llvm::MDBuilder(function.getContext()).createBranchWeights(static_cast<uint32_t>(runs), 1));
+  }
+}
+
 }  // namespace
 
 Assembler::Assembler(Machine machine) : machine_(std::move(machine)), target_(createTarget(machine_)) {}
@@ -78,8 +103,11 @@ Assembler::~Assembler() = default;
 std::string Assembler::assemble(llvm::Module& module, Output output) {
   module.setTargetTriple(target_->getTargetTriple());
   module.setDataLayout(target_->createDataLayout());
-  for (llvm::Function& function : module)
-    if (!function.isDeclaration()) setAttributes(function, machine_);
+  for (llvm::Function& function : module) {
+    if (function.isDeclaration()) continue;
+    setAttributes(function, machine_);
+    weighLoops(function);
+  }
   if (!machine_.hasFma) splitFmas(module);
 
   llvm::TargetLibraryInfoImpl libraries(target_->getTargetTriple());
