@@ -79,7 +79,7 @@ def chart(rows: list[Row]) -> str:
     bars = [(row, row.speedup) for row in rows if row.speedup]
     low = math.floor(math.log2(min([1.0, *(ratio for _, ratio in bars)])))
     high = math.ceil(math.log2(max([2.0, *(ratio for _, ratio in bars)])))
-    left, span, top, pitch = 200, 420, 44, 22
+    left, span, top, pitch = 230, 400, 44, 22
     bottom = top + pitch * len(bars)
 
     def x(ratio: float) -> float:
@@ -88,7 +88,7 @@ def chart(rows: list[Row]) -> str:
     def text(at: float, y: float, words: str, style: str = "") -> str:
         return f'<text x="{at}" y="{y}" {style}>{escape(words)}</text>'
 
-    size = f'width="{left + span + 180}" height="{bottom + 30}"'
+    size = f'width="{left + span + 200}" height="{bottom + 30}"'
     parts = [
         f'<svg xmlns="http://www.w3.org/2000/svg" {size} font-family="sans-serif" font-size="13">',
         f'<rect {size} fill="#fff"/>',
@@ -106,7 +106,7 @@ def chart(rows: list[Row]) -> str:
         start, end = sorted((x(1), x(ratio)))
         parts.append(text(left - 10, y + 13, row.task.name, 'text-anchor="end"'))
         parts.append(f'<rect x="{start}" y="{y}" width="{end - start:.1f}" height="16" fill="{colour}"/>')
-        parts.append(text(end + 6, y + 13, f"{ratio:.2f}x {TITLES[row.best_peer or '']}"))
+        parts.append(text(end + 6, y + 13, f"{ratio:.2f}x over {TITLES[row.best_peer or '']}"))
     return "\n".join([*parts, "</svg>\n"])
 
 
