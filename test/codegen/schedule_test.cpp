@@ -54,6 +54,12 @@ std::vector<Graph> graphs() {
          f = Cast<to=1>(t)
          s = GridSample(f, at)
          y = Transpose<perm=[0,2,3,1]>(s) })"},
+      {"channels last, sampled as vectors", 1, R"(g (float[2,9,10,37] v, float[2,11,13,2] at) => (y) {
+         planes = Transpose<perm=[0,3,1,2]>(v)
+         s = GridSample<mode="cubic">(planes, at)
+         t = GridSample<padding_mode="reflection">(planes, at)
+         u = Add(s, t)
+         y = Transpose<perm=[0,2,3,1]>(u) })"},
       {"samples summed over channels-last values", 2,
        R"(g (float[2,9,10,40] v, float[2,30,4,2] at, float[2,1,30,4] logits) => (y)
          <int64[1] last = {3}> {

@@ -156,6 +156,11 @@ Value FunctionEmitter::operandOf(Expr expr, int64_t lanes, unsigned bits) {
         const mlir::Type element =
             bits > 0 ? builder_.getIntegerType(bits) : builder_.elementType(expr.type());
         if (expr.isConstant()) return {builder_.constant(expr, VectorBuilder::typeOf(element, lanes))};
+        if (expr.type() == Type::Bool && !laneOf(expr) && !machine_->hasMasks) {
+          // Without mask registers, a condition is best spread at the width of what it selects.
+          const Value wide = builder_.broadcast(builder_.resize(valueOf(expr), 32), lanes);
+          return {builder_.apply(Op::Less, Type::I32, {wide, builder_.integer(wide.getType(), 0)})};
+        }
         return {builder_.broadcast(bits > 0 ? builder_.resize(valueOf(expr), bits) : valueOf(expr), lanes)};
       })[0];
 }

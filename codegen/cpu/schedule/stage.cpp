@@ -22,6 +22,7 @@ constexpr size_t maxUnrolledNodes = 1500;
 constexpr int64_t maxInterleave = 16;
 /// Long enough for the processor's prefetcher, and short enough for the strip's tables to stay near.
 constexpr int64_t sharedStrip = 1024;
+constexpr int64_t pointBlock = 32;
 /// A row this long may have to be shared between threads.
 constexpr int64_t longRow = 1 << 14;
 
@@ -31,20 +32,24 @@ int64_t tripsOf(llvm::ArrayRef<Expr> variables) {
   return trips;
 }
 
-/// `lanes`, or up to `most` if several registers side by side share a reduction's scalar work and hide its
-/// latency.
-int64_t widenedForReductions(const Stores& stores, Expr along, int64_t lanes, int64_t most) {
+/// `lanes`, or up to `most` where several registers side by side pay. They share a reduction's scalar work
+/// and hide its latency, and take a whole cache line from each of many streams before the others evict it.
+int64_t widened(const Stores& stores, Expr along, int64_t lanes, int64_t most) {
   bool reduces = false;
   size_t vectors = 0;
+  size_t streams = 0;
   for (const Expr node : hotNodes(rootsOf(stores))) {
     if (!node.dependsOn(along) || node.type() == kernel::Type::Index) continue;
     if (node.op() == Op::Load && strideOf(node.operand(0), along) != 1) return lanes;
     reduces = reduces || node.op() == Op::Reduce;
     ++vectors;
+    streams += node.op() == Op::Load ? 1 : 0;
   }
-  if (!reduces || strideOf(stores.front().index, along) != 1) return lanes;
-  constexpr size_t fewVectors = 24;
-  const int64_t widest = lanes * (vectors <= fewVectors ? 4 : 2);
+  constexpr size_t fewStreams = 6;
+  constexpr size_t fewVectors = 64;
+  constexpr int64_t lineElements = 16;
+  if ((!reduces && streams <= fewStreams) || strideOf(stores.front().index, along) != 1) return lanes;
+  const int64_t widest = reduces ? lanes * (vectors <= fewVectors ? 4 : 2) : lineElements;
   while (lanes < widest && 2 * lanes <= most) lanes *= 2;
   return lanes;
 }
@@ -55,8 +60,7 @@ Block rowLoop(const RowTable& row, int64_t lanes) {
   const auto [begin, end] = interiorOf(row.stores, row.variable);
   const Expr middle = zero.context().variable("x", end - begin);
   const Stores interior = substituted(row.stores, {row.variable, middle + begin});
-  const int64_t wide =
-      middle.isConstant() ? lanes : widenedForReductions(interior, middle, lanes, end - begin);
+  const int64_t wide = middle.isConstant() ? lanes : widened(interior, middle, lanes, end - begin);
   if (wide == lanes) return vectorLoop(row.stores, row.variable, zero, row.variable.extent(), lanes);
   Block block = vectorLoop(row.stores, row.variable, zero, begin, lanes);
   append(block, vectorLoop(interior, middle, zero, end - begin, wide));
@@ -142,6 +146,26 @@ void StageScheduler::unrollNeighbours() {
   }
 }
 
+/// If the vectors are a sampler's channels, cuts the innermost loop over its points in blocks, and returns
+/// the loop within one.
+Expr StageScheduler::blockPoints() {
+  const std::vector<Expr> nodes = hotNodes(rootsOf(stage_.stores));
+  auto samples = [&](Expr variable) {
+    return llvm::any_of(nodes, [&](Expr node) { return followsData(node, variable); });
+  };
+  const auto last = std::find_if(stage_.variables.rbegin(), stage_.variables.rend(), samples);
+  if (last == stage_.variables.rend() || samples(along_) || *last == blockOfFour_) return {};
+  const Expr whole = *last;
+  const int64_t length = std::min(whole.extent(), pointBlock);
+  const Expr block = kernel_->context->variable("b", ceilDiv(whole.extent(), length));
+  const Expr point = kernel_->context->variable("p", length);
+  *last = point;
+  if (!block.isConstant()) stage_.variables.insert(last.base() - 1, block);
+  stage_.stores = substituted(
+      stage_.stores, {whole, min(block * length, kernel_->context->index(whole.extent() - length)) + point});
+  return point;
+}
+
 /// Keeps the order of memory, unless moving a loop inwards lets much work be hoisted out of it.
 void StageScheduler::orderLoops() {
   std::vector<Expr> order = stage_.variables;
@@ -204,6 +228,7 @@ void StageScheduler::chooseTasks() {
   for (size_t depth = 0; taskDepth_ < outer_.size(); ++taskDepth_) {
     const int64_t tasks = tripsOf(llvm::ArrayRef(outer_).take_front(taskDepth_));
     if (tasks >= enoughTasks || (tasks >= 8 && cycles / static_cast<double>(tasks) < minTaskCycles)) return;
+    if (outer_[taskDepth_] == point_) return;
     if (outer_[taskDepth_] != strip_) ++depth;
     double repeated = model_.inOrder(order, depth);
     if (outer_[taskDepth_] == strip_) {
@@ -219,14 +244,17 @@ bool StageScheduler::isSmall() const { return model_.ideal() < minParallelCycles
 int64_t StageScheduler::plan() {
   if (along_) {
     unrollNeighbours();
+    point_ = blockPoints();
     model_ = CostModel(*kernel_, *machine_, stage_, along_);
   }
   orderLoops();
   rows_ = tabulateLookups(*kernel_, stage_.stores, along_, outer_);
+  if (point_ && !outer_.empty() && outer_.back() == point_ && rows_.empty()) {
+    rows_ = tabulatePoints(*kernel_, stage_.stores, point_, llvm::ArrayRef(outer_).drop_back());
+  }
   if (along_) {
     // Two vectors at least are left for the threads to share.
-    lanes_ =
-        widenedForReductions(stage_.stores, along_, lanes_, along_.extent() / (tripsOf(outer_) > 1 ? 1 : 2));
+    lanes_ = widened(stage_.stores, along_, lanes_, along_.extent() / (tripsOf(outer_) > 1 ? 1 : 2));
     chooseStrips();
   }
   chooseTasks();
@@ -272,6 +300,8 @@ Block StageScheduler::build(Expr task) {
   }
   kernel::Substitution reductions = vectorizeReductions(tabulated.innerVariables(), model_.lanes());
   rewrite(block, reductions);
+  kernel::Substitution accumulators = interleaveReductions(model_.lanes());
+  rewrite(block, accumulators);
 
   const auto shared = llvm::ArrayRef(outer_).take_front(taskDepth_);
   const auto coordinates =

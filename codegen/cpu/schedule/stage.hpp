@@ -8,7 +8,7 @@ namespace warpweld::cpu {
 /// Schedules one stage:
 ///
 ///     for outer...                  the first few are the tasks
-///       fill the rows that a resize reads
+///       fill the rows that a resize reads, or the coordinates of a block of points
 ///       for strip
 ///         for vector                what the inner loops share, such as a sampler's coordinates
 ///         for inner...              such as its channels
@@ -35,6 +35,7 @@ class StageScheduler {
                                  Expr& along);
   void unrollNeighbours();
   void unroll(Expr variable);
+  Expr blockPoints();
   void orderLoops();
 
   void chooseStrips();
@@ -51,6 +52,8 @@ class StageScheduler {
   std::vector<Expr> outer_;
   std::vector<Expr> inner_;
   Expr blockOfFour_;
+  /// The loop over a block of a sampler's points, if the vectors are its channels.
+  Expr point_;
   /// Whether a strip first fills tables: for its inner loops, or so that gathers need not wait for addresses.
   bool inPhases_ = false;
   Expr strip_;

@@ -20,11 +20,15 @@ constexpr int64_t maxRowElements = 1 << 17;
 constexpr int64_t rowPadding = 32;
 /// How many elements of a row can be computed in the time of one that a lane fetches for itself.
 constexpr int64_t gatherPenalty = 4;
+constexpr int64_t maxPointsInSum = 16;
 
+/// Moves the values that depend on `key`, and else only on `outer` and the variables of `slot` and `extras`,
+/// into tables. A table has an element for each `slot`, and for each value of the extras that it depends on.
 class InvariantTables {
  public:
-  InvariantTables(kernel::Kernel& kernel, Expr slot, llvm::ArrayRef<Expr> outer)
-      : kernel_(&kernel), slot_(slot), outer_(outer) {}
+  InvariantTables(kernel::Kernel& kernel, Expr key, Expr slot, llvm::ArrayRef<Expr> outer,
+                  llvm::ArrayRef<Expr> extras = {})
+      : kernel_(&kernel), key_(key), slot_(slot), outer_(outer), extras_(extras) {}
 
   Stores take(Stores& stores) {
     const std::vector<Expr> nodes = hotNodes(rootsOf(stores));
@@ -32,8 +36,7 @@ class InvariantTables {
       auto isFetched = [&](Expr operand) { return fetched_.contains(operand); };
       if (node.op() == Op::Load || llvm::any_of(node.operands(), isFetched)) fetched_.insert(node);
       auto isLate = [&](Expr operand) { return late_.contains(operand); };
-      if ((laneOf(node) && followsData(node, laneOf(node))) || llvm::any_of(node.operands(), isLate))
-        late_.insert(node);
+      if (followsData(node, key_) || llvm::any_of(node.operands(), isLate)) late_.insert(node);
     }
     for (const Expr node : nodes) {
       if (isInvariant(node)) continue;
@@ -56,23 +59,27 @@ class InvariantTables {
   /// Whether it can be computed before the inner loops.
   bool isInvariant(Expr node) const {
     return !late_.contains(node) && llvm::all_of(node.variables(), [&](Expr variable) {
-      return slot_.dependsOn(variable) || llvm::is_contained(outer_, variable);
+      return slot_.dependsOn(variable) || llvm::is_contained(outer_, variable) ||
+             llvm::is_contained(extras_, variable);
     });
   }
 
   bool isWorthTable(Expr node) const {
-    if (!isInvariant(node) || !laneOf(node) || !fetched_.contains(node)) return false;
-    if (node.op() == Op::Load && strideOf(node.operand(0), laneOf(node)) == 1) return false;
+    if (!isInvariant(node) || !node.dependsOn(key_) || !fetched_.contains(node)) return false;
+    if (node.op() == Op::Load && (!key_.isLane() || strideOf(node.operand(0), key_) == 1)) return false;
     return node.type() != Type::Index || (node.range().low > INT32_MIN && node.range().high < INT32_MAX);
   }
 
   Expr table(Expr value) {
     Expr& load = loads_[value];
     if (!load) {
-      const int buffer =
-          kernel_->addBuffer(kernel::Buffer::Kind::Local, value.type(), slot_.range().high + 1);
-      fills_.push_back({buffer, slot_, value});
-      load = kernel::load(value.type(), buffer, slot_, outer_, value.range());
+      Expr slot = slot_;
+      for (const Expr extra : extras_) {
+        if (value.dependsOn(extra)) slot = slot * extra.extent() + extra;
+      }
+      const int buffer = kernel_->addBuffer(kernel::Buffer::Kind::Local, value.type(), slot.range().high + 1);
+      fills_.push_back({buffer, slot, value});
+      load = kernel::load(value.type(), buffer, slot, outer_, value.range());
     }
     return load;
   }
@@ -93,11 +100,11 @@ class InvariantTables {
       takeValue(index);
   }
 
-  /// The terms of an address that differ from lane to lane go into one table.
+  /// The terms of an address that differ from slot to slot go into one table.
   void takeTerms(Expr sum) {
     kernel::Sum invariant;
     for (const auto [operand, coefficient] : llvm::zip(sum.operands(), sum.coefficients())) {
-      if (isInvariant(operand) && laneOf(operand) && fetched_.contains(operand))
+      if (isInvariant(operand) && operand.dependsOn(key_) && fetched_.contains(operand))
         invariant.add(operand, coefficient);
     }
     const Expr part = invariant.build(sum.context());
@@ -109,8 +116,10 @@ class InvariantTables {
   }
 
   kernel::Kernel* kernel_;
+  Expr key_;
   Expr slot_;
   llvm::ArrayRef<Expr> outer_;
+  llvm::ArrayRef<Expr> extras_;
   /// The nodes that come from memory. The others are a few operations on loop counters.
   std::set<Expr, kernel::ById> fetched_;
   /// The nodes that come from a load that follows data.
@@ -172,7 +181,32 @@ std::vector<RowTable> tabulateLookups(kernel::Kernel& kernel, Stores& stores, Ex
 }
 
 Stores tabulateInvariants(kernel::Kernel& kernel, Stores& stores, Expr slot, llvm::ArrayRef<Expr> outer) {
-  return InvariantTables(kernel, slot, outer).take(stores);
+  return InvariantTables(kernel, laneOf(slot), slot, outer).take(stores);
+}
+
+std::vector<RowTable> tabulatePoints(kernel::Kernel& kernel, Stores& stores, Expr point,
+                                     llvm::ArrayRef<Expr> outer) {
+  std::set<Expr, kernel::ById> sumVariables;
+  for (const Expr node : hotNodes(rootsOf(stores))) {
+    if (node.op() != Op::Reduce) continue;
+    for (const Expr variable : reductionOf(node).variables) {
+      if (variable.extent() <= maxPointsInSum) sumVariables.insert(variable);
+    }
+  }
+  const std::vector<Expr> extras(sumVariables.begin(), sumVariables.end());
+  std::map<Expr, Stores, kernel::ById> bySlot;
+  for (const kernel::Store& fill : InvariantTables(kernel, point, point, outer, extras).take(stores))
+    bySlot[fill.index].push_back(fill);
+
+  std::vector<RowTable> tables;
+  for (const auto& [slot, fills] : bySlot) {
+    const Expr position = slot.context().variable("p", slot.range().high + 1);
+    kernel::Substitution substitution;
+    for (const auto [variable, stride] : kernel::Sum(slot).terms)
+      substitution.set(variable, floorMod(floorDiv(position, stride), variable.extent()));
+    tables.push_back({position, outer.size(), substituted(fills, std::move(substitution))});
+  }
+  return tables;
 }
 
 }  // namespace warpweld::cpu

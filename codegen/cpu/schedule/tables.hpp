@@ -5,7 +5,7 @@
 /// Values that a task computes once into Local buffers, and reads many times.
 namespace warpweld::cpu {
 
-/// The stores that fill the tables of the Lookups over one variable.
+/// The stores that fill tables over one variable.
 struct RowTable {
   kernel::Expr variable;
   /// How many of the stage's loops they stand in.
@@ -26,5 +26,10 @@ bool followsData(kernel::Expr node, kernel::Expr variable);
 /// stand inside the loops over `outer`.
 Stores tabulateInvariants(kernel::Kernel& kernel, Stores& stores, kernel::Expr slot,
                           llvm::ArrayRef<kernel::Expr> outer);
+
+/// For a sampler whose vectors are its channels: takes what only depends on `point`, `outer` and short sums,
+/// the coordinates and weights, into tables that are filled a vector of points at a time.
+std::vector<RowTable> tabulatePoints(kernel::Kernel& kernel, Stores& stores, kernel::Expr point,
+                                     llvm::ArrayRef<kernel::Expr> outer);
 
 }  // namespace warpweld::cpu

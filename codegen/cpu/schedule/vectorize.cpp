@@ -18,6 +18,7 @@ using kernel::Substitution;
 constexpr size_t shortBody = 60;
 /// Independent accumulators that hide the latency of a long sum.
 constexpr int64_t accumulators = 4;
+constexpr int64_t longLoop = 128;
 
 /// Whether a clamp or comparison has one outcome while `variable` is within `values`.
 bool isDecided(Expr node, Expr variable, kernel::Range values) {
@@ -134,6 +135,31 @@ Substitution vectorizeReductions(llvm::ArrayRef<Expr> variables, int64_t lanes) 
       total = reduce(part);
     }
     return total;
+  });
+}
+
+Substitution interleaveReductions(int64_t lanes) {
+  auto groups = std::make_shared<std::map<Expr, Expr, kernel::ById>>();
+  return Substitution([=](Expr node) {
+    if (node.op() != Op::Reduce || !laneOf(node) || laneOf(node).extent() > 2 * lanes) return node;
+    const kernel::Reduction whole = reductionOf(node);
+    const Expr variable = whole.variables.back();
+    if (variable.extent() < longLoop || kernel::reachable(whole.terms).size() > shortBody) return node;
+    Expr& group = (*groups)[variable];
+    if (!group) group = variable.context().variable("r", variable.extent() / accumulators);
+    auto part = [&](Expr loop, Expr at) {
+      kernel::Reduction piece{whole.combiner, identityOf(node.context(), whole.combiner, node.type()),
+                              whole.variables};
+      piece.variables.back() = loop;
+      llvm::transform(whole.terms, std::back_inserter(piece.terms), Substitution(variable, at));
+      return reduce(piece);
+    };
+    kernel::Reduction total{whole.combiner, whole.initial};
+    for (int64_t i = 0; i < accumulators; ++i) total.terms.push_back(part(group, group * accumulators + i));
+    const Expr zero = node.context().index(0);
+    for (int64_t i = group.extent() * accumulators; i < variable.extent(); ++i)
+      total.terms.push_back(part(zero, zero + i));
+    return reduce(total);
   });
 }
 

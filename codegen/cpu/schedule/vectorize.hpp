@@ -28,4 +28,7 @@ Block vectorLoop(const Stores& stores, kernel::Expr variable, kernel::Expr start
 /// Cuts the loops of reductions over any of `variables` in vectors.
 kernel::Substitution vectorizeReductions(llvm::ArrayRef<kernel::Expr> variables, int64_t lanes);
 
+/// Gives a long reduction of one register several accumulators, so that it does not wait for each step.
+kernel::Substitution interleaveReductions(int64_t lanes);
+
 }  // namespace warpweld::cpu
