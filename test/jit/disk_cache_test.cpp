@@ -1,6 +1,6 @@
 #include "codegen/kernel/disk_cache.hpp"
 
-#include <llvm/Support/FileSystem.h>
+#include <llvm/ADT/ScopeExit.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -8,10 +8,14 @@
 #include <atomic>
 #include <catch2/catch_test_macros.hpp>
 #include <csignal>
+#include <cstdlib>
 #include <fstream>
 #include <thread>
 
+#include "codegen/cpu/backend.hpp"
 #include "codegen/kernel/build_id.hpp"
+#include "test/jit/elementwise.hpp"
+#include "test/support/files.hpp"
 
 namespace warpweld::kernel {
 namespace {
@@ -24,29 +28,17 @@ DiskCache::Key keyOf(int number) { return {std::to_string(number)}; }
 
 class Folder {
  public:
-  Folder() {
-    llvm::SmallString<128> made;
-    REQUIRE(!llvm::sys::fs::createUniqueDirectory("warpweld-cache", made));
-    root_ = made.c_str();
-  }
-  Folder(const Folder&) = delete;
-  Folder& operator=(const Folder&) = delete;
-  ~Folder() {
-    std::error_code ignored;
-    fs::remove_all(root_, ignored);
-  }
-
-  fs::path path() const { return root_ / "not" / "yet"; }
+  fs::path path() const { return root_.path() / "not" / "yet"; }
 
   std::vector<fs::path> files() const {
     std::vector<fs::path> found;
-    for (const fs::directory_entry& entry : fs::recursive_directory_iterator(root_))
+    for (const fs::directory_entry& entry : fs::recursive_directory_iterator(root_.path()))
       if (entry.is_regular_file()) found.push_back(entry.path());
     return found;
   }
 
  private:
-  fs::path root_;
+  test::TemporaryFolder root_;
 };
 
 /// Stores 1 MB in a child process whose files stop at 4 kB, and returns its status.
@@ -178,6 +170,41 @@ TEST_CASE("racing stores never hide an entry or show half of one", "[cache]") {
   threads.clear();
   CHECK(bad == 0);
   CHECK(folder.files().size() == 1);
+}
+
+TEST_CASE("the CPU back end compiles only what the user's cache lacks", "[cache]") {
+  const Folder folder;
+  // NOLINTBEGIN(concurrency-mt-unsafe): no other thread reads the environment.
+  const char* usual = std::getenv("XDG_CACHE_HOME");
+  const auto restore = llvm::make_scope_exit(
+      [value = std::string(usual != nullptr ? usual : "")] { setenv("XDG_CACHE_HOME", value.c_str(), 1); });
+  setenv("XDG_CACHE_HOME", folder.path().c_str(), 1);
+  // NOLINTEND(concurrency-mt-unsafe)
+
+  Bytes code;
+  const auto compiles = [&](const std::string& arch, bool cache) {
+    bool compiled = false;
+    Kernel kernel = test::elementwiseKernel(DataType::F32, 64, [](Expr x, Expr y) { return x + y; });
+    const auto backend = cpu::createBackend(
+        {.arch = arch, .cache = cache, .onProgress = [&](const Progress&) { compiled = true; }});
+    backend->add(kernel);
+    Plan plan;
+    backend->finish(plan);
+    code = plan.modules.at(0).bytes;
+    return compiled;
+  };
+  CHECK(compiles("x86-64-v3", false));
+  CHECK(folder.files().empty());
+  const Bytes fresh = code;
+  CHECK(compiles("x86-64-v3", true));
+  CHECK(!compiles("x86-64-v3", true));
+  CHECK(code == fresh);
+
+  fs::resize_file(folder.files().at(0), 40);
+  CHECK(compiles("x86-64-v3", true));
+  CHECK(!compiles("x86-64-v3", true));
+  CHECK(compiles("x86-64-v3", false));
+  CHECK(compiles("haswell", true));
 }
 
 }  // namespace

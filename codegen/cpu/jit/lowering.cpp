@@ -11,12 +11,13 @@
 #include <mlir/Conversion/UBToLLVM/UBToLLVM.h>
 #include <mlir/Conversion/VectorToLLVM/ConvertVectorToLLVM.h>
 #include <mlir/Dialect/Arith/Transforms/Passes.h>
-#include <mlir/Dialect/ControlFlow/IR/ControlFlow.h>
+#include <mlir/Dialect/ControlFlow/IR/ControlFlowOps.h>
 #include <mlir/Dialect/Func/IR/FuncOps.h>
 #include <mlir/Dialect/LLVMIR/LLVMDialect.h>
 #include <mlir/Dialect/Math/IR/Math.h>
 #include <mlir/Dialect/SCF/IR/SCF.h>
 #include <mlir/Dialect/UB/IR/UBOps.h>
+#include <mlir/Dialect/Utils/StaticValueUtils.h>
 #include <mlir/Dialect/Vector/Transforms/LoweringPatterns.h>
 #include <mlir/IR/Verifier.h>
 #include <mlir/Target/LLVMIR/Dialect/Builtin/BuiltinToLLVMIRTranslation.h>
@@ -28,8 +29,50 @@
 namespace warpweld::cpu {
 namespace {
 
+/// Lowers a loop with its test at the end, the form that LLVM's code generator expects of an optimiser. With
+/// the test first it keeps a second counter, and cannot tell that the body runs.
+struct TestLoopAtEnd : mlir::OpRewritePattern<mlir::scf::ForOp> {
+  using OpRewritePattern::OpRewritePattern;
+
+  mlir::LogicalResult matchAndRewrite(mlir::scf::ForOp loop, mlir::PatternRewriter& rewriter) const override {
+    const mlir::Location where = loop.getLoc();
+    mlir::Block* before = loop->getBlock();
+    mlir::Block* rest = rewriter.splitBlock(before, loop->getIterator());
+    mlir::Block* exit = rewriter.createBlock(rest, loop.getResultTypes(),
+                                             llvm::SmallVector<mlir::Location>(loop.getNumResults(), where));
+    rewriter.create<mlir::cf::BranchOp>(where, rest);
+    mlir::Block* body = loop.getBody();
+
+    const auto continueAt = [&](mlir::Value counter, mlir::ValueRange carried) {
+      llvm::SmallVector<mlir::Value> arguments{counter};
+      llvm::append_range(arguments, carried);
+      const auto first = mlir::getConstantIntValue(counter);
+      const auto end = mlir::getConstantIntValue(loop.getUpperBound());
+      if (first && end && *first < *end) {
+        rewriter.create<mlir::cf::BranchOp>(where, body, arguments);
+        return;
+      }
+      const mlir::Value more = rewriter.create<mlir::arith::CmpIOp>(where, mlir::arith::CmpIPredicate::slt,
+                                                                    counter, loop.getUpperBound());
+      rewriter.create<mlir::cf::CondBranchOp>(where, more, body, arguments, exit, carried);
+    };
+    rewriter.setInsertionPointToEnd(before);
+    continueAt(loop.getLowerBound(), loop.getInitArgs());
+    mlir::Operation* yield = loop.getRegion().back().getTerminator();
+    rewriter.setInsertionPoint(yield);
+    continueAt(rewriter.create<mlir::arith::AddIOp>(where, loop.getInductionVar(), loop.getStep(),
+                                                    mlir::arith::IntegerOverflowFlags::nsw),
+               yield->getOperands());
+    rewriter.eraseOp(yield);
+    rewriter.inlineRegionBefore(loop.getRegion(), exit);
+    rewriter.replaceOp(loop, exit->getArguments());
+    return mlir::success();
+  }
+};
+
 mlir::FrozenRewritePatternSet conversionPatterns(const mlir::LLVMTypeConverter& types) {
   mlir::RewritePatternSet patterns(&types.getContext());
+  patterns.add<TestLoopAtEnd>(&types.getContext(), /*benefit=*/2);
   mlir::populateSCFToControlFlowConversionPatterns(patterns);
   mlir::vector::populateVectorBroadcastLoweringPatterns(patterns);
   mlir::vector::populateVectorStepLoweringPatterns(patterns);
