@@ -59,6 +59,10 @@ struct SampledAxis {
   Taps tapsAt(double x) const {
     Taps taps;
     if (extent == 0) return taps;
+    if (mode == Interpolation::Cubic && padding == SamplePadding::Reflection) {
+      // Whole periods change nothing, and a huge position has no room for its neighbours.
+      x = std::isfinite(x) ? std::fmod(x, std::max(2 * (alignCorners ? last() : last() + 1), 1.0)) : 0;
+    }
     if (mode == Interpolation::Linear) {
       addLinear(taps, x);
     } else if (mode == Interpolation::Nearest || !std::isfinite(x)) {
@@ -71,20 +75,21 @@ struct SampledAxis {
   }
 };
 
-/// The taps of one point, as offsets into a plane. `position` has the innermost axis first.
-Taps tapsOfPoint(std::span<const SampledAxis> axes, const double* position) {
-  Taps taps{{.index = 0, .weight = 1}};
+/// Sets `taps` to those of one point, as offsets into a plane. `position` has the innermost axis first.
+void findTaps(std::span<const SampledAxis> axes, const double* position, Taps& taps) {
+  taps.assign(1, {.index = 0, .weight = 1});
   for (size_t axis = 0; axis < axes.size(); ++axis) {
-    Taps product;
-    for (const Tap& inner : axes[axis].tapsAt(position[axes.size() - 1 - axis])) {
-      for (const Tap& outer : taps) {
-        product.push_back(
-            {.index = outer.index * axes[axis].extent + inner.index, .weight = outer.weight * inner.weight});
+    const Taps inner = axes[axis].tapsAt(position[axes.size() - 1 - axis]);
+    const size_t outer = taps.size();
+    taps.resize_for_overwrite(outer * inner.size());
+    // Backwards, so that the taps of the outer axes are replaced last.
+    for (size_t k = inner.size(); k-- > 0;) {
+      for (size_t i = 0; i < outer; ++i) {
+        taps[k * outer + i] = {.index = taps[i].index * axes[axis].extent + inner[k].index,
+                               .weight = taps[i].weight * inner[k].weight};
       }
     }
-    taps = std::move(product);
   }
-  return taps;
 }
 
 }  // namespace
@@ -121,7 +126,7 @@ Tensor sample(ww::GridSampleOp op, const Tensor& input, const Tensor& positions,
     read<double>(positions, batch * std::ssize(places), places);
     forEachChunk(points, [&](int64_t first, size_t count) {
       for (size_t i = 0; i < count; ++i) {
-        taps[i] = tapsOfPoint(axes, &places[(first + i) * axes.size()]);
+        findTaps(axes, &places[(first + i) * axes.size()], taps[i]);
         if (weights == Weights::Envelope) makeEnvelope(taps[i]);
       }
       for (int64_t channel = 0; channel < image.extent; ++channel) {

@@ -120,7 +120,7 @@ class Painter {
     });
   }
 
-  /// From black through red to white, over the four decades below the largest error.
+  /// From black through red to white, which is the largest error.
   std::string errors() const {
     std::vector<double> pooled(height() * width());
     double largest = 0;
@@ -133,7 +133,7 @@ class Painter {
     return bitmap(height(), width(), [&](int64_t y, int64_t x) {
       const double error = pooled[y * width() + x];
       if (!std::isfinite(error)) return notFinite;
-      const double heat = error == 0 ? 0 : 3 + 0.75 * std::log10(error / largest);
+      const double heat = error == 0 ? 0 : 3 * error / largest;
       return Colour{heat, heat - 1, heat - 2};
     });
   }
