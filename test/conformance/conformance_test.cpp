@@ -66,6 +66,7 @@ Case loadCase(const std::string& name) {
 }
 
 void checkOutcome(const std::string& name, const CompileOptions& target) {
+  INFO(name << " on " << describe(target));
   std::string outcome;
   std::string detail;
   try {
@@ -76,7 +77,7 @@ void checkOutcome(const std::string& name, const CompileOptions& target) {
     outcome = error.kind() == ErrorKind::Unsupported ? "refused" : "fails";
   }
   const auto listed = expectedFailures().find(name);
-  INFO(outcome << " " << name << " on " << describe(target) << ": " << detail);
+  INFO(detail);
   CHECK(outcome == (listed == expectedFailures().end() ? "passes" : listed->second));
 }
 
