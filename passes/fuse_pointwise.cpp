@@ -8,6 +8,7 @@
 #include "passes/groups.hpp"
 #include "passes/passes.hpp"
 #include "passes/views.hpp"
+#include "runtime/shape.hpp"
 
 namespace warpweld::passes {
 namespace {
@@ -137,6 +138,25 @@ class Fuser {
     }
   }
 
+  /// Whether a matmul or a 1x1 conv should compute its input `use` itself: one product of values that are
+  /// stored in any case, as in squeeze-and-excitation, so that a whole kernel goes.
+  bool isPrologue(mlir::OpOperand& use) const {
+    auto product = sourceOf(use.get()).getDefiningOp<ww::MulOp>();
+    if (!product || use.getOperandNumber() != 0 || !product->hasOneUse() ||
+        ww::dataType(product) != DataType::F32)
+      return false;
+    if (auto conv = mlir::dyn_cast<ww::ConvOp>(use.getOwner())) {
+      if (conv.getTransposed() || conv.getGroups() != 1 ||
+          elementCount(ww::shapeOf(conv.getFilter()).drop_front(2)) != 1)
+        return false;
+    }
+    return llvm::all_of(product->getOperands(), [&](mlir::Value operand) {
+      const mlir::Value source = sourceOf(operand);
+      return source.getDefiningOp() == nullptr || !needsKernel(source.getDefiningOp()) ||
+             clusterOf(source) != nullptr;
+    });
+  }
+
   /// Collects how the ops behind `value` and its views ask for it. Returns why they cannot share it, if so.
   std::string collectUsers(mlir::Value value, Member& member) const {
     for (mlir::OpOperand& use : value.getUses()) {
@@ -147,7 +167,7 @@ class Fuser {
         if (behind.cluster == nullptr) continue;
       } else if (mlir::isa<mlir::func::ReturnOp>(user)) {
         return std::string(isOutput);
-      } else if (isContraction(user) || mlir::isa<ww::FusionOp>(user)) {
+      } else if ((isContraction(user) && !isPrologue(use)) || mlir::isa<ww::FusionOp>(user)) {
         return "a conv or matmul reads it many times";
       } else {
         behind = members_.lookup(user);

@@ -40,9 +40,10 @@ Access accessThrough(mlir::OpOperand& use, Access access) {
       access.path, op, mlir::isa<ww::GatherOp>(op) ? use.getOperandNumber() > 0 : use.getOperandNumber());
   if (auto window = mlir::dyn_cast<ww::WindowReduceOp>(op)) {
     access.evaluations *= static_cast<double>(elementCount(window.getWindow()));
-  } else if (mlir::isa<ww::ReduceOp, ww::ConcatOp>(op) ||
+  } else if (isContraction(op) || mlir::isa<ww::ReduceOp, ww::ConcatOp>(op) ||
              (mlir::isa<ww::GridSampleOp>(op) && use.getOperandNumber() == 1)) {
-    // A concat's loop is cut at its seams, and a sampler computes coordinates once for all channels.
+    // A concat's loop is cut at its seams, a sampler computes coordinates once for all channels, and a
+    // contraction stages its input.
     access.evaluations *= share;
     access.oneToOne = mlir::isa<ww::ReduceOp>(op) && (wasOneToOne || repeatedBy);
   } else if (mlir::isa<ww::GridSampleOp, ww::ResizeOp>(op)) {

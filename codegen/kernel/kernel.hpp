@@ -59,7 +59,7 @@ struct Accessor {
 struct Contraction {
   enum class Kind : uint8_t { Matmul, Conv, TransposedConv };
   Kind kind = Kind::Matmul;
-  /// Views of buffers: a conv's input and filter. Neither is empty.
+  /// A conv's input and filter: views of buffers, or for `lhs` a product of two. Neither is empty.
   Accessor lhs;
   Accessor rhs;
   /// The result's shape, and its variables: the constant 0 for an extent of 1.

@@ -101,6 +101,10 @@ std::vector<Graph> graphs() {
       {"sums of columns", 1, "g (float[100,333] x) => (y) <int64[1] rows = {0}> { y = ReduceSum(x, rows) }"},
       {"siblings with two results", 1,
        "g (float[9001] x) => (y, z) { e = Exp(x)\n y = Neg(e)\n z = Sqrt(e) }"},
+      {"a gate inside the conv after it", 1,
+       R"(g (float[2,40,9,8] x, float[2,40,1,1] gate, float[24,40,1,1] w) => (y) {
+         p = Mul(x, gate)
+         y = Conv(p, w) })"},
       {"kernels that write into their concat", 3,
        R"(g (float[2,4,9,8] x, float[2,4,8,8] a, float[2,3,9,8] z, float[2,3,8,8] b, float[2,6,7,2] at) => (y) {
          p = MatMul(x, a)

@@ -8,6 +8,7 @@
 #include <llvm/MC/TargetRegistry.h>
 #include <llvm/Support/TargetSelect.h>
 #include <llvm/Target/TargetMachine.h>
+#include <llvm/Transforms/Scalar/LowerExpectIntrinsic.h>
 
 #include <mutex>
 
@@ -107,6 +108,8 @@ std::string Assembler::assemble(llvm::Module& module, Output output) {
     if (function.isDeclaration()) continue;
     setAttributes(function, machine_);
     weighLoops(function);
+    llvm::FunctionAnalysisManager noAnalyses;
+    llvm::LowerExpectIntrinsicPass().run(function, noAnalyses);
   }
   if (!machine_.hasFma) splitFmas(module);
 

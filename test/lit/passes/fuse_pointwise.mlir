@@ -88,3 +88,15 @@ func.func @too_costly(%x: tensor<64x64xf32>) -> tensor<64x64xf32> {
     dilations = array<i64: 1, 1>, low = array<i64: 2, 2>} : (tensor<64x64xf32>) -> tensor<64x64xf32>
   return %y : tensor<64x64xf32>
 }
+
+// -----
+
+// CHECK-LABEL: @prologue
+// CHECK: ww.fusion
+// CHECK: ww.mul
+// CHECK-NEXT: ww.matmul
+func.func @prologue(%x: tensor<4x4xf32>, %gate: tensor<4x4xf32>) -> tensor<4x4xf32> {
+  %a = ww.mul %x, %gate : tensor<4x4xf32>
+  %y = ww.matmul %a, %x : (tensor<4x4xf32>, tensor<4x4xf32>) -> tensor<4x4xf32>
+  return %y : tensor<4x4xf32>
+}
