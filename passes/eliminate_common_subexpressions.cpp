@@ -23,10 +23,10 @@ void eliminateCommonSubexpressions(mlir::func::FuncOp function, Notes& /*notes*/
     op.replaceAllUsesWith(first);
     op.erase();
   }
-  for (const auto& [op, locations] : known) {
+  for (mlir::Operation& op : function.front().without_terminator()) {
     // Equal constants and their views come from all over a model, and would name it all.
-    const bool isShared = mlir::isa<ww::ConstantOp, ww::IotaOp>(op) || op->hasTrait<ww::View>();
-    if (!isShared) op->setLoc(mlir::FusedLoc::get(function.getContext(), locations));
+    const bool isShared = mlir::isa<ww::ConstantOp, ww::IotaOp>(op) || op.hasTrait<ww::View>();
+    if (!isShared) op.setLoc(mlir::FusedLoc::get(function.getContext(), known.at(&op)));
   }
 }
 

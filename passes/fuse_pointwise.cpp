@@ -153,7 +153,7 @@ class Fuser {
     return llvm::all_of(product->getOperands(), [&](mlir::Value operand) {
       const mlir::Value source = sourceOf(operand);
       return source.getDefiningOp() == nullptr || !needsKernel(source.getDefiningOp()) ||
-             clusterOf(source) != nullptr;
+             clusterOf(source) != nullptr || source.getDefiningOp()->hasAttr(storedAttribute);
     });
   }
 
@@ -206,7 +206,7 @@ class Fuser {
   std::string weigh(mlir::Operation* op, Member& member) const {
     Cluster& cluster = *member.cluster;
     const bool isPointwise = op->hasTrait<ww::Pointwise>();
-    if (op->hasAttr(storedAttribute)) return "threads share it as the first step of a long reduction";
+    if (auto reason = op->getAttrOfType<mlir::StringAttr>(storedAttribute)) return reason.str();
     if (cluster.contraction > 0 && !isPointwise) return "an epilogue takes only pointwise ops";
     if (normalizes(op) &&
         (cluster.contraction > 0 || !llvm::all_of(member.accesses, std::mem_fn(&Access::oneToOne))))

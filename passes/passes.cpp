@@ -10,6 +10,7 @@ std::span<const Pass> pipeline() {
       {"simplify_algebra", simplifyAlgebra},
       {"eliminate_common_subexpressions", eliminateCommonSubexpressions},
       {"eliminate_dead_code", eliminateDeadCode},
+      {.name = "tile_chains", .run = tileChains, .cpuOnly = true},
       {"split_reductions", splitReductions},
       {"insert_copies", insertCopies, true},
       {"fuse_pointwise", fusePointwise},

@@ -31,7 +31,12 @@ void eliminateDeadCode(mlir::func::FuncOp function, Notes& notes);
 /// memory of its own. A softmax or a norm stays whole. The first step carries `storedAttribute`.
 void splitReductions(mlir::func::FuncOp function, Notes& notes);
 
-/// Marks an op that must not be computed inside its users' kernel.
+/// Runs a chain of light convs or matmuls in slabs, one after the other, where the values between them are
+/// too large for the cache: a depthwise conv with its 1x1 neighbours, an MLP, or attention, whose scores then
+/// never exist whole. The slabs' concat carries `storedAttribute`.
+void tileChains(mlir::func::FuncOp function, Notes& notes);
+
+/// Marks an op that must not be computed inside its users' kernel, and gives the reason.
 inline constexpr llvm::StringLiteral storedAttribute = "ww.stored";
 
 /// Adds a copy, written as a cast to the same type, wherever a value needs memory of its own: a result that
@@ -65,6 +70,7 @@ struct Pass {
   void (*run)(mlir::func::FuncOp, Notes&);
   /// Code generation relies on it, so it cannot be disabled.
   bool required = false;
+  bool cpuOnly = false;
 };
 
 /// Every pass, in the order in which they run.

@@ -45,7 +45,8 @@ void split(ww::ReduceOp op) {
   };
   mlir::Value value = builder.create<ww::ReshapeOp>(op.getLoc(), typeOf(cut), op.getInput());
   value = builder.create<ww::ReduceOp>(op.getLoc(), typeOf(partial), value, op.getCombiner(), axes);
-  value.getDefiningOp()->setAttr(storedAttribute, builder.getUnitAttr());
+  value.getDefiningOp()->setAttr(storedAttribute,
+                                 builder.getStringAttr("threads share this step of a long reduction"));
   op.getInputMutable().set(builder.create<ww::ReshapeOp>(op.getLoc(), typeOf(gathered), value));
 }
 

@@ -79,6 +79,7 @@ std::vector<std::string> runPasses(mlir::ModuleOp module, const CompileOptions& 
   passes::Notes notes;
   for (const auto [number, pass] : llvm::enumerate(passes::pipeline())) {
     if (llvm::is_contained(options.disabledPasses, pass.name)) continue;
+    if (pass.cpuOnly && options.target != Target::Cpu) continue;
     pass.run(ww::mainFunction(module), notes);
     verifyAfter(pass.name, module);
     if (hooks.afterPass) hooks.afterPass(pass.name, module);

@@ -129,7 +129,33 @@ TEST_CASE("each schedule is right on hostile and strided inputs, for each width 
 TEST_CASE("grids, samples and statistics are not stored", "[codegen]") {
   const Graph graph = GENERATE(from_range(graphs()));
   INFO(graph.name);
-  CHECK(compile(parse(graph.text)).prepareShapes().kernels.size() == graph.kernels);
+  const Model model = parse(graph.text);
+  CHECK(verify(model, {}, {.inputs = makeInputs(model)}).kernels.size() == graph.kernels);
+}
+
+TEST_CASE("a large value between two light contractions never exists whole", "[codegen]") {
+  struct Chain {
+    std::string text;
+    int64_t bytesBetween = 0;
+  };
+  const Chain chain = GENERATE(
+      Chain{
+          R"(g (float[1,8,211,200] x, float[64,8,1,1] up, float[64,1,3,3] each, float[8,64,1,1] down) => (y) {
+              wide = Conv(x, up)
+              active = Relu(wide)
+              mixed = Conv<group=64, strides=[2,2], pads=[1,1,1,1]>(active, each)
+              y = Conv(mixed, down) })",
+          int64_t{4} * 64 * 211 * 200},
+      Chain{R"(g (float[1,1501,8] q, float[1,8,1501] k, float[1,1501,8] v) => (y) {
+              scores = MatMul(q, k)
+              weights = Softmax(scores)
+              y = MatMul(weights, v) })",
+            int64_t{4} * 1501 * 1501});
+  const Model model = parse(chain.text);
+  CHECK(compile(model).prepareShapes().workspaceBytes < chain.bytesBetween);
+  const VerifyReport report = verify(model, {}, {.inputs = makeInputs(model)});
+  INFO(report.text());
+  CHECK(report.passed());
 }
 
 TEST_CASE("with a hundred times the pixels, code and tables grow with the sides at most", "[codegen]") {
