@@ -239,6 +239,15 @@ TEST_CASE("depthwise convs of any geometry equal the reference", "[contraction]"
   });
 }
 
+TEST_CASE("convs with groups narrower than a vector equal the reference", "[contraction]") {
+  checkSeeds(24, [](Generator& generator) {
+    const int64_t filters = generator.pick({2, 4, 8});
+    return randomConv(generator, {.groups = generator.pick({8, 16}),
+                                  .channels = generator.oneIn(2) ? filters : generator.between(1, filters),
+                                  .filters = filters});
+  });
+}
+
 TEST_CASE("transposed convs of any geometry equal the reference", "[contraction]") {
   checkSeeds(24, [](Generator& generator) {
     const int64_t groups = generator.pick({1, 1, 2, 16});
@@ -285,6 +294,17 @@ TEST_CASE("weights that outgrow the cache, and rows that take several tasks", "[
   Conv conv = squareConv(1, 1, {4, 1301}, 5, 1);
   conv.groups = 24;
   checkEverywhere(convCase(depthwise, conv));
+}
+
+TEST_CASE("a dilation that leaves most taps in the padding", "[contraction]") {
+  for (const int64_t groups : {1, 16}) {
+    Generator generator(groups);
+    Conv conv = squareConv(32 / groups, 32 / groups, {21, 75}, 3, 1);
+    conv.groups = groups;
+    conv.dilations = {12, 36};
+    conv.pads = {12, 36, 12, 36};
+    checkEverywhere(convCase(generator, conv));
+  }
 }
 
 TEST_CASE("Winograd is close to the reference, and can be disabled", "[contraction]") {

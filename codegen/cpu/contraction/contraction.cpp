@@ -8,6 +8,7 @@
 #include "codegen/cpu/contraction/direct.hpp"
 #include "codegen/cpu/contraction/transposed.hpp"
 #include "codegen/cpu/contraction/winograd.hpp"
+#include "runtime/thread_pool.hpp"
 
 namespace warpweld::cpu {
 namespace contraction {
@@ -63,7 +64,7 @@ std::vector<Nest> scheduleContraction(kernel::Kernel& kernel, const Machine& mac
   const contraction::Problem problem = contraction::problemOf(kernel);
   // The stages that are scheduled on the way are those of a kernel without a contraction.
   std::optional<kernel::Contraction> original = std::exchange(kernel.contraction, std::nullopt);
-  contraction::Launches launches(kernel, machine);
+  contraction::Launches launches(kernel, machine, threadCount(options.threads));
   const bool allowsWinograd = !llvm::is_contained(options.disabledPasses, "winograd");
   if (original && !contraction::schedule(launches, original->kind, problem, allowsWinograd)) {
     kernel.contraction = std::move(original);

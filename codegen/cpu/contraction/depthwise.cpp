@@ -17,6 +17,7 @@ using kernel::Op;
 
 /// The taps along a row are unrolled.
 constexpr int64_t mostTaps = 32;
+constexpr int64_t mostPixels = 8;
 constexpr int64_t mostBorderTiles = 6;
 /// The most tiles of a row in one task.
 constexpr int64_t tilesPerTask = 64;
@@ -27,13 +28,40 @@ constexpr int64_t enoughRows = 24;
 int64_t chooseLength(const Machine& machine, const Axis& axis) {
   const int64_t total = axis.output.extent();
   const int64_t perPixel = 1 + std::min<int64_t>(axis.stride, ceilDiv(axis.tap.extent(), 2));
-  const int64_t most = std::clamp<int64_t>((machine.vectorRegisters - 3) / perPixel, 1, 8);
+  const int64_t most = std::clamp<int64_t>((machine.vectorRegisters - 3) / perPixel, 1, mostPixels);
   int64_t best = std::min(most, total);
   const auto cost = [&](int64_t length) { return ceilDiv(total, length) * (length + 2); };
   for (int64_t length = best - 1; length > 0; --length) {
     if (cost(length) < cost(best)) best = length;
   }
   return best;
+}
+
+Exprs stepsOf(const Problem& problem) {
+  Exprs steps = problem.taps();
+  steps.insert(steps.end() - 1, problem.channel);
+  return steps;
+}
+
+/// Whether whole groups fill a vector of outputs, and their inputs lie within a shuffle's reach.
+bool groupsShareVectors(const Launches& launches, const Problem& problem) {
+  const int64_t lanes = launches.lanes(problem.type());
+  const int64_t filters = problem.filter.extent();
+  const int64_t channels = problem.channel.extent();
+  return filters > 1 && filters < lanes && lanes % filters == 0 &&
+         problem.group.extent() * filters % lanes == 0 && channels <= filters &&
+         loadStride(problem.input, problem.group) == channels &&
+         (channels == 1 || loadStride(problem.input, problem.channel) == 1);
+}
+
+/// Makes each filter a group of its own.
+void flattenGroups(Problem& problem) {
+  const Expr both = problem.context().variable("g", problem.group.extent() * problem.filter.extent());
+  kernel::Substitution substitution(problem.group, floorDiv(both, problem.filter.extent()));
+  substitution.set(problem.filter, floorMod(both, problem.filter.extent()));
+  problem.rewrite(substitution);
+  problem.group = both;
+  problem.filter = problem.context().index(0);
 }
 
 /// The tiles of a row. Those in [begin, end) touch no padding and overlap no other.
@@ -61,17 +89,15 @@ class Depthwise {
         groups_(problem_.group.extent()),
         lanes_(std::min(launches.lanes(problem_.type()), groups_)),
         length_(chooseLength(launches.machine(), problem_.axes.back())),
-        order_{problem_.filter, problem_.group, problem_.taps(), roundUp(groups_, lanes_)},
+        order_{problem_.filter, problem_.group, stepsOf(problem_), roundUp(groups_, lanes_)},
         packed_(pack(launches, problem_.weight, order_)) {}
 
   void schedule() {
-    if (Row(problem_.axes.back(), length_).borderTiles() > mostBorderTiles)
-      stageWhole(*launches_, problem_, Layout::ChannelsLast);
     const Row row(problem_.axes.back(), length_);
     const int64_t vectors = ceilDiv(groups_, lanes_);
     const int64_t rows = problem_.pixels() / problem_.axes.back().output.extent();
     const int64_t slices =
-        std::max(ceilDiv(enoughRows, rows), ceilDiv(windowBytes(), launches_->machine().l2Bytes * 40 / 100));
+        std::max(ceilDiv(enoughRows, rows), ceilDiv(windowBytes(), launches_->machine().l2Bytes / 3));
     const int64_t vectorsEach = ceilDiv(vectors, slices);
     const int64_t pieces = std::max<int64_t>(ceilDiv(row.end - row.begin, tilesPerTask), 1);
 
@@ -116,7 +142,7 @@ class Depthwise {
     return block;
   }
 
-  /// The loops over the taps of the outer axes that lie inside the input.
+  /// The loops over the taps of the outer axes that lie inside the input, and over the channels.
   struct OuterTaps {
     llvm::SmallVector<Expr> variables;
     Exprs coordinates;
@@ -126,17 +152,16 @@ class Depthwise {
   OuterTaps outerTaps() const {
     OuterTaps outer;
     for (const auto [axis, position] : llvm::zip(llvm::ArrayRef(problem_.axes).drop_back(), position_)) {
-      const int64_t taps = axis.tap.extent();
-      const Expr start = position * axis.stride - axis.low;
-      const Expr first = clamp(-floorDiv(start, axis.dilation), 0, taps);
-      const Expr end = clamp(-floorDiv(start - axis.input.extent(), axis.dilation), 0, taps);
-      const Expr variable = axis.isPadded() ? context().variable("k", taps, end - first) : axis.tap;
-      const Expr coordinate = start + (first + variable) * axis.dilation;
+      const auto [first, variable] =
+          axis.isPadded() ? axis.tapsInside(position, 1) : Axis::Taps{context().index(0), axis.tap};
+      const Expr coordinate = position * axis.stride + (first + variable) * axis.dilation - axis.low;
       outer.variables.push_back(variable);
       // A load that does not depend on the variable is made even if there are no taps.
-      outer.coordinates.push_back(taps == 1 ? clamp(coordinate, 0, axis.input.extent() - 1) : coordinate);
+      outer.coordinates.push_back(axis.tap.isConstant() ? clamp(coordinate, 0, axis.input.extent() - 1)
+                                                        : coordinate);
       outer.taps.set(axis.tap, first + variable);
     }
+    outer.variables.push_back(problem_.channel);
     return outer;
   }
 
@@ -183,12 +208,18 @@ class Depthwise {
 
 bool suitsDepthwise(const Launches& launches, const Problem& problem) {
   const int64_t lanes = launches.lanes(problem.type());
-  return problem.channel.isConstant() && loadStride(problem.input, problem.group) == 1 &&
-         2 * problem.group.extent() >= lanes && problem.filter.extent() < lanes &&
-         problem.axes.back().tap.extent() <= mostTaps;
+  if (problem.axes.back().tap.extent() > mostTaps) return false;
+  return groupsShareVectors(launches, problem) ||
+         (problem.channel.isConstant() && loadStride(problem.input, problem.group) == 1 &&
+          2 * problem.group.extent() >= lanes && problem.filter.extent() < lanes);
 }
 
 void scheduleDepthwise(Launches& launches, Problem problem) {
+  const bool flattens = groupsShareVectors(launches, problem);
+  const Axis& axis = problem.axes.back();
+  if (Row(axis, chooseLength(launches.machine(), axis)).borderTiles() > mostBorderTiles)
+    stageWhole(launches, problem, Layout::ChannelsLast);
+  if (flattens) flattenGroups(problem);
   std::optional<kernel::Stage> epilogue = launches.storeAlong(problem, problem.group);
   Depthwise(launches, std::move(problem)).schedule();
   if (epilogue) launches.add({std::move(*epilogue)});

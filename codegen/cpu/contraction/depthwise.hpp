@@ -4,7 +4,7 @@
 
 namespace warpweld::cpu::contraction {
 
-/// Whether each group has one channel, and enough groups lie side by side in the input to fill vectors.
+/// Whether the groups are narrower than a vector, and enough lie side by side in the input to fill one.
 bool suitsDepthwise(const Launches& launches, const Problem& problem);
 
 /// Lanes run over the groups. The input is read in place: rows of taps in the padding are skipped, and the

@@ -18,7 +18,7 @@ using kernel::Op;
 using kernel::Substitution;
 
 /// Enough tasks for threads to end together.
-constexpr int64_t wantedTasks = 64;
+constexpr int64_t tasksPerThread = 32;
 /// The fewest products that are worth a task, and another thread.
 constexpr int64_t leastProducts = 32 << 10;
 /// The rows of a staged block, over which the rows that its neighbours copy as well are shared out.
@@ -44,18 +44,30 @@ Tile tileFor(const Launches& launches, const Problem& problem, Lanes lanes) {
   return chooseTile(launches.machine(), problem.type(), {axis.output.extent(), filters, true, rowBytes});
 }
 
+std::vector<Expr> epilogueNodes(const Problem& problem) {
+  return kernel::reachable(rootsOf(kernel::Stage{{}, problem.stores}));
+}
+
+/// Whether the epilogue has one of the functions that take many instructions.
+bool hasFunctions(const Problem& problem) {
+  return llvm::any_of(epilogueNodes(problem), [](Expr node) {
+    return (node.op() >= Op::Sqrt && node.op() <= Op::Cos) || node.op() == Op::Pow;
+  });
+}
+
+bool isLinearIn(const Problem& problem, Expr variable) {
+  return llvm::none_of(epilogueNodes(problem), [&](Expr node) {
+    return node.type() == kernel::Type::Index && !kernel::strideOf(node, variable);
+  });
+}
+
 /// Whether the epilogue is so short that a copy of it for each sum is better than a loop over stored sums.
 bool unrollsEpilogue(const Problem& problem) {
   constexpr int64_t shortEpilogue = 8;
-  int64_t size = 0;
-  for (const Expr node : kernel::reachable(rootsOf(kernel::Stage{{}, problem.stores}))) {
-    if (node.op() >= Op::Sqrt && node.op() <= Op::Cos) return false;
-    if (node.dependsOn(problem.axes.back().output) &&
-        (node.op() == Op::FloorDiv || node.op() == Op::FloorMod))
-      return false;
-    if (node.op() >= Op::Cast) ++size;
-  }
-  return size <= 1 || (size <= shortEpilogue && problem.depth() <= 128);
+  constexpr int64_t shortSum = 128;
+  if (hasFunctions(problem) || !isLinearIn(problem, problem.axes.back().output)) return false;
+  const auto size = llvm::count_if(epilogueNodes(problem), [](Expr node) { return node.op() >= Op::Cast; });
+  return size <= 1 || (size <= shortEpilogue && problem.depth() <= shortSum);
 }
 
 /// Makes the epilogue's loop over `row` prefetch what it will read and write `distance` rows later.
@@ -68,8 +80,7 @@ void prefetchNextTile(Block& epilogue, Expr row, int64_t distance, int skipped) 
   });
   for (Statement& statement : epilogue) {
     kernel::Store& store = statement.store;
-    store.value = loads(store.value);
-    if (1) store.value = prefetch(store.value, store.buffer, later(store.index));
+    store.value = prefetch(loads(store.value), store.buffer, later(store.index));
   }
 }
 
@@ -78,6 +89,7 @@ class Direct {
   Direct(Launches& launches, Problem problem, Lanes lanes)
       : launches_(&launches),
         problem_(std::move(problem)),
+        givenAxes_(problem_.axes),
         overPixels_(lanes == Lanes::Pixels),
         tile_(tileFor(launches, problem_, lanes)),
         tileLength_(overPixels_ ? tile_.width : tile_.rows),
@@ -88,8 +100,9 @@ class Direct {
 
   void schedule() {
     streams_ = streamsWeights();
-    const Blocks blocks = chooseBlocks();
-    const bool staged = placeInput(blocks);
+    // The input's place decides the order of the sum, which must not depend on the threads.
+    const Blocks blocks = chooseBlocks(launches_->threads());
+    const bool staged = placeInput(chooseBlocks(2));
     const Expr task = context().variable("task", problem_.group.extent() * blocks.count() * panelTasks());
     const auto [group, block, panel] = splitTask(task, blocks.count());
     task_ = task;
@@ -129,8 +142,8 @@ class Direct {
   bool streamsWeights() const {
     if (order_.panels() == 1) return false;
     const int64_t weightBytes = problem_.depth() * problem_.filter.extent() * bytes();
-    return weightBytes > cacheBytes() * 30 / 100 ||
-           problem_.pixels() * problem_.group.extent() * 1 < problem_.filter.extent();
+    return weightBytes > cacheBytes() / 3 ||
+           problem_.pixels() * problem_.group.extent() < problem_.filter.extent();
   }
 
   bool needsCopy() const {
@@ -142,10 +155,10 @@ class Direct {
     return axis.stride == 1 && loadStride(problem_.input, axis.input) == 1 && order_.panels() == 1;
   }
 
-  Blocks chooseBlocks() const {
+  Blocks chooseBlocks(int64_t threads) const {
     const int64_t others = problem_.group.extent() * panelTasks();
     const int64_t products = problem_.depth() * (streams_ ? order_.width : problem_.filter.extent());
-    const int64_t shared = problem_.pixels() / ceilDiv(wantedTasks, others);
+    const int64_t shared = problem_.pixels() / ceilDiv(tasksPerThread * threads, others);
     const int64_t fitting = cacheBytes() / (streams_ ? 3 : 8) / pixelBytes();
     const int64_t pixels = std::max(std::min(shared, fitting), leastProducts / products);
     const bool halo = needsCopy() && problem_.axes.size() > 1 && !problem_.axes.rbegin()[1].tap.isConstant();
@@ -164,7 +177,8 @@ class Direct {
     }
     constexpr int64_t mostRepeats = 4;
     if (!streams_ && windows <= mostRepeats * whole) return true;
-    stageWhole(*launches_, problem_, layout_);
+    const bool manyChannels = !overPixels_ && problem_.channel.extent() >= launches_->lanes(problem_.type());
+    stageWhole(*launches_, problem_, manyChannels ? Layout::ChannelsLast : layout_);
     return false;
   }
 
@@ -227,7 +241,6 @@ class Direct {
   }
 
   void planPrefetch(Expr block, int64_t blocks, Expr panel) {
-    if (!1) return;
     const int64_t tiles = volumeOf(walk_.loops);
     const bool all = panelsOutermost();
     prefetch_ = PanelPrefetch{.buffer = packed_.value_or(0),
@@ -239,13 +252,22 @@ class Direct {
                               .width = order_.width};
   }
 
+  /// The rows of weights that are read in place lie too far apart for the processor to foresee.
+  Expr weightInPlace(Expr filter) const {
+    constexpr int64_t rowsAhead = 8;
+    Substitution place(problem_.group, group_);
+    place.set(problem_.filter, filter);
+    const Expr weight = place(problem_.weight);
+    if (overPixels_ || problem_.pixels() > tileLength_) return weight;
+    return prefetch(weight, static_cast<int>(weight.integer()),
+                    weight.operand(0) + rowsAhead * loadStride(weight, problem_.channel));
+  }
+
   Exprs weightsOf(Expr panel, const Exprs& offsets) const {
     Exprs weights;
     for (const Expr offset : offsets) {
-      Substitution place(problem_.group, group_);
-      place.set(problem_.filter, panel * order_.width + offset);
       weights.push_back(packed_ ? loadPacked(*launches_, *packed_, order_.index(group_, panel, offset))
-                                : place(problem_.weight));
+                                : weightInPlace(panel * order_.width + offset));
     }
     if (prefetch_) prefetch_->attach(*launches_, weights);
     return weights;
@@ -262,13 +284,24 @@ class Direct {
                      start + (problem_.channel + problem_.depth()) * tileLength_);
   }
 
+  /// The loop that takes a step's place. It skips the taps that lie wholly in a wide padding.
+  Axis::Taps loopFor(Expr step) const {
+    constexpr int64_t widePadding = 8;
+    for (const auto [axis, position] : llvm::zip_equal(givenAxes_, walk_.position)) {
+      if (step == axis.tap && !step.isConstant() && axis.low * widePadding >= axis.input.extent())
+        return axis.tapsInside(position, &axis == &givenAxes_.back() ? tileLength_ : 1);
+    }
+    return {context().index(0), context().variable("k", step.extent())};
+  }
+
   /// The sums of a tile, row by row. Their variables are new, so that no other tile shares their loops.
   Exprs multiply(const Exprs& rows, const Exprs& vectors) const {
     std::vector<Substitution> steps(unrolls_ ? order_.steps.back().extent() : 1);
     kernel::Reduction sum{Op::Add, like(problem_.accumulator, 0)};
     for (const Expr old : llvm::ArrayRef(order_.steps).drop_back(unrolls_ ? 1 : 0)) {
-      sum.variables.push_back(context().variable("k", old.extent()));
-      for (Substitution& step : steps) step.set(old, sum.variables.back());
+      const auto [first, variable] = loopFor(old);
+      sum.variables.push_back(variable);
+      for (Substitution& step : steps) step.set(old, first + variable);
     }
     for (int64_t i = 0; unrolls_ && i < std::ssize(steps); ++i)
       steps[i].set(order_.steps.back(), context().index(i));
@@ -295,7 +328,7 @@ class Direct {
     const Exprs columns = registersOver(context(), overPixels_ ? tileLength_ : filters, lanes);
     Exprs inputs;
     for (const Expr offset : overPixels_ ? columns : rows) inputs.push_back(inputOf(offset));
-    if (1) prefetchNextInput(inputs.front());
+    prefetchNextInput(inputs.front());
     const Exprs weights = weightsOf(panel, overPixels_ ? rows : columns);
     const Exprs sums = overPixels_ ? multiply(weights, inputs) : multiply(inputs, weights);
 
@@ -319,13 +352,15 @@ class Direct {
     for (const Expr column : columns)
       append(epilogue,
              finish(panel, row, column, load(problem_.type(), buffer, row * pitch + column, written)));
-    if (1) prefetchNextTile(epilogue, row, std::ssize(rows), buffer);
+    prefetchNextTile(epilogue, row, std::ssize(rows), buffer);
     append(block, loops(row, std::move(epilogue)));
     return block;
   }
 
   Launches* launches_;
   Problem problem_;
+  /// The axes with their padding, which a copy of the whole input takes out of the problem.
+  std::vector<Axis> givenAxes_;
   bool overPixels_;
   Tile tile_;
   /// A tile's pixels.

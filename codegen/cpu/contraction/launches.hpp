@@ -11,10 +11,13 @@ namespace warpweld::cpu::contraction {
 /// Collects the launches of one contraction.
 class Launches {
  public:
-  Launches(kernel::Kernel& kernel, const Machine& machine) : kernel_(&kernel), machine_(&machine) {}
+  Launches(kernel::Kernel& kernel, const Machine& machine, int threads)
+      : kernel_(&kernel), machine_(&machine), threads_(threads) {}
 
   kernel::Kernel& kernel() const { return *kernel_; }
   const Machine& machine() const { return *machine_; }
+  /// How many threads are expected. It may decide the size of tasks, but never the arithmetic.
+  int64_t threads() const { return threads_; }
   /// The elements of `type` in a register.
   int64_t lanes(kernel::Type type) const { return machine_->vectorBytes / bytesOf(type); }
   static int64_t bytesOf(kernel::Type type) { return kernel::bitsOf(type) / 8; }
@@ -37,6 +40,7 @@ class Launches {
  private:
   kernel::Kernel* kernel_;
   const Machine* machine_;
+  int threads_;
   std::vector<Nest> nests_;
 };
 

@@ -19,11 +19,6 @@ Axis plainAxis(Context& context, int64_t extent) {
   return {context.variable("p", extent), context.variable("q", extent), context.index(0)};
 }
 
-void rewriteStores(Problem& problem, Substitution& substitution) {
-  for (kernel::Store& store : problem.stores)
-    store = {store.buffer, substitution(store.index), substitution(store.value)};
-}
-
 void describeMatmul(const Contraction& matmul, Problem& problem, Exprs& result) {
   Context& context = problem.context();
   const size_t rows = matmul.shape.size() - 2;
@@ -99,8 +94,7 @@ void joinAxes(Problem& problem, size_t i) {
   substitution.set(inner.output, floorMod(both.output, row));
 
   Problem joined = problem;
-  joined.input = substitution(problem.input);
-  rewriteStores(joined, substitution);
+  joined.rewrite(substitution);
   const bool storesLinearly = llvm::all_of(joined.stores, [&](const kernel::Store& store) {
     return kernel::strideOf(store.index, both.output) && loadsLinearly(store.value, both.output);
   });
@@ -111,6 +105,14 @@ void joinAxes(Problem& problem, size_t i) {
 }
 
 }  // namespace
+
+Axis::Taps Axis::tapsInside(Expr position, int64_t outputs) const {
+  const int64_t taps = tap.extent();
+  const Expr start = position * stride - low;
+  const Expr first = clamp(-floorDiv(start + (outputs - 1) * stride, dilation), 0, taps);
+  const Expr end = clamp(-floorDiv(start - input.extent(), dilation), 0, taps);
+  return {first, tap.context().variable("k", taps, end - first)};
+}
 
 Exprs Problem::outputs() const {
   Exprs variables;
@@ -127,6 +129,13 @@ Exprs Problem::taps() const {
 int64_t Problem::pixels() const { return volumeOf(outputs()); }
 int64_t Problem::depth() const { return volumeOf(taps()) * channel.extent(); }
 bool Problem::isPadded() const { return llvm::any_of(axes, std::mem_fn(&Axis::isPadded)); }
+
+void Problem::rewrite(Substitution& substitution) {
+  input = substitution(input);
+  weight = substitution(weight);
+  for (kernel::Store& store : stores)
+    store = {store.buffer, substitution(store.index), substitution(store.value)};
+}
 
 Expr Problem::inputAt(Expr atGroup, Expr atChannel, llvm::ArrayRef<Expr> coordinates) const {
   Substitution substitution(group, atGroup);
@@ -153,7 +162,7 @@ Block Problem::storesAt(Expr atGroup, Expr atFilter, llvm::ArrayRef<Expr> positi
   for (const auto [axis, coordinate] : llvm::zip_equal(axes, position))
     substitution.set(axis.output, coordinate);
   Block block = cpu::stores(stores);
-  rewrite(block, substitution);
+  cpu::rewrite(block, substitution);
   return block;
 }
 
@@ -167,10 +176,10 @@ Problem problemOf(const kernel::Kernel& kernel) {
   else
     describeConv(contraction, problem, result);
   Substitution plain = kernel::inlineLookups();
-  rewriteStores(problem, plain);
+  problem.rewrite(plain);
   Substitution substitution;
   for (const auto [from, to] : llvm::zip_equal(contraction.variables, result)) substitution.set(from, to);
-  rewriteStores(problem, substitution);
+  problem.rewrite(substitution);
   return problem;
 }
 
@@ -190,10 +199,13 @@ void mergeAxes(Problem& problem) {
 }
 
 Expr loadIn(Expr value) {
+  Expr largest;
   for (const Expr node : kernel::reachable(value)) {
-    if (node.op() == kernel::Op::Load) return node;
+    if (node.op() == kernel::Op::Load &&
+        (!largest || volumeOf(node.variables()) > volumeOf(largest.variables())))
+      largest = node;
   }
-  return {};
+  return largest;
 }
 
 int64_t loadStride(Expr value, Expr variable) {

@@ -24,6 +24,14 @@ struct Axis {
   /// How many input coordinates lie under that many neighbouring outputs.
   int64_t span(int64_t outputs) const { return (outputs - 1) * stride + (tap.extent() - 1) * dilation + 1; }
   bool isPadded() const { return low > 0 || span(output.extent()) - low > input.extent(); }
+
+  /// Taps `first + variable`, where the variable may have no values.
+  struct Taps {
+    Expr first;
+    Expr variable;
+  };
+  /// The taps that reach inside the input from any of that many outputs from `position` on.
+  Taps tapsInside(Expr position, int64_t outputs) const;
 };
 
 /// Every contraction, as a grouped convolution:
@@ -54,6 +62,9 @@ struct Problem {
   int64_t depth() const;
   bool isPadded() const;
 
+  /// Applies `substitution` to the input, the weight and the stores.
+  void rewrite(kernel::Substitution& substitution);
+
   /// `coordinates` are in bounds.
   Expr inputAt(Expr atGroup, Expr atChannel, llvm::ArrayRef<Expr> coordinates) const;
   /// Zero for `coordinates` in the padding.
@@ -68,7 +79,7 @@ Problem problemOf(const kernel::Kernel& kernel);
 /// Drops axes of one pixel, and joins neighbours of one tap into longer ones where indices stay simple.
 void mergeAxes(Problem& problem);
 
-/// The first Load that `value` reaches, if any.
+/// The Load of the most elements that `value` reaches, if any.
 Expr loadIn(Expr value);
 
 /// How far the element that `value` loads moves when `variable` grows by one. 0 if that varies.

@@ -11,8 +11,9 @@
 namespace warpweld::cpu::contraction {
 namespace {
 
-constexpr int64_t mostRows = 14;
-constexpr int64_t mostVectors = 8;
+/// Each row is a stream through memory, and more of them are slower, unless their sums are short vectors.
+constexpr int64_t mostRows = 8;
+constexpr int64_t mostShortRows = 14;
 /// Rows this far apart fall into few sets of the first cache, so no more of them fit than a set has ways.
 constexpr int64_t aliasingBytes = 1024;
 constexpr int64_t cacheWays = 7;
@@ -36,9 +37,10 @@ Tile chooseTile(const Machine& machine, kernel::Type type, const Area& area) {
   // spare, LLVM's allocator moves sums through memory.
   const int64_t spare = machine.vectorRegisters / 8;
   const bool aliases = area.rowBytes != 0 && area.rowBytes % aliasingBytes == 0;
-  const int64_t rowLimit = std::min(area.rows, aliases ? cacheWays : mostRows);
+  const int64_t streams = area.width < lanes ? mostShortRows : mostRows;
+  const int64_t rowLimit = std::min(area.rows, aliases ? cacheWays : streams);
   Tile best{.cost = std::numeric_limits<double>::infinity()};
-  for (int64_t vectors = 1; vectors <= std::min(total, mostVectors); ++vectors) {
+  for (int64_t vectors = 1; vectors <= std::min(total, area.mostVectors); ++vectors) {
     for (int64_t rows = 1; rows <= rowLimit && (rows + 1) * vectors + spare <= machine.vectorRegisters;
          ++rows) {
       const int64_t whole = area.narrowTail ? total / vectors : ceilDiv(total, vectors);
@@ -59,10 +61,13 @@ Exprs registersOver(kernel::Context& context, int64_t width, int64_t lanes) {
   return offsets;
 }
 
+Expr countTo(Expr count, int64_t most) {
+  return count.isConstant() ? count.context().variable("i", count.integer())
+                            : count.context().variable("i", most, count);
+}
+
 Expr memberOf(Expr piece, int64_t size, int64_t total) {
-  const Expr count = binary(kernel::Op::Min, total - piece * size, size);
-  return count.isConstant() ? piece.context().variable("i", count.integer())
-                            : piece.context().variable("i", size, count);
+  return countTo(binary(kernel::Op::Min, total - piece * size, size), size);
 }
 
 Block forPanels(kernel::Context& context, int64_t total, int64_t width, Expr only,

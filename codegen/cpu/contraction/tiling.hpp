@@ -23,6 +23,7 @@ struct Area {
   bool narrowTail = true;
   /// The distance in memory from one row's broadcast element to the next row's.
   int64_t rowBytes = 0;
+  int64_t mostVectors = 8;
 };
 
 Tile chooseTile(const Machine& machine, kernel::Type type, const Area& area);
@@ -34,6 +35,9 @@ Exprs registersOver(kernel::Context& context, int64_t width, int64_t lanes);
 inline Expr pieceStart(Expr piece, int64_t size, int64_t total) {
   return binary(kernel::Op::Min, piece * size, total - size);
 }
+
+/// A variable that stops before `count`, which is from 1 to `most`.
+Expr countTo(Expr count, int64_t most);
 
 /// A variable over the members of piece number `piece`, when `total` are cut into pieces of `size`.
 Expr memberOf(Expr piece, int64_t size, int64_t total);

@@ -22,6 +22,9 @@ constexpr double memoryBytesPerCycle = 5;
 /// Cycles to transform one vector of one point, on the way in or out.
 constexpr double transformCost = 6;
 
+/// Winograd loses a little precision, so it has to take less than this share of the time.
+constexpr double worthwhile = 0.9;
+
 /// How the output is cut into patches of `side` by `side` pixels, and those into register tiles and blocks.
 struct Cut {
   Cut(const Launches& launches, const Problem& problem, int64_t outputs)
@@ -29,19 +32,22 @@ struct Cut {
         area((side + 2) * (side + 2)),
         grid{problem.axes[0].output.extent(), ceilDiv(problem.axes[1].output.extent(), side),
              ceilDiv(problem.axes[2].output.extent(), side)},
-        patches(elementCount(grid)),
-        tile(chooseTile(launches.machine(), Type::F32, {patches, problem.filter.extent()})) {
+        patches(elementCount(grid)) {
     const int64_t channels = problem.channel.extent();
     const int64_t filters = problem.filter.extent();
     const int64_t lanes = launches.lanes(Type::F32);
     const int64_t cache = launches.machine().l2Bytes;
     const int64_t weightBytes = area * channels * filters * floatBytes;
-    const int64_t tiles = ceilDiv(patches, tile.rows);
-    streams = weightBytes > cache * 50 / 100;
-    sharesInput = streams && patches * 2 <= filters && filters >= 2 * tile.width;
-    const int64_t fitting = cache * 60 / 100 / (area * (channels + tile.width) * floatBytes * tile.rows);
-    const int64_t blocks = roundUp(ceilDiv(tiles, std::max<int64_t>(fitting, 1)), 2);
-    tilesPerBlock = sharesInput ? tiles : streams ? ceilDiv(tiles, blocks) : std::min<int64_t>(tiles, 1);
+    streams = weightBytes > cache / 2;
+    sharesInput = streams && patches * 2 <= filters && filters >= 4 * lanes;
+    // Narrow panels make more tasks.
+    tile =
+        chooseTile(launches.machine(), Type::F32,
+                   {.rows = patches, .width = filters, .mostVectors = sharesInput ? 2 : Area().mostVectors});
+    tiles = ceilDiv(patches, tile.rows);
+    const int64_t tileBytes = area * (channels + tile.width) * floatBytes * tile.rows;
+    const int64_t fitting = streams ? std::max<int64_t>(cache * 2 / 5 / tileBytes, 1) : 1;
+    blocks = sharesInput ? 1 : std::min(roundUp(ceilDiv(tiles, fitting), launches.threads()), tiles);
 
     const double products = tile.cost * static_cast<double>(area * channels);
     const double memory = static_cast<double>(weightBytes) / memoryBytesPerCycle;
@@ -50,18 +56,23 @@ struct Cut {
            transformCost * static_cast<double>(transformed);
   }
 
+  int64_t blockTiles() const { return ceilDiv(tiles, blocks); }
+  /// Blocks differ by at most one tile, and the longer ones are spread evenly.
+  Expr firstTile(Expr block) const { return floorDiv(block * tiles, blocks); }
+
   int64_t side;
   /// The points of a transformed patch.
   int64_t area;
   Shape grid;
   int64_t patches;
   Tile tile;
+  int64_t tiles = 1;
+  int64_t blocks = 1;
   /// Whether the weights are too many to stay in the cache.
   bool streams = false;
   /// Whether one launch transforms all the input, and the tasks of the next take a panel of filters each.
   /// Otherwise a task takes a block of patches from input to output.
   bool sharesInput = false;
-  int64_t tilesPerBlock = 1;
   double cost = 0;
 };
 
@@ -69,7 +80,7 @@ struct Cut {
 struct Points {
   Points(const Cut& cut, int64_t width, int64_t lanes)
       : patchPitch(roundUp(width, lanes) + (width * floatBytes % 512 == 0 ? lanes : 0)),
-        pointPitch((cut.tilesPerBlock * cut.tile.rows * patchPitch / lanes | 1) * lanes),
+        pointPitch((cut.blockTiles() * cut.tile.rows * patchPitch / lanes | 1) * lanes),
         size(cut.area * pointPitch) {}
 
   Expr index(Expr point, Expr patch, Expr offset) const {
@@ -102,14 +113,15 @@ class Winograd {
 
   void schedule() {
     const int64_t filters = problem_.filter.extent();
-    const int64_t tiles = ceilDiv(cut_.patches, cut_.tile.rows);
-    const Expr task = context().variable(
-        "task", cut_.sharesInput ? ceilDiv(filters, cut_.tile.width) : ceilDiv(tiles, cut_.tilesPerBlock));
+    const int64_t rows = cut_.tile.rows;
+    const Expr task =
+        context().variable("task", cut_.sharesInput ? ceilDiv(filters, cut_.tile.width) : cut_.blocks);
     const Expr block = cut_.sharesInput ? context().index(0) : task;
-    const int64_t blockSize = cut_.tilesPerBlock * cut_.tile.rows;
-    const Expr patch = memberOf(block, blockSize, tiles * cut_.tile.rows);
+    const Expr first = cut_.firstTile(block) * rows;
+    const Expr tiles = cut_.firstTile(block + 1) - cut_.firstTile(block);
+    const Expr patch = countTo(tiles * rows, cut_.blockTiles() * rows);
     // The patches that fill up the last tile repeat the last real one.
-    const Expr number = binary(Op::Min, block * blockSize + patch, cut_.patches - 1);
+    const Expr number = binary(Op::Min, first + patch, cut_.patches - 1);
     Block body;
     if (cut_.sharesInput)
       launches_->add({patch, transformInput(number, patch, {patch})});
@@ -117,9 +129,9 @@ class Winograd {
       body = loops(patch, transformInput(number, patch, {task, patch}));
 
     const auto computePanel = [&](Expr panel, int64_t width, Expr loop) {
-      Block part = multiply(panel, width, memberOf(block, cut_.tilesPerBlock, tiles), task);
-      const Expr real = memberOf(block, blockSize, cut_.patches);
-      append(part, loops(real, transformOutput(block * blockSize + real, real, panel, width, {task, loop})));
+      Block part = multiply(panel, width, countTo(tiles, cut_.blockTiles()), task);
+      const Expr real = countTo(min(tiles * rows, cut_.patches - first), patch.extent());
+      append(part, loops(real, transformOutput(first + real, real, panel, width, {task, loop})));
       return part;
     };
     append(body,
@@ -162,67 +174,29 @@ class Winograd {
             })};
   }
 
-  /// Some channels of a patch.
-  struct Slice {
-    Exprs corner;
-    Expr patch;
-    Expr vector;
-    Expr lane;
-    Expr channel;
-  };
-
-  Exprs pixelOf(const Slice& slice, int64_t row, Expr column) const {
-    return {slice.corner[0], slice.corner[1] + (row - problem_.axes[1].low),
-            slice.corner[2] + column - problem_.axes[2].low};
-  }
-
-  Block storePoints(const Slice& slice, Expr row, const Exprs& values) const {
-    Block block;
-    for (const auto [i, value] : llvm::enumerate(transforms_.input(values))) {
-      const Expr index = inputs_.index(row * transforms_.points() + i, slice.patch, slice.channel);
-      block.push_back({.store = {inputs_.buffer, index, value}});
-    }
-    return block;
-  }
-
-  Block transformInside(const Slice& slice) const {
-    std::vector<Exprs> columns;
-    for (int64_t x = 0; x < transforms_.points(); ++x) {
-      columns.push_back(transforms_.input(line([&](int64_t y) {
-        return problem_.inputAt(problem_.group, slice.channel, pixelOf(slice, y, context().index(x)));
-      })));
-    }
-    Block block;
-    for (int64_t y = 0; y < transforms_.points(); ++y)
-      append(block, storePoints(slice, context().index(y), line([&](int64_t x) { return columns[x][y]; })));
-    return loops(slice.vector, std::move(block));
-  }
-
-  Block transformAtBorder(const Slice& slice, Exprs around) const {
-    const Expr column = context().variable("x", transforms_.points());
-    const Expr row = context().variable("y", transforms_.points());
-    const Exprs pixels = line([&](int64_t y) {
-      return problem_.paddedInputAt(problem_.group, slice.channel, pixelOf(slice, y, column));
-    });
-    around.push_back(slice.vector);
-    Half half = throughColumns(transforms_.input(pixels), column, row, slice.lane, around);
-    append(half.code, loops(row, storePoints(slice, row, half.values)));
-    return loops(slice.vector, std::move(half.code));
-  }
-
-  Block transformInput(Expr number, Expr patch, const Exprs& around) const {
+  Block transformInput(Expr number, Expr patch, Exprs around) const {
+    const int64_t points = transforms_.points();
     const int64_t channels = problem_.channel.extent();
     const int64_t lanes = std::min(lanes_, channels);
-    Slice slice{cornerOf(number), patch, context().variable("v", ceilDiv(channels, lanes)),
-                context().lane(lanes)};
-    slice.channel = pieceStart(slice.vector, lanes, channels) + slice.lane;
-    Expr inside = context().boolean(1);
-    for (const auto [axis, first] : llvm::zip(problem_.axes, pixelOf(slice, 0, context().index(0))))
-      inside = inside &
-               within(first, axis.input.extent() - (axis.tap.isConstant() ? 0 : transforms_.points() - 1));
-    Block block = when(inside, transformInside(slice));
-    append(block, when(~inside, transformAtBorder(slice, around)));
-    return block;
+    const Expr vector = context().variable("v", ceilDiv(channels, lanes));
+    const Expr lane = context().lane(lanes);
+    const Expr channel = pieceStart(vector, lanes, channels) + lane;
+    const Expr column = context().variable("x", points);
+    const Expr row = context().variable("y", points);
+    const Exprs corner = cornerOf(number);
+    const Exprs pixels = line([&](int64_t i) {
+      return problem_.paddedInputAt(
+          problem_.group, channel,
+          {corner[0], corner[1] + (i - problem_.axes[1].low), corner[2] + column - problem_.axes[2].low});
+    });
+    around.push_back(vector);
+    Half half = throughColumns(transforms_.input(pixels), column, row, lane, around);
+    const Exprs results = transforms_.input(half.values);
+    std::vector<kernel::Store> list;
+    for (int64_t i = 0; i < points; ++i)
+      list.push_back({inputs_.buffer, inputs_.index(row * points + i, patch, channel), results[i]});
+    append(half.code, loops(row, stores(list)));
+    return loops(vector, std::move(half.code));
   }
 
   /// One matrix product for each point.
@@ -304,8 +278,8 @@ bool scheduleWinograd(Launches& launches, Problem problem, double cyclesToBeat) 
   if (!hasWinogradShape(problem)) return false;
   const Cut small(launches, problem, 2);
   const Cut large(launches, problem, 4);
-  const Cut& cut = small.cost < large.cost * 100 / 100 ? small : large;
-  if (cut.cost >= cyclesToBeat * 90 / 100) return false;
+  const Cut& cut = small.cost < large.cost ? small : large;
+  if (cut.cost >= cyclesToBeat * worthwhile) return false;
   const PanelOrder order{problem.group,
                          problem.filter,
                          {problem.axes[1].tap, problem.axes[2].tap, problem.channel},
