@@ -31,7 +31,7 @@ template <int Rows, typename T>
   constexpr int lanes = 4;
   constexpr int vectors = panelWidth / lanes;
   using Vector [[gnu::vector_size(lanes * sizeof(T))]] = T;
-  Vector sums[Rows][vectors] = {};  // NOLINT(*-avoid-c-arrays): a template argument would lose the attribute.
+  Vector sums[Rows][vectors] = {};  // In a std::array, the attribute would be lost.
   const T* weights = product.weights + firstRow * product.depth;
   for (int64_t k = 0; k < product.depth; ++k) {
 #pragma GCC unroll 4

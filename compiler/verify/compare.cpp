@@ -17,7 +17,7 @@ constexpr double infinity = std::numeric_limits<double>::infinity();
 /// The median size of the elements that are finite and not 0, from a sample. Outliers do not move it.
 double typicalSize(const Tensor& tensor) {
   std::vector<double> sizes;
-  const int64_t step = (tensor.size() / 2000) | 1;  // NOLINT(hicpp-signed-bitwise)
+  const int64_t step = (tensor.size() / 2000) | 1;
   for (int64_t i = 0; i < tensor.size(); i += step) {
     double value = 0;
     read<double>(tensor, i, {&value, 1});

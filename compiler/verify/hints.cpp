@@ -13,7 +13,7 @@ namespace {
 using importer::NodeDef;
 
 template <typename T>
-T attribute(const NodeDef& node, std::string_view name, T otherwise) {
+T attribute(const NodeDef& node, std::string_view name, const T& otherwise) {
   const auto found = node.attributes.find(name);
   const T* value = found == node.attributes.end() ? nullptr : std::get_if<T>(&found->second);
   return value != nullptr ? *value : otherwise;

@@ -82,13 +82,12 @@ class Api {
 
 std::vector<std::string> likelyLibraries() {
   std::vector<std::string> libraries{"libonnxruntime.so.1", "libonnxruntime.so"};
-  const char* path = std::getenv("PATH");  // NOLINT(concurrency-mt-unsafe)
+  const char* path = std::getenv("PATH");
   for (const llvm::StringRef folder : llvm::split(path != nullptr ? path : "", ":")) {
     if (!folder.starts_with("/")) continue;
     const std::string pattern =
         folder.str() + "/../lib/python3*/*-packages/onnxruntime/capi/libonnxruntime.so*";
     glob_t found{};
-    // NOLINTNEXTLINE(concurrency-mt-unsafe): only expanding a tilde is unsafe.
     if (glob(pattern.c_str(), 0, nullptr, &found) == 0)
       libraries.insert(libraries.end(), found.gl_pathv, found.gl_pathv + found.gl_pathc);
     globfree(&found);
@@ -101,7 +100,6 @@ void* openLibrary(const std::filesystem::path& library) {
   if (!library.empty()) {
     if (void* handle = dlopen(std::filesystem::absolute(library).c_str(), RTLD_NOW | RTLD_LOCAL))
       return handle;
-    // NOLINTNEXTLINE(concurrency-mt-unsafe): the message is the calling thread's own.
     throw Error(ErrorKind::InvalidInput, std::format("cannot load ONNX Runtime: {}", dlerror()));
   }
   for (const std::string& candidate : likelyLibraries()) {

@@ -17,7 +17,7 @@ using Kind = kernel::Buffer::Kind;
 
 Argument memoryAround(const Tensor& tensor) {
   const ByteRange range = byteRange(tensor.type(), tensor.shape(), tensor.strides());
-  // NOLINTNEXTLINE(cppcoreguidelines-pro-type-const-cast): only the rig's own tensors are written through it.
+  // Only the rig's own tensors are written through it.
   auto* origin = static_cast<std::byte*>(const_cast<void*>(tensor.rawData()));
   return {.memory = {origin + range.begin, static_cast<size_t>(range.size())}, .origin = -range.begin};
 }
