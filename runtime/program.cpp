@@ -1,6 +1,7 @@
 #include "runtime/program.hpp"
 
 #include <algorithm>
+#include <chrono>
 #include <format>
 
 #include "runtime/block_pool.hpp"
@@ -38,14 +39,32 @@ bool isAligned(const Tensor& tensor) {
   return reinterpret_cast<uintptr_t>(tensor.rawData()) % sizeOf(tensor.type()) == 0;
 }
 
+/// What a profiled run took.
+struct RunTimes {
+  std::vector<double> steps;
+  std::vector<KernelInfo> copies;
+};
+
+/// Copies the input or output `name` between the caller's layout and a dense one. `times` may be null.
+void copyLayout(const Tensor& from, const Tensor& to, const std::string& name, RunTimes* times) {
+  const auto start = std::chrono::steady_clock::now();
+  to.copyFrom(from);
+  if (times == nullptr) return;
+  const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
+  times->copies.push_back({.name = std::format("strided copy of \"{}\"", name),
+                           .bytes = 2 * from.size() * static_cast<int64_t>(sizeOf(from.type())),
+                           .seconds = elapsed.count()});
+}
+
 /// Copies of the inputs that do not lie at a multiple of their element's size, which `inputs` then names.
-std::vector<Tensor> realign(Bound& inputs) {
+std::vector<Tensor> realign(const Binder& binder, Bound& inputs, RunTimes* times) {
   std::vector<Tensor> copies;
-  for (const Tensor*& input : inputs) {
+  for (size_t position = 0; position < inputs.size(); ++position) {
+    const Tensor*& input = inputs[position];
     if (input == nullptr || isAligned(*input) || !input->isOnHost()) continue;
     copies.reserve(inputs.size());
     copies.push_back(Tensor::allocate(input->type(), input->shape()));
-    copies.back().copyFrom(*input);
+    copyLayout(*input, copies.back(), binder.values()[position].name, times);
     input = &copies.back();
   }
   return copies;
@@ -102,7 +121,7 @@ class Program::Impl {
     Bound bound;
     inputs_.bind(inputs, bound);
     checkDevices(inputs_, bound);
-    const std::vector<Tensor> copies = realign(bound);
+    const std::vector<Tensor> copies = realign(inputs_, bound, nullptr);
     return variants_.obtain(signatureOf(inputs_.values(), bound), /*keep=*/true)->compilation();
   }
 
@@ -116,10 +135,11 @@ class Program::Impl {
 
   /// Writes into `destinations`. `results`, if given, receives the other outputs.
   std::shared_ptr<Variant> run(const NamedTensors& inputs, const NamedTensors& destinations,
-                               NamedTensors* results, std::vector<double>* stepSeconds = nullptr) {
+                               NamedTensors* results, RunTimes* times = nullptr) {
+    std::vector<double>* stepSeconds = times != nullptr ? &times->steps : nullptr;
     ReusedCall call;
     std::vector<Tensor> copies;
-    std::shared_ptr<Variant> variant = begin(inputs, destinations, call, copies);
+    std::shared_ptr<Variant> variant = begin(inputs, destinations, call, copies, times);
     const std::vector<Port>& ports = variant->plan().outputs;
     if (device_.kind != Device::Kind::Host) {
       auto [given, wanted] = tensorsOf(call, *variant);
@@ -147,7 +167,7 @@ class Program::Impl {
 
     for (auto& [position, tensor] : owned) {
       if (call.outputs[position] != nullptr) {
-        call.outputs[position]->copyFrom(tensor);
+        copyLayout(tensor, *call.outputs[position], outputs_.values()[position].name, times);
       } else if (results != nullptr) {
         results->add(outputs_.values()[position].name, std::move(tensor));
       }
@@ -160,7 +180,7 @@ class Program::Impl {
       throw Error(ErrorKind::InvalidInput, "only a program for cuda or hip can be enqueued on a stream");
     ReusedCall call;
     std::vector<Tensor> copies;
-    const std::shared_ptr<Variant> variant = begin(inputs, destinations, call, copies);
+    const std::shared_ptr<Variant> variant = begin(inputs, destinations, call, copies, nullptr);
     const auto [given, wanted] = tensorsOf(call, *variant);
     return PendingRun(onGpu(*variant).enqueue(given, wanted, stream));
   }
@@ -172,12 +192,12 @@ class Program::Impl {
 
   /// Checks a call's tensors, and finds the code for them. `copies` keeps what had to be realigned.
   std::shared_ptr<Variant> begin(const NamedTensors& inputs, const NamedTensors& destinations, Call& call,
-                                 std::vector<Tensor>& copies) {
+                                 std::vector<Tensor>& copies, RunTimes* times) {
     inputs_.bind(inputs, call.inputs);
     outputs_.bind(destinations, call.outputs);
     checkDevices(inputs_, call.inputs);
     checkDevices(outputs_, call.outputs);
-    copies = realign(call.inputs);
+    copies = realign(inputs_, call.inputs, times);
     std::shared_ptr<Variant> variant = select(call.inputs);
     checkDestinations(call, variant->plan().outputs);
     return variant;
@@ -285,16 +305,20 @@ Compilation Program::prepareShapes(const std::map<std::string, Shape>& shapes) c
   return impl_->prepareShapes(shapes);
 }
 
-std::vector<KernelInfo> Program::profile(const NamedTensors& inputs, int runs) const {
+std::vector<KernelInfo> Program::profile(const NamedTensors& inputs, int runs,
+                                         const NamedTensors& outputs) const {
   if (runs < 1)
     throw Error(ErrorKind::InvalidInput, std::format("a profile needs at least one run, not {}", runs));
-  std::vector<KernelInfo> kernels = impl_->run(inputs, {}, nullptr)->compilation().kernels;
+  RunTimes first;
+  std::vector<KernelInfo> kernels = impl_->run(inputs, outputs, nullptr, &first)->compilation().kernels;
+  const size_t launches = kernels.size();
+  kernels.insert(kernels.end(), first.copies.begin(), first.copies.end());
   std::vector<std::vector<double>> times(kernels.size());
-  std::vector<double> stepSeconds;
   for (int run = 0; run < runs; ++run) {
-    stepSeconds.clear();
-    impl_->run(inputs, {}, nullptr, &stepSeconds);
-    for (size_t step = 0; step < kernels.size(); ++step) times[step].push_back(stepSeconds.at(step));
+    RunTimes took;
+    impl_->run(inputs, outputs, nullptr, &took);
+    for (size_t step = 0; step < kernels.size(); ++step)
+      times[step].push_back(step < launches ? took.steps.at(step) : took.copies.at(step - launches).seconds);
   }
   for (size_t step = 0; step < kernels.size(); ++step) {
     const auto median = times[step].begin() + runs / 2;

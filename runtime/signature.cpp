@@ -211,6 +211,24 @@ bool sameSignature(const Signature& a, const Signature& b) {
   });
 }
 
+std::vector<std::string> disagreements(std::span<const ValueInfo> inputs, const Signature& signature) {
+  std::map<std::string, std::pair<size_t, int64_t>> firstUses;
+  std::vector<std::string> lines;
+  for (size_t position = 0; position < inputs.size(); ++position) {
+    const ValueInfo& input = inputs[position];
+    const Shape& shape = signature[position].shape;
+    for (size_t axis = 0; axis < std::min(input.shape.size(), shape.size()); ++axis) {
+      const std::string& name = input.shape[axis].name;
+      if (name.empty() || name == "?") continue;
+      const auto [first, extent] = firstUses.try_emplace(name, position, shape[axis]).first->second;
+      if (extent == shape[axis]) continue;
+      lines.push_back(std::format(R"(dimension "{}" is {} in input "{}", but {} in input "{}")", name, extent,
+                                  inputs[first].name, shape[axis], input.name));
+    }
+  }
+  return lines;
+}
+
 DeclaredSignature declaredSignature(const Binder& inputs, const GivenExtents& given) {
   checkGiven(inputs, given);
   const auto dims = knownDims(inputs, given);
@@ -225,8 +243,8 @@ DeclaredSignature declaredSignature(const Binder& inputs, const GivenExtents& gi
     const auto shape = named != given.shapes.end() ? named->second : resolve(input, dims);
     if (!shape) {
       return {.whyOpen =
-                  std::format("input \"{}\" is {}, which leaves its shape open\n  give its shape, or a value "
-                              "for each symbolic dimension",
+                  std::format("input \"{}\" is {}, which leaves its shape open\n  give its shape (--shape), "
+                              "or a value for each symbolic dimension (--dim)",
                               input.name, describe(input))};
     }
     form = {.given = true, .shape = *shape};

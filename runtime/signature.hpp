@@ -56,6 +56,10 @@ bool hasSignature(std::span<const ValueInfo> inputs, const Bound& bound, const S
 
 bool sameSignature(const Signature& a, const Signature& b);
 
+/// A line for each axis whose symbolic dimension had another extent before. That is no error by itself, since
+/// exporters reuse names.
+std::vector<std::string> disagreements(std::span<const ValueInfo> inputs, const Signature& signature);
+
 /// Extents that the caller gave where the model leaves them open, as in CompileOptions.
 struct GivenExtents {
   std::map<std::string, Shape> shapes;

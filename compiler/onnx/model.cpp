@@ -1,5 +1,8 @@
 #include <warpweld/model.hpp>
 
+#include <llvm/ADT/StringRef.h>
+
+#include <algorithm>
 #include <format>
 #include <fstream>
 #include <sstream>
@@ -35,6 +38,8 @@ void refuseForeign(std::string_view start, const std::string& source) {
       Format{0, "GGUF", "a GGUF file"},
       Format{0, "<!DOCTYPE", "a web page: the download may have failed"},
       Format{0, "<!doctype", "a web page: the download may have failed"},
+      Format{0, "\xff\xfe", "UTF-16 text: save it as UTF-8"},
+      Format{0, "ir_version:", "in protobuf's text format: save it as .onnx"},
       Format{4, "TFL3", "a TensorFlow Lite model"},
       Format{4, "ORTM", "in ONNX Runtime's own format"},
       Format{4, "\0\0\0\0{\""sv, "a safetensors file, which has weights but no graph"},
@@ -47,9 +52,17 @@ void refuseForeign(std::string_view start, const std::string& source) {
   }
 }
 
-std::string_view withoutByteOrderMark(std::string_view text) {
+/// Drops a byte-order mark, and ends every line with a line feed, where the parser ends a comment.
+std::string plainText(std::string_view text) {
   constexpr std::string_view mark = "\xef\xbb\xbf";
-  return text.starts_with(mark) ? text.substr(mark.size()) : text;
+  std::string plain(text.starts_with(mark) ? text.substr(mark.size()) : text);
+  if (plain.find('\n') == std::string::npos) std::ranges::replace(plain, '\r', '\n');
+  return plain;
+}
+
+bool namesText(const std::filesystem::path& path) {
+  const std::string extension = llvm::StringRef(path.extension().native()).lower();
+  return extension == ".onnxtxt" || extension == ".onnxtext" || extension == ".txt";
 }
 
 Model finish(Model::Impl model) {
@@ -79,12 +92,10 @@ Model Model::load(const std::filesystem::path& path) {
   if (size > importer::maxMessageBytes) {
     fail(path.string() + " is over the 2 GB that one ONNX file holds: save its weights as external data");
   }
-  if (path.extension() != ".onnxtxt" && path.extension() != ".onnxtext") {
-    return finish(importer::readBinaryFile(path));
-  }
+  if (!namesText(path)) return finish(importer::readBinaryFile(path));
   std::ostringstream text;
   text << start << file.rdbuf();
-  return finish(importer::readText(withoutByteOrderMark(text.view()), path));
+  return finish(importer::readText(plainText(text.view()), path));
 }
 
 Model Model::fromBytes(std::string_view bytes) {
@@ -94,7 +105,7 @@ Model Model::fromBytes(std::string_view bytes) {
 
 Model Model::fromText(std::string_view text) {
   refuseForeign(text, "the model");
-  return finish(importer::readText(withoutByteOrderMark(text), std::nullopt));
+  return finish(importer::readText(plainText(text), std::nullopt));
 }
 
 const std::vector<ValueInfo>& Model::inputs() const { return impl_->inputs; }

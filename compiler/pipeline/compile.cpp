@@ -53,6 +53,17 @@ void describePlan(const Plan& plan, Compilation& compilation) {
   }
 }
 
+/// A caller who trusts such a declaration would misread the elements.
+std::vector<std::string> misdeclaredOutputs(const Model& model, const Plan& plan) {
+  std::vector<std::string> warnings;
+  for (const auto& [declared, port] : llvm::zip(model.outputs(), plan.outputs)) {
+    if (!declared.hasShape || declared.type == port.type) continue;
+    warnings.push_back(std::format("output \"{}\" is declared as {}, but its operators give {}",
+                                   declared.name, nameOf(declared.type), nameOf(port.type)));
+  }
+  return warnings;
+}
+
 /// Compiles one model's variants.
 class ModelCompiler {
  public:
@@ -72,8 +83,7 @@ class ModelCompiler {
   CompiledPlan compileInNewContext(const Signature& signature) {
     if (options_.onProgress) options_.onProgress({.stage = "importing"});
     auto context = ww::createContext();
-    importer::ImportedGraph graph =
-        importer::importModel(model_, specialize(model_, signature, options_), *context);
+    importer::ImportedGraph graph = importFor(signature, *context);
     report(graph.warnings);
     CompiledPlan compiled;
     if (options_.target == Target::Reference) {
@@ -84,9 +94,24 @@ class ModelCompiler {
       compiled.load = [plan = compiled.plan, this] { return pipeline::load(plan, options_); };
       compiled.loadAtOnce = options_.arch.empty();
     }
+    llvm::append_range(graph.warnings, misdeclaredOutputs(model_, *compiled.plan));
+    report(graph.warnings);
     compiled.compilation.warnings = std::move(graph.warnings);
     describePlan(*compiled.plan, compiled.compilation);
     return compiled;
+  }
+
+  importer::ImportedGraph importFor(const Signature& signature, mlir::MLIRContext& context) const {
+    const std::vector<std::string> doubts = disagreements(model_.inputs(), signature);
+    try {
+      importer::ImportedGraph graph =
+          importer::importModel(model_, specialize(model_, signature, options_), context);
+      llvm::append_range(graph.warnings, doubts);
+      return graph;
+    } catch (const Error& error) {
+      if (doubts.empty() || error.kind() != ErrorKind::InvalidInput) throw;
+      throw Error(error.kind(), std::format("{}\n  {}", error.what(), llvm::join(doubts, "\n  ")));
+    }
   }
 
   void report(const std::vector<std::string>& warnings) {
@@ -119,14 +144,14 @@ Program uncompiledProgram(const Model& model, const CompileOptions& options) {
   return makeProgram(std::move(source));
 }
 
-void refuseIfUnsupported(const Model& model) {
+}  // namespace
+
+void pipeline::refuseIfUnsupported(const Model& model) {
   const std::vector<std::string> unsupported = model.unsupported();
   if (unsupported.empty()) return;
   throw Error(ErrorKind::Unsupported,
               "the model has nodes that Warpweld cannot compile:\n  " + llvm::join(unsupported, "\n  "));
 }
-
-}  // namespace
 
 void pipeline::checkOptions(const CompileOptions& options) {
   if (options.threads < 0)
@@ -154,7 +179,7 @@ Program compile(const Model& model, const CompileOptions& options) {
   if (declaredSignatureOf(model, options).signature) {
     program.prepareShapes();
   } else {
-    refuseIfUnsupported(model);
+    pipeline::refuseIfUnsupported(model);
   }
   return program;
 }
@@ -170,7 +195,7 @@ Program compile(const Model& model, const CompileOptions& options, const NamedTe
 std::string importedIr(const Model& model, const CompileOptions& options) {
   const DeclaredSignature declared = declaredSignatureOf(model, options);
   if (!declared.signature) {
-    refuseIfUnsupported(model);
+    pipeline::refuseIfUnsupported(model);
     throw Error(ErrorKind::InvalidInput, declared.whyOpen);
   }
   const auto context = ww::createContext();

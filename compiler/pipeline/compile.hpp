@@ -10,6 +10,9 @@ namespace warpweld::pipeline {
 /// Throws for options that make no sense together.
 void checkOptions(const CompileOptions& options);
 
+/// Throws, listing all that Warpweld lacks for `model`, if there is anything.
+void refuseIfUnsupported(const Model& model);
+
 /// What `model` is imported for to run on `inputs`. Throws if they are not what the model takes.
 importer::Specialization specializeFor(const Model& model, const NamedTensors& inputs,
                                        const CompileOptions& options);

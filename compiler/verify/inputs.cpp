@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "compiler/ir/graph.hpp"
+#include "compiler/pipeline/compile.hpp"
 #include "compiler/reference/elements.hpp"
 #include "compiler/reference/operations.hpp"
 #include "compiler/verify/input_use.hpp"
@@ -202,7 +203,10 @@ NamedTensors withPlaceholders(const Model& model, const CompileOptions& options,
     extents.shapes[name] = tensor.shape();
   }
   const DeclaredSignature signature = declaredSignature(Binder(declared, "input"), extents);
-  if (!signature.signature) throw Error(ErrorKind::InvalidInput, signature.whyOpen);
+  if (!signature.signature) {
+    pipeline::refuseIfUnsupported(model);
+    throw Error(ErrorKind::InvalidInput, signature.whyOpen);
+  }
   NamedTensors inputs;
   for (const auto [input, form, tensor] : llvm::zip_equal(declared, *signature.signature, bound)) {
     if (form.given)
@@ -226,7 +230,12 @@ NamedTensors makeInputs(const Model& model, const CompileOptions& options, const
     if (inputs.given.find(input.name) == nullptr) {
       verifier::Random random(inputs.seed * 1000003 + made.size());
       const verifier::Use use = verifier::findUse(subject, subject.find(input.name));
-      tensor = verifier::makeTensor(input, tensor.shape(), use, inputs.stress, random);
+      try {
+        tensor = verifier::makeTensor(input, tensor.shape(), use, inputs.stress, random);
+      } catch (const std::bad_alloc&) {
+        throw Error(ErrorKind::InvalidInput, std::format("input \"{}\" is {}, which does not fit in memory",
+                                                         input.name, tensor.describe()));
+      }
       if (inputs.strided) tensor = verifier::asView(tensor, random);
     }
     made.add(input.name, tensor);

@@ -115,8 +115,10 @@ class Program {
   /// The same for dense inputs. One that is not named has the shape that the model and the options give it.
   Compilation prepareShapes(const std::map<std::string, Shape>& shapes = {}) const;
 
-  /// Runs the model `runs` times, and times each launch.
-  std::vector<KernelInfo> profile(const NamedTensors& inputs, int runs = 10) const;
+  /// Runs the model `runs` times, into `outputs` as `run` does, and times each launch. On the CPU, a tensor
+  /// that had to be copied for its layout adds an entry after the launches.
+  std::vector<KernelInfo> profile(const NamedTensors& inputs, int runs = 10,
+                                  const NamedTensors& outputs = {}) const;
 
   class Impl;
   explicit Program(std::shared_ptr<Impl> impl) : impl_(std::move(impl)) {}

@@ -275,5 +275,19 @@ TEST_CASE("a profile times each launch, and names its nodes", "[api]") {
   CHECK(kernels[0].seconds > 0);
 }
 
+TEST_CASE("a profile shows the strided copy when it ran", "[api]") {
+  const Program program = compile(negation());
+  const NamedTensors inputs{{"x", counting({1000})}};
+  const Tensor room = Tensor::allocate(DataType::F32, {2000});
+  CHECK(program.profile(inputs, 3, {{"y", room.strided({1000}, {1}, 0)}}).size() == 1);
+
+  const std::vector<KernelInfo> kernels = program.profile(inputs, 3, {{"y", room.strided({1000}, {2}, 0)}});
+  REQUIRE(kernels.size() == 2);
+  CHECK(kernels[1].name == "strided copy of \"y\"");
+  CHECK(kernels[1].bytes == 8000);
+  CHECK(kernels[1].seconds > 0);
+  CHECK(room.data<float>()[14] == -inputs["x"].data<float>()[7]);
+}
+
 }  // namespace
 }  // namespace warpweld

@@ -43,6 +43,38 @@ def test_named_files_are_bound_first_and_any_value_can_be_saved(cli, model):
     assert [output["file"] for output in report["outputs"]] == ["out.npy", None, "square.npy"]
 
 
+def test_inputs_that_disagree_on_a_dimension_are_named(cli, model):
+    np.save("one.npy", X[:1])
+    np.save("four.npy", np.tile(X, (2, 1)))
+    assert cli.json("run", model, "-i", "a.npy", "-i", "b.npy")["warnings"] == []
+    warnings = cli.json("run", model, "-i", "a.npy", "-i", "one.npy")["warnings"]
+    assert warnings == ['dimension "rows" is 2 in input "a", but 1 in input "b"']
+    assert 'but 4 in input "b"' in cli.refuses("run", model, "-i", "a.npy", "-i", "four.npy", "-o", "out.npy")
+
+
+@pytest.mark.parametrize("name", ["MODEL.ONNXTXT", "model.onnxtxt.txt"])
+@pytest.mark.parametrize("newline", ["\r\n", "\r"])
+def test_text_models_are_read_as_editors_save_them(cli, name, newline):
+    Path(name).write_text("# a comment\n" + TEXT, encoding="utf-8-sig", newline=newline)
+    assert cli.json("read", name)["nodes"] == 3
+
+
+def test_an_output_declared_with_another_type_gets_a_warning(cli):
+    model = cli.model("g (int32[2] x) => (int64[2] y, int32[2] z, w) { y = Neg(x) z = Abs(x) w = Sign(x) }")
+    warnings = cli.json("compile", model)["warnings"]
+    assert warnings == ['output "y" is declared as int64, but its operators give int32']
+
+
+@pytest.mark.parametrize("command", ["verify", "bench"])
+def test_an_input_that_cannot_be_made_up_is_explained(cli, command):
+    assert "string" in cli.refuses(command, cli.identity("string[2]")).lower()
+    assert '"x" is float32[1000000,1000000]' in cli.refuses(command, cli.identity("float[1000000,1000000]"))
+
+
+def test_a_report_never_replaces_the_model(cli, model):
+    assert ".html" in cli.refuses("verify", model, "--dim", "rows=2", "--report", model)
+
+
 def test_names_and_paths_may_hold_equals_signs(cli):
     model = cli.model('g (float[2,3] "k", float[2,3] "k=1") => (y) { y = Sub("k", "k=1") }')
     Path("lr=0.1").mkdir()

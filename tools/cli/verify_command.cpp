@@ -133,9 +133,17 @@ void followStored(const Model& model, const NamedTensors& stored, CompileOptions
   }
 }
 
+/// `--report model.onnx` is an easy slip, which would replace the model.
+void checkReportName(const std::filesystem::path& path) {
+  if (path.empty() || path.extension() == ".html" || path.extension() == ".htm") return;
+  throw Error(ErrorKind::InvalidInput,
+              path.string() + ": cannot be written: the name of a report ends in .html");
+}
+
 }  // namespace
 
 ExitStatus verifyCommand(const Arguments& arguments) {
+  checkReportName(arguments.checks.reportFile);
   const Model model = loadModel(arguments.model);
   const std::vector<Round> rounds = roundsOf(arguments);
   VerifyReport report;
