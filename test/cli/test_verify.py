@@ -14,7 +14,9 @@ def folder_with(*outputs):
         data.mkdir(parents=True)
         (data / "input_0.pb").write_bytes(numpy_helper.from_array(X).SerializeToString())
         (data / "output_0.pb").write_bytes(numpy_helper.from_array(output).SerializeToString())
-    onnx.save(onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["" : 20]> {GRAPH}'), "case/model.onnx")
+    onnx.save(
+        onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["" : 20]> {GRAPH}'), "case/model.onnx"
+    )
     return "case"
 
 
