@@ -59,7 +59,7 @@ class Node {
   T attr(std::string_view name) const;
   template <typename T>
   T attr(std::string_view name, T otherwise) const {
-    return hasAttr(name) ? attr<T>(name) : otherwise;
+    return hasAttr(name) ? attr<T>(name) : std::move(otherwise);
   }
   int64_t attr(std::string_view name, int otherwise) const { return attr<int64_t>(name, otherwise); }
   bool flag(std::string_view name, bool otherwise = false) const {

@@ -254,7 +254,9 @@ void checkNesting(std::string_view text, const std::string& source) {
   for (size_t i = 0; i < text.size(); ++i) {
     if (text[i] == '#') i = std::min(text.find('\n', i), text.size() - 1);
     if (text[i] == '"') {
-      while (++i < text.size() && text[i] != '"') i += text[i] == '\\' ? 1 : 0;
+      for (++i; i < text.size() && text[i] != '"'; ++i) {
+        if (text[i] == '\\') ++i;
+      }
     } else if (text[i] == '(' || text[i] == '{') {
       if (++depth > maxNesting) fail(std::format("{} nests more than {} deep", source, maxNesting));
     } else if (text[i] == ')' || text[i] == '}') {

@@ -203,10 +203,15 @@ CompileOptions optionsFor(const std::string& arch, bool winograd = false) {
   return options;
 }
 
+void check(const Case& testCase, const CompileOptions& options) {
+  const std::string difference = runCase(testCase, options);
+  CAPTURE(options.arch, testCase.name, difference);
+  CHECK(difference.empty());
+}
+
 void checkEverywhere(const Case& testCase, bool winograd = false) {
   for (const std::string& arch : architectures()) {
-    CAPTURE(arch, testCase.name);
-    CHECK(runCase(testCase, optionsFor(arch, winograd)) == "");
+    check(testCase, optionsFor(arch, winograd));
   }
 }
 
@@ -217,8 +222,8 @@ void checkSeeds(unsigned count, const std::function<Case(Generator&)>& make) {
     Generator generator(seed);
     const Case testCase = make(generator);
     const std::string& arch = names[seed % names.size()];
-    CAPTURE(seed, arch, testCase.name);
-    CHECK(runCase(testCase, optionsFor(arch)) == "");
+    CAPTURE(seed);
+ check(testCase, optionsFor(arch));
   }
 }
 
@@ -316,9 +321,9 @@ TEST_CASE("Winograd is close to the reference, and can be disabled", "[contracti
     if (seed == 1) conv.pads = {0, 2, 3, 0};
     Case testCase = convCase(generator, conv);
     CAPTURE(testCase.name);
-    CHECK(runCase(testCase, optionsFor("")) == "");
+    check(testCase, optionsFor(""));
     // F(2x2, 3x3) is exact on whole numbers; F(4x4, 3x3) shows by its rounding that it was chosen.
-    if (conv.extents.front() > 10) CHECK(runCase(testCase, optionsFor("", true)) != "");
+    if (conv.extents.front() > 10) CHECK_FALSE(runCase(testCase, optionsFor("", true)).empty());
     testCase.tolerance = Tolerance{.absolute = 2e-3};
     checkEverywhere(testCase, true);
   }

@@ -23,7 +23,7 @@ Case sample(std::string name, std::string_view attributes, const Shape& image, c
 
 /// One output for each mode, padding and alignment.
 Model everyMode(DataType type, const Shape& image, const Shape& grid,
-                std::vector<std::string> modes = {"nearest", "linear", "cubic"}) {
+                const std::vector<std::string>& modes = {"nearest", "linear", "cubic"}) {
   std::string outputs;
   std::string nodes;
   for (const std::string& mode : modes) {
@@ -41,8 +41,8 @@ Model everyMode(DataType type, const Shape& image, const Shape& grid,
 }
 
 /// The points reach well outside the image, so that a reflection happens twice.
-Case sweep(DataType type, const Shape& image, const Shape& grid, std::vector<std::string> modes) {
-  return referenceCase(textOf(type, image), everyMode(type, image, grid, std::move(modes)),
+Case sweep(DataType type, const Shape& image, const Shape& grid, const std::vector<std::string>& modes) {
+  return referenceCase(textOf(type, image), everyMode(type, image, grid, modes),
                        {{"x", randomTensor(type, image, 1)}, {"at", randomTensor(type, grid, 2, -3.2, 3.2)}});
 }
 

@@ -17,9 +17,9 @@ using kernel::Op;
 using kernel::Type;
 
 constexpr int64_t floatBytes = 4;
-/// What one core reads from memory in a cycle.
-constexpr double memoryBytesPerCycle = 5;
-/// Cycles to transform one vector of one point, on the way in or out.
+/// Costs count in FMAs. This many take as long as one core needs to read a vector from memory.
+constexpr double memoryCost = 13;
+/// The cost of transforming one vector of one point, on the way in or out.
 constexpr double transformCost = 6;
 
 /// Winograd loses a little precision, so it has to take less than this share of the time.
@@ -50,7 +50,7 @@ struct Cut {
     blocks = sharesInput ? 1 : std::min(roundUp(ceilDiv(tiles, fitting), launches.threads()), tiles);
 
     const double products = tile.cost * static_cast<double>(area * channels);
-    const double memory = static_cast<double>(weightBytes) / memoryBytesPerCycle;
+    const double memory = memoryCost * static_cast<double>(weightBytes) / launches.machine().vectorBytes;
     const int64_t transformed = patches * area * (ceilDiv(channels, lanes) + ceilDiv(filters, lanes));
     cost = std::max(products, memory) + std::min(products, memory) / 4 +
            transformCost * static_cast<double>(transformed);
