@@ -48,6 +48,16 @@ foreach(part IN LISTS parts)
   endif()
 endforeach()
 
+# The tests that `./dev package` ships, which find their files from the archive's share folder.
+add_library(warpweld_packaged_conformance OBJECT EXCLUDE_FROM_ALL conformance/conformance_test.cpp)
+add_dependencies(warpweld_packaged_conformance warpweld_ir_generated)
+target_compile_definitions(warpweld_packaged_conformance PRIVATE
+  WARPWELD_SOURCE_DIR="." WARPWELD_BINARY_DIR="." WARPWELD_ONNX_TEST_DATA="onnx")
+target_precompile_headers(warpweld_packaged_conformance REUSE_FROM warpweld_pch_tests)
+add_executable(warpweld-packaged-tests EXCLUDE_FROM_ALL ${PROJECT_BINARY_DIR}/empty.cpp)
+target_link_libraries(warpweld-packaged-tests PRIVATE warpweld_packaged_conformance warpweld_test_numeric
+  warpweld_test_support ${components} Catch2::Catch2WithMain)
+
 # The declarations of CUDA's functions are compared with its headers, where those are at hand.
 find_path(WARPWELD_CUDA_HEADERS nvrtc.h PATH_SUFFIXES targets/${CMAKE_SYSTEM_PROCESSOR}-linux/include)
 if(WARPWELD_CUDA_HEADERS)

@@ -109,7 +109,7 @@ std::string spellDivision(Expr node, const std::string& operand) {
                       isNarrow({0, std::max(periods, int64_t{1}) * divisor});
   const std::string shifted =
       periods == 0 ? operand : std::format("({} + {}{})", operand, periods * divisor, narrow ? "" : "ll");
-  const std::string text = std::format("({}){} {} {}", wrapping(narrow ? Type::U32 : Type::U64), shifted,
+  std::string text = std::format("({}){} {} {}", wrapping(narrow ? Type::U32 : Type::U64), shifted,
                                        node.op() == Op::FloorDiv ? "/" : "%", divisor);
   if (periods == 0 || node.op() == Op::FloorMod) return text;
   return std::format("({})({}) - {}", narrow ? "int" : "long long", text, periods);

@@ -136,7 +136,7 @@ class VendorCompiler final : public Compiler {
                   std::format("{} {}.{} cannot compile for {}", rtc_.name, major_, minor_, arch_.name));
     const std::string log = rtc_.read(handle, rtc_.logSize, rtc_.log);
     throw Error(ErrorKind::Internal, std::format("{} could not compile the kernels for {}: {}\n{:.2000}",
-                                                 rtc_.name, arch_.name, rtc_.describe(result), log.c_str()));
+                                                 rtc_.name, arch_.name, rtc_.describe(result), log.substr(0, log.find('\0'))));
   }
 
   const Rtc& rtc_;

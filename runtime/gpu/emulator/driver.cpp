@@ -29,7 +29,8 @@ Status guarded(Call call, const std::function<void(Devices&)>& body) {
     if (call == Call::OnDevice && currentDevice == noDevice)
       throw Failure{status::invalidContext, "no device is current"};
     int64_t& countdown = state.settings.callsUntilFailure;
-    if (call != Call::Freeing && countdown >= 0 && countdown-- == 0) {
+    const bool counts = call != Call::Freeing && countdown >= 0;
+    if (counts && countdown-- == 0) {
       ++state.counters.injectedFailures;
       throw Failure{status::launchFailed, "an injected failure"};
     }
