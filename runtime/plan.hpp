@@ -2,11 +2,15 @@
 
 #include <array>
 #include <cstdint>
+#include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include <warpweld/options.hpp>
 #include <warpweld/tensor.hpp>
+
+#include "runtime/routine.hpp"
 
 namespace warpweld {
 
@@ -28,6 +32,9 @@ struct Port {
   DataType type = DataType::F32;
   Shape shape;
   Shape strides;
+  /// The axes of an output whose extents depend on the data, and are at most those of `shape`. If any output
+  /// has some, the plan's last output is a list of int64 with all those extents, in order.
+  Shape openAxes;
 };
 
 /// The code of a CPU kernel. It does the tasks [begin, end); tasks are independent of each other.
@@ -48,6 +55,8 @@ struct KernelEntry {
   int64_t entryOffset = 0;
   int64_t tasks = 1;
   int64_t scratchBytes = 0;
+  /// If set, the runtime has the code, and `module` and `entryOffset` mean nothing.
+  std::optional<Routine> routine;
 
   // GPU
   std::array<uint32_t, 3> grid{1, 1, 1};
@@ -56,7 +65,16 @@ struct KernelEntry {
   std::string resources;
 };
 
-/// One launch.
+struct Plan;
+
+/// Runs `body` as `ww.loop` says. The step's arguments are the condition, the body's inputs, the results, and
+/// then spare memory for the body's condition and for each carried value.
+struct Loop {
+  std::shared_ptr<const Plan> body;
+  uint32_t carried = 0;
+};
+
+/// One launch, or a loop.
 struct Step {
   uint32_t kernel = 0;
   std::vector<BufferRef> arguments;
@@ -67,6 +85,8 @@ struct Step {
   int64_t flops = 0;
   /// What a kernel that fails here reports. It writes the site's number, counted from 1, to the status word.
   std::vector<std::string> sites;
+  /// If set, `kernel` means nothing.
+  std::optional<Loop> loop;
 };
 
 /// A model compiled for one target and one set of input shapes and strides. Plain data, and immutable.

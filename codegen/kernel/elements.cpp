@@ -2,8 +2,6 @@
 
 #include <llvm/ADT/TypeSwitch.h>
 
-#include <format>
-
 #include "codegen/kernel/index.hpp"
 #include "codegen/kernel/scalar.hpp"
 #include "compiler/ir/graph.hpp"
@@ -174,9 +172,7 @@ Expr Elements::checkedIndex(ww::GatherOp op, Expr value, int64_t extent) {
     const Range range = value.operand(0).range();
     if (range.low >= 0 && range.high < std::min<int64_t>(extent, INT32_MAX)) return value.operand(0);
   }
-  const std::vector<std::string> nodes = ww::nodeNames(op);
-  kernel_->sites.push_back(std::format("node \"{}\": an index is out of range for an axis of length {}",
-                                       nodes.empty() ? "" : nodes.front(), extent));
+  kernel_->sites.push_back(ww::failureOf(op, extent));
   const Expr wide = cast(Type::I64, value);
   const Expr counted = isUnsigned(value.type()) ? wide : select(wide < 0, wide + extent, wide);
   const Expr valid = cast(Type::U64, counted) < extent;

@@ -9,6 +9,7 @@
 
 #include "codegen/kernel/expr.hpp"
 #include "codegen/kernel/rewrite.hpp"
+#include "runtime/routine.hpp"
 
 namespace warpweld::kernel {
 
@@ -86,6 +87,8 @@ struct Kernel {
   std::vector<Stage> stages;
   /// If set, there is one stage, over the contraction's variables: its epilogue.
   std::optional<Contraction> contraction;
+  /// If set, there are no stages.
+  std::optional<Routine> routine;
   /// The message of each Check, by its site minus one.
   std::vector<std::string> sites;
   int64_t flops = 0;

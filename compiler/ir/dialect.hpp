@@ -18,6 +18,10 @@ class Pointwise : public mlir::OpTrait::TraitBase<ConcreteOp, Pointwise> {};
 template <typename ConcreteOp>
 class View : public mlir::OpTrait::TraitBase<ConcreteOp, View> {};
 
+/// The result is not computed element by element, so nothing fuses with the op.
+template <typename ConcreteOp>
+class Opaque : public mlir::OpTrait::TraitBase<ConcreteOp, Opaque> {};
+
 }  // namespace warpweld::ww
 
 #include "compiler/ir/dialect.hpp.inc"

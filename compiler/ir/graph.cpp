@@ -5,6 +5,7 @@
 #include <mlir/IR/DialectResourceBlobManager.h>
 
 #include <cstring>
+#include <format>
 #include <map>
 #include <mutex>
 
@@ -95,6 +96,20 @@ mlir::func::FuncOp mainFunction(mlir::ModuleOp module) {
   return module.lookupSymbol<mlir::func::FuncOp>("main");
 }
 
+mlir::func::FuncOp bodyOf(LoopOp loop) {
+  return loop->getParentOfType<mlir::ModuleOp>().lookupSymbol<mlir::func::FuncOp>(loop.getBodyAttr());
+}
+
+Shape openAxesOf(mlir::func::FuncOp function, unsigned result) {
+  const auto axes = function.getResultAttrOfType<mlir::DenseI64ArrayAttr>(result, openAxesAttribute);
+  return axes ? axes.asArrayRef().vec() : Shape();
+}
+
+mlir::Operation* opaqueIn(FusionOp fusion) {
+  mlir::Operation* first = &fusion.getBody()->front();
+  return first->hasTrait<Opaque>() ? first : nullptr;
+}
+
 mlir::RankedTensorType tensorType(mlir::MLIRContext* context, DataType type, llvm::ArrayRef<int64_t> shape) {
   return mlir::RankedTensorType::get(shape, elementType(context, type));
 }
@@ -149,6 +164,13 @@ std::vector<std::string> nodeNames(mlir::Operation* op) {
     if (inner == op || !mlir::isa<ConstantOp>(inner)) collectNames(inner->getLoc(), names);
   });
   return {names.begin(), names.end()};
+}
+
+std::string failureOf(GatherOp op, int64_t extent) {
+  const std::vector<std::string> nodes = nodeNames(op);
+  return std::format("node \"{}\": {}", nodes.empty() ? "" : nodes.front(),
+                     op.getFailure() ? op.getFailure()->str()
+                                     : std::format("an index is out of range for an axis of length {}", extent));
 }
 
 ConstantOp createConstant(mlir::OpBuilder& builder, mlir::Location location, const Tensor& value) {

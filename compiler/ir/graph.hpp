@@ -14,11 +14,20 @@ namespace warpweld::ww {
 /// The attributes of the main function's arguments and results.
 inline constexpr llvm::StringLiteral nameAttribute = "ww.name";
 inline constexpr llvm::StringLiteral stridesAttribute = "ww.strides";
+inline constexpr llvm::StringLiteral openAxesAttribute = "ww.open_axes";
 
 /// A single-threaded context with the graph IR loaded.
 std::unique_ptr<mlir::MLIRContext> createContext();
 
 mlir::func::FuncOp mainFunction(mlir::ModuleOp module);
+
+mlir::func::FuncOp bodyOf(LoopOp loop);
+
+/// The axes of a function's result whose extents depend on the data.
+Shape openAxesOf(mlir::func::FuncOp function, unsigned result);
+
+/// The fusion's opaque op, which is then its only one, or null.
+mlir::Operation* opaqueIn(FusionOp fusion);
 
 mlir::RankedTensorType tensorType(mlir::MLIRContext* context, DataType type, llvm::ArrayRef<int64_t> shape);
 DataType dataType(mlir::Value value);
@@ -34,6 +43,9 @@ mlir::Location nodeLocation(mlir::MLIRContext* context, llvm::StringRef name);
 
 /// The ONNX nodes that `op` and the ops inside it come from, each once, in order.
 std::vector<std::string> nodeNames(mlir::Operation* op);
+
+/// What a run reports when one of the gather's indices is out of range for an axis of `extent` elements.
+std::string failureOf(GatherOp op, int64_t extent);
 
 /// Makes a constant. One whose elements are all the same, or that has only a few, goes into the IR; a
 /// larger one is borrowed, and stays alive while the context or a result of `constantValue` does.

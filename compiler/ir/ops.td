@@ -1,5 +1,7 @@
-// The graph IR. A model is one `func.func @main` over static tensors. Its arguments and results carry
-// `ww.name`, and an argument that is not dense carries `ww.strides`. Signless integers are signed.
+// The graph IR. A model is `func.func @main` over static tensors, and a function for the body of each loop.
+// Main's arguments and results carry `ww.name`, and an argument that is not dense carries `ww.strides`. A result
+// whose size depends on the data has its largest shape, and lists those axes in `ww.open_axes`; their extents
+// are then one more result, the last. Signless integers are signed.
 
 include "mlir/IR/BuiltinAttributeInterfaces.td"
 include "mlir/IR/EnumAttr.td"
@@ -18,6 +20,8 @@ class WW_Enum<string name, list<list<string>> cases> : I32EnumAttr<name, name,
 }
 
 def WW_Combiner : WW_Enum<"Combiner", [["Sum", "sum"], ["Product", "product"], ["Min", "min"], ["Max", "max"]]>;
+def WW_Update : WW_Enum<"Update",
+    [["Replace", "replace"], ["Add", "add"], ["Multiply", "multiply"], ["Min", "min"], ["Max", "max"]]>;
 def WW_PadMode : WW_Enum<"PadMode",
     [["Constant", "constant"], ["Edge", "edge"], ["Reflect", "reflect"], ["Wrap", "wrap"]]>;
 def WW_Interpolation : WW_Enum<"Interpolation", [["Nearest", "nearest"], ["Linear", "linear"], ["Cubic", "cubic"]]>;
@@ -43,6 +47,7 @@ def WW_Bools : StaticShapeTensorOf<[I1]>;
 class WW_Trait<string name> : NativeOpTrait<name> { let cppNamespace = "::warpweld::ww"; }
 def Pointwise : WW_Trait<"Pointwise">;
 def View : WW_Trait<"View">;
+def Opaque : WW_Trait<"Opaque">;
 
 // Prints the op's enums as words before its operands.
 class WW_Words<string words> {
@@ -114,6 +119,11 @@ def WW_CastOp : WW_Pointwise<"cast",
     "floats round to even; a float truncates and saturates to an integer, NaN to 0; integers wrap; bool is `!= 0`",
     (ins WW_Tensor:$input), [SameOperandsAndResultShape], WW_Tensor>;
 
+def WW_BitcastOp : WW_Pointwise<"bitcast", "the same bits, in a type of the same width",
+    (ins WW_Numbers:$input), [SameOperandsAndResultShape], WW_Numbers> {
+  let hasVerifier = 1;
+}
+
 //===- Sources -===//
 
 def WW_ConstantOp : WW_Op<"constant", "a splat, a few numbers, or a blob borrowed from the weight store",
@@ -151,10 +161,12 @@ def WW_ConcatOp : WW_Op<"concat", "joins its operands along `axis`", (ins Variad
     [SameOperandsAndResultElementType]>;
 
 def WW_GatherOp : WW_Op<"gather", "result[i] = input[indices[0][i], indices[1][i], ...]",
-    (ins WW_Tensor:$input, Variadic<WW_Integers>:$indices), [AllElementTypesMatch<["input", "result"]>]> {
+    (ins WW_Tensor:$input, Variadic<WW_Integers>:$indices, OptionalAttr<StrAttr>:$failure),
+    [AllElementTypesMatch<["input", "result"]>]> {
   let description = [{
     There is one index operand for each axis of the input, with the result's shape: an `iota` passes an axis
-    through. A negative index counts from the end. One that is out of range makes the run fail.
+    through. A negative index counts from the end. One that is out of range makes the run fail, with the
+    words of `failure` if there are any.
   }];
 }
 
@@ -215,6 +227,44 @@ def WW_ResizeOp : WW_Op<"resize", "resamples every axis by the scale numerators[
     weight is exactly 0 is skipped, so NaN does not spread along an axis that keeps its size. Integer
     results round to even and saturate.
   }];
+}
+
+//===- Opaque ops. Each is a kernel of its own, on dense operands. -===//
+
+def WW_SortOp : WW_Op<"sort", "for each row of [rows, n], the positions of its first k elements in sorted order",
+    (ins WW_Tensor:$keys, UnitAttr:$descending), [Opaque], StaticShapeTensorOf<[I32]>> {
+  let description = [{ Equal elements keep their order, -0 equals 0, and NaN is above everything else. }];
+}
+
+def WW_ScatterOp : WW_Op<"scatter", "[n, width] with row positions[i] updated by updates[i], for each i in order",
+    (ins WW_Tensor:$input, StaticShapeTensorOf<[I32]>:$positions, WW_Tensor:$updates, WW_Update:$update),
+    [Opaque, AllTypesMatch<["input", "result"]>, AllElementTypesMatch<["input", "updates"]>]> {
+  let assemblyFormat = WW_Words<"$update">.format;
+  let description = [{ A position outside [0, n) is skipped. Only `replace` takes bools, f16 and bf16. }];
+}
+
+def WW_SuppressOp : WW_Op<"suppress", "greedy non-maximum suppression",
+    (ins StaticShapeTensorOf<[F32]>:$boxes, StaticShapeTensorOf<[F32]>:$scores, StaticShapeTensorOf<[F32]>:$overlap),
+    [Opaque], StaticShapeTensorOf<[I32]>> {
+  let description = [{
+    `boxes` is [images, 4, n]: two low and then two high coordinates. For each row of `scores`, which is
+    [images, classes, n], the result lists up to k boxes by falling score and then by position, and -1 after
+    them. A box is left out if its score is NaN, or if its intersection with a listed one, over their union,
+    is above `overlap`. The union is (area + area) - intersection, and each operation rounds to f32.
+  }];
+}
+
+def WW_LoopOp : Op<WW_Dialect, "loop", [Opaque, Pure]> {
+  let summary = "calls `body` while a condition holds";
+  let description = [{
+    `body` takes `inputs`. It returns the next condition, new values for the first `carried` of them, and then
+    one row of each further result. The results are the last carried values, and those rows stacked, with zeros
+    after them. The loop also ends when a stack is full.
+  }];
+  let arguments = (ins WW_Bools:$condition, Variadic<WW_Tensor>:$inputs, FlatSymbolRefAttr:$body, I64Attr:$carried);
+  let results = (outs Variadic<WW_Tensor>:$outputs);
+  let assemblyFormat = "$body operands attr-dict `:` functional-type(operands, results)";
+  let hasVerifier = 1;
 }
 
 //===- Kernels -===//

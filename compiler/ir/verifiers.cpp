@@ -120,6 +120,64 @@ LogicalResult GatherOp::verify() {
   return success();
 }
 
+LogicalResult BitcastOp::verify() {
+  const bool fits = warpweld::sizeOf(dataType(getInput())) == warpweld::sizeOf(dataType(*this));
+  return fits ? success() : emitOpError("must keep the width of an element");
+}
+
+LogicalResult SortOp::verify() {
+  const Extents keys = shapeOf(getKeys());
+  const Extents result = shapeOf(*this);
+  if (keys.size() != 2 || result.size() != 2 || keys[0] != result[0] || keys[1] < result[1])
+    return emitOpError("needs [rows, n], and gives [rows, k] with k at most n");
+  return keys[1] <= INT32_MAX ? success() : emitOpError("has rows of more than 2^31 - 1 elements");
+}
+
+LogicalResult ScatterOp::verify() {
+  const Extents input = shapeOf(getInput());
+  const Extents positions = shapeOf(getPositions());
+  if (input.size() != 2 || positions.size() != 1 || shapeOf(getUpdates()) != Extents{positions[0], input[1]})
+    return emitOpError("needs [n, width], [count] and [count, width]");
+  if (std::max(input[0], positions[0]) > INT32_MAX) return emitOpError("has more than 2^31 - 1 rows");
+  const DataType type = dataType(*this);
+  if (getUpdate() != Update::Replace &&
+      (type == DataType::Bool || type == DataType::F16 || type == DataType::BF16))
+    return emitOpError("can only replace elements of this type");
+  return success();
+}
+
+LogicalResult SuppressOp::verify() {
+  const Extents scores = shapeOf(getScores());
+  const Extents result = shapeOf(*this);
+  if (scores.size() != 3 || shapeOf(getBoxes()) != Extents{scores[0], 4, scores[2]} ||
+      !shapeOf(getOverlap()).empty())
+    return emitOpError("needs [images, 4, n], [images, classes, n] and one number");
+  if (result.size() != 3 || result.take_front(2) != scores.take_front(2) || result[2] > scores[2])
+    return emitOpError("gives [images, classes, k] with k at most n");
+  return scores[2] <= INT32_MAX ? success() : emitOpError("has more than 2^31 - 1 boxes");
+}
+
+LogicalResult LoopOp::verify() {
+  mlir::func::FuncOp body = bodyOf(*this);
+  if (!body) return emitOpError("has no such body");
+  const size_t carried = getCarried();
+  if (!shapeOf(getCondition()).empty()) return emitOpError("needs a condition of rank 0");
+  if (!llvm::equal(getInputs().getTypes(), body.getArgumentTypes()))
+    return emitOpError("needs the inputs that its body takes");
+  const llvm::ArrayRef<mlir::Type> returned = body.getResultTypes();
+  if (carried > std::min<size_t>(getInputs().size(), getNumResults()) ||
+      returned.size() != getNumResults() + 1 || returned[0] != getCondition().getType())
+    return emitOpError("needs a body that returns the condition, and a value for each result");
+  for (const auto [position, result] : llvm::enumerate(getResults())) {
+    const auto whole = mlir::cast<mlir::RankedTensorType>(result.getType());
+    const bool fits = position < carried
+                          ? whole == returned[position + 1] && whole == getInputs()[position].getType()
+                          : whole.getRank() > 0 && whole.clone(whole.getShape().drop_front()) == returned[position + 1];
+    if (!fits) return emitOpError() << "has a result " << position << " that its body does not give";
+  }
+  return success();
+}
+
 LogicalResult ReduceOp::verify() {
   Shape expected = shapeOf(getInput()).vec();
   int64_t previous = -1;

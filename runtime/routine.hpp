@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstdint>
+
+#include <warpweld/tensor.hpp>
+
+namespace warpweld {
+
+/// Work that is no "value at this index", since each element's place depends on the others. Its arguments are
+/// dense: the operands of the graph op with the same name, and then its result.
+struct Routine {
+  enum class Kind : uint8_t { Sort, Scatter, Suppress };
+  /// What a scatter does with the element that is there.
+  enum class Update : uint8_t { Replace, Add, Multiply, Min, Max };
+
+  Kind kind = Kind::Sort;
+  DataType type = DataType::F32;
+  /// Sort: [rows, length] gives [rows, count].
+  /// Scatter: [count, width] goes into [length, width].
+  /// Suppress: the scores [rows, length] give [rows, count], and `width` rows share one set of boxes.
+  int64_t rows = 1;
+  int64_t length = 0;
+  int64_t count = 0;
+  int64_t width = 1;
+  bool descending = false;
+  Update update = Update::Replace;
+};
+
+/// The independent tasks of a routine on the CPU, and the scratch memory that a thread needs for them.
+int64_t tasksOf(const Routine& routine);
+int64_t scratchBytesOf(const Routine& routine);
+
+/// Does the tasks [begin, end), as a CpuKernel does.
+void runRoutine(const Routine& routine, void* const* arguments, int64_t begin, int64_t end, void* scratch);
+
+}  // namespace warpweld
