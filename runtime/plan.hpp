@@ -45,6 +45,8 @@ using CpuKernel = void (*)(void* const* arguments, int64_t begin, int64_t end, v
 /// at a page boundary. On a GPU it is what the driver loads.
 struct CodeModule {
   std::vector<std::byte> bytes;
+  /// CUDA's PTX with a final zero, from which a driver makes the code for a newer GPU.
+  std::vector<std::byte> ptx;
 };
 
 struct KernelEntry {
@@ -98,6 +100,8 @@ struct Plan {
   bool emulated = false;
   /// The oldest GPU driver that loads the modules, as the driver numbers its versions.
   int oldestDriver = 0;
+  /// The same for their PTX.
+  int oldestPtxDriver = 0;
   std::vector<Port> inputs;
   std::vector<Port> outputs;
   /// Dense tensors.

@@ -112,6 +112,8 @@ const std::vector<ValueInfo>& Model::inputs() const { return impl_->inputs; }
 
 const std::vector<ValueInfo>& Model::outputs() const { return impl_->outputs; }
 
+const Metadata& Model::metadata() const { return impl_->metadata; }
+
 std::map<std::string, size_t> Model::operators() const {
   std::map<std::string, size_t> counts;
   countOperators(impl_->graph, counts);

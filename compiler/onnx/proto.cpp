@@ -207,8 +207,20 @@ void checkDefined(const GraphDef& graph) {
   }
 }
 
+Metadata metadataOf(const onnx::ModelProto& proto) {
+  Metadata metadata{.producer = proto.producer_name(),
+                    .producerVersion = proto.producer_version(),
+                    .domain = proto.domain(),
+                    .version = proto.model_version(),
+                    .description = proto.doc_string(),
+                    .graphName = proto.graph().name(),
+                    .graphDescription = proto.graph().doc_string()};
+  for (const auto& entry : proto.metadata_props()) metadata.properties[entry.key()] = entry.value();
+  return metadata;
+}
+
 void readModel(onnx::ModelProto& proto, ExternalData& external, Model::Impl& model) {
-  model.producer = proto.producer_name();
+  model.metadata = metadataOf(proto);
   // Before version 3 of the format there were no opsets. A later file that lacks them was cut after its
   // graph.
   if (proto.opset_import().empty() && proto.ir_version() >= 3)
@@ -407,7 +419,7 @@ Model::Impl readText(std::string_view text, const std::optional<std::filesystem:
 std::string serializeModel(const Model::Impl& model) {
   onnx::ModelProto proto;
   proto.set_ir_version(onnx::IR_VERSION_2024_3_25);
-  proto.set_producer_name(model.producer);
+  proto.set_producer_name(model.metadata.producer);
   writeOpsets(model, model.opset, *proto.mutable_opset_import());
   auto& graph = *proto.mutable_graph();
   writeGraph(model.graph, graph);

@@ -78,7 +78,7 @@ void sortNodes(GraphDef& graph);
 struct warpweld::Model::Impl {
   /// The file's path, or "the model", for messages.
   std::string source;
-  std::string producer;
+  Metadata metadata;
   /// The version of ONNX's own operators.
   int64_t opset = 0;
   importer::GraphDef graph;

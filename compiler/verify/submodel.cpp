@@ -99,7 +99,7 @@ void Cutter::fetch(const std::vector<std::string>& needed, std::span<const size_
 
 Piece Cutter::cut(std::span<const size_t> nodes) {
   const Model::Impl& whole = subject_.model().impl();
-  Model::Impl model{.producer = whole.producer, .opset = whole.opset, .functions = whole.functions};
+  Model::Impl model{.metadata = whole.metadata, .opset = whole.opset, .functions = whole.functions};
   for (const size_t position : nodes) model.graph.nodes.push_back(whole.graph.nodes[position]);
 
   std::vector<std::string> computed;

@@ -31,6 +31,21 @@ struct ValueInfo {
   bool decidesShape = false;
 };
 
+/// What a model says of itself. Each text may be empty.
+struct Metadata {
+  std::string producer;
+  std::string producerVersion;
+  std::string domain;
+  int64_t version = 0;
+  std::string description;
+  std::string graphName;
+  std::string graphDescription;
+  /// ONNX's `metadata_props`.
+  std::map<std::string, std::string> properties;
+
+  friend bool operator==(const Metadata&, const Metadata&) = default;
+};
+
 /// A parsed ONNX model. Copies share it.
 class Model {
  public:
@@ -41,6 +56,7 @@ class Model {
 
   const std::vector<ValueInfo>& inputs() const;
   const std::vector<ValueInfo>& outputs() const;
+  const Metadata& metadata() const;
   /// How many nodes each operator has.
   std::map<std::string, size_t> operators() const;
   /// A line for each node that Warpweld cannot compile, with its name and the reason.

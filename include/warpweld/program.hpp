@@ -1,5 +1,6 @@
 #pragma once
 
+#include <filesystem>
 #include <functional>
 #include <initializer_list>
 #include <map>
@@ -9,6 +10,7 @@
 #include <vector>
 
 #include <warpweld/model.hpp>
+#include <warpweld/options.hpp>
 #include <warpweld/tensor.hpp>
 
 namespace warpweld {
@@ -58,6 +60,16 @@ struct KernelInfo {
   std::string resources;
 };
 
+/// An input as code was compiled for it.
+struct CompiledInput {
+  std::string name;
+  Shape shape;
+  /// Empty if dense.
+  Shape strides;
+  /// Defined if the elements decide a shape.
+  Tensor value;
+};
+
 /// What compiling a model for one set of input shapes gave.
 struct Compilation {
   /// The launches of one run, in order. The reference target has none.
@@ -72,6 +84,8 @@ struct Compilation {
   std::vector<std::string> warnings;
   /// Why neighbouring operators were left in different kernels.
   std::vector<std::string> explanation;
+  /// All but those that keep their defaults.
+  std::vector<CompiledInput> inputs;
 };
 
 /// A run that was put on a GPU's stream. Dropping it neither waits nor stops the run.
@@ -86,12 +100,46 @@ class PendingRun {
   std::function<void()> wait_;
 };
 
+/// How a saved program is run.
+struct LoadOptions {
+  /// As in CompileOptions.
+  int threads = 0;
+  bool spin = true;
+  int device = 0;
+  /// Takes the code of this architecture, rather than the best that this machine can run.
+  std::string arch;
+  /// Puts off the check of the processor or GPU until a run, so that any machine can look at the program.
+  bool lazy = false;
+};
+
 /// A compiled model. Copies share it, and every method is safe to call from several threads.
 ///
 /// Code is specialised on the inputs' shapes and strides, and on the values of inputs that decide shapes.
-/// A run that brings new ones compiles for them first, and the most recently used are kept.
+/// A run that brings new ones compiles for them first, and the most recently used are kept. A program
+/// that was loaded cannot compile: it copies an input with other strides, and refuses other shapes.
 class Program {
  public:
+  /// Maps a `.ww` file, which must not be changed in place meanwhile. It holds machine code: trust it as you
+  /// would a shared library. Throws if it is damaged or too new, or has no code that this machine can run.
+  static Program load(const std::filesystem::path& path, const LoadOptions& options = {});
+  /// The same from a copy of such a file's bytes.
+  static Program fromBytes(std::string_view bytes, const LoadOptions& options = {});
+
+  /// All the code that `programs` have so far, as if it were saved together and loaded lazily. They are
+  /// compiled from one Model for one target, and differ in their shapes or architectures.
+  static Program combine(const std::vector<Program>& programs);
+
+  /// Writes the code of `compilations()`, the weights and the metadata. A failure leaves the file as it was.
+  /// Throws if nothing is compiled yet, and for the reference target.
+  void save(const std::filesystem::path& path) const;
+  std::string toBytes() const;
+
+  Target target() const;
+  bool isEmulated() const;
+  const Metadata& metadata() const;
+  /// One for each set of inputs and each architecture that there is code for.
+  std::vector<Compilation> compilations() const;
+
   const std::vector<ValueInfo>& inputs() const;
   /// The model's outputs, then `CompileOptions::extraOutputs`, whose types and shapes are not filled in.
   const std::vector<ValueInfo>& outputs() const;

@@ -144,7 +144,7 @@ std::vector<double> regionOfInterest(const Node& node, const Shape& axes) {
 }
 
 void warnOfPytorchAntialias(const Node& node, Interpolation mode) {
-  if (node.scope().model().producer != "pytorch") return;
+  if (node.scope().model().metadata.producer != "pytorch") return;
   if (!node.flag("exclude_outside")) {
     node.warn(
         "it has antialias=1 and exclude_outside=0, so its borders will differ from PyTorch's: "
