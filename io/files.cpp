@@ -60,6 +60,7 @@ PendingFile::PendingFile(const std::filesystem::path& path) : target_(path) {
   if (access("/proc/self/fd", F_OK) == 0)
     descriptor_ = open(folder.c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666);
   if (descriptor_ < 0) {
+    held_.emplace();
     descriptor_ = open(temporary_.c_str(), O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, 0666);
     if (descriptor_ < 0 && errno == ENOENT) refuse("cannot be written: its folder does not exist");
     if (descriptor_ < 0) refuseForErrno("written");
@@ -87,6 +88,7 @@ void PendingFile::write(std::string_view bytes) {
 void PendingFile::finish() {
   if (isStream_ || isNamed_) return;
   const std::string self = std::format("/proc/self/fd/{}", descriptor_);
+  held_.emplace();
   if (linkat(AT_FDCWD, self.c_str(), AT_FDCWD, temporary_.c_str(), AT_SYMLINK_FOLLOW) != 0)
     refuseForErrno("written");
   isNamed_ = true;

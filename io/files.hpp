@@ -1,10 +1,13 @@
 #pragma once
 
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <string_view>
 
 #include <warpweld/error.hpp>
+
+#include "runtime/held_signals.hpp"
 
 namespace warpweld::io {
 
@@ -35,6 +38,8 @@ class PendingFile {
   std::filesystem::path temporary_;
   int descriptor_ = -1;
   bool isNamed_ = false;
+  /// From when there is a name to leave behind, Ctrl-C waits.
+  std::optional<HeldSignals> held_;
   /// A pipe or a device, which is written directly.
   bool isStream_ = false;
 };

@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <cmath>
 #include <deque>
 #include <format>
 #include <utility>
@@ -7,8 +6,8 @@
 #include <warpweld/tensor_file.hpp>
 
 #include "compiler/onnx/tensor_proto.hpp"
-#include "compiler/reference/elements.hpp"
 #include "io/codecs.hpp"
+#include "io/conversion.hpp"
 #include "io/files.hpp"
 #include "io/npy.hpp"
 #include "io/npz.hpp"
@@ -52,17 +51,23 @@ struct Decoded {
   bool isPicture = false;
 };
 
-/// Goes by the contents, since pictures are often saved under the wrong extension.
-Decoded decode(const std::filesystem::path& path) {
-  const std::string bytes = io::readFile(path);
+std::string readContents(const std::filesystem::path& path) {
+  std::string bytes = io::readFile(path);
   if (bytes.empty()) refuse("is empty");
+  if (bytes.starts_with(importer::lfsMark)) refuse(std::format("is {}", importer::lfsDescription));
+  return bytes;
+}
+
+/// Goes by the contents, since pictures are often saved under the wrong extension. Of an archive, it gives
+/// the only array, or the one called `name`.
+Decoded decode(const std::filesystem::path& path, std::string_view name = {}) {
+  const std::string bytes = readContents(path);
   if (bytes.starts_with(io::npyMagic)) return {io::parseNpy(bytes)};
   if (bytes.starts_with(io::pngMagic)) return {io::decodePng(bytes), true};
   if (bytes.starts_with(io::jpegMagic)) return {io::decodeJpeg(bytes), true};
-  if (bytes.starts_with("version https://git-lfs"))
-    refuse("is a Git LFS pointer, not the file itself: run `git lfs pull`");
   if (bytes.starts_with(io::zipMagic)) {
     const NamedTensors arrays = io::parseNpz(bytes);
+    if (const Tensor* named = arrays.find(name)) return {*named};
     if (arrays.size() != 1) refuse(std::format("holds {} arrays, where one is needed", arrays.size()));
     return {arrays[0]};
   }
@@ -71,50 +76,12 @@ Decoded decode(const std::filesystem::path& path) {
       "is not a tensor file: its contents are not .npy, .npz, PNG or JPEG, and its name does not end in .pb");
 }
 
-template <typename From, typename To>
-bool survives(From before, To after, bool allWhole) {
-  if constexpr (std::is_floating_point_v<From>) {
-    return allWhole ? before == after : std::isfinite(before) == std::isfinite(after);
-  } else {
-    return std::cmp_equal(before, after);
-  }
-}
-
-template <typename From, typename To>
-Tensor convertAs(const Tensor& tensor, DataType type) {
-  const std::vector<From> before = reference::toVector<From>(tensor);
-  Tensor result = reference::fromVector<From>(type, tensor.shape(), before);
-  const std::vector<To> after = reference::toVector<To>(result);
-  // Measurements may be rounded, but an array of whole numbers holds counts or identifiers.
-  const bool allWhole = std::ranges::all_of(before, [](From value) {
-    const auto number = static_cast<double>(value);
-    return std::trunc(number) == number && std::abs(number) <= 0x1p53;
-  });
-  for (size_t at = 0; at < before.size(); ++at) {
-    if (!survives(before[at], after[at], allWhole))
-      refuse(std::format("holds the {} value {}, which would be lost in {}", nameOf(tensor.type()),
-                         before[at], nameOf(type)));
-  }
-  return result;
-}
-
-Tensor convert(const Tensor& tensor, DataType type) {
-  if (isFloat(type)) return convertAs<double, double>(tensor, type);
-  if (isSigned(tensor.type()))
-    return isSigned(type) ? convertAs<int64_t, int64_t>(tensor, type)
-                          : convertAs<int64_t, uint64_t>(tensor, type);
-  return isSigned(type) ? convertAs<uint64_t, int64_t>(tensor, type)
-                        : convertAs<uint64_t, uint64_t>(tensor, type);
-}
-
 /// A tensor of another kind is left for the program to refuse.
 Tensor adapt(const Tensor& tensor, const ValueInfo& input, const FileOptions& options) {
   const DataType from = tensor.type();
-  if (from == input.type || from == DataType::Bool || input.type == DataType::Bool ||
-      isFloat(from) != isFloat(input.type))
-    return tensor;
+  if (from == input.type || !io::isConvertible(from, input.type)) return tensor;
   try {
-    Tensor converted = convert(tensor, input.type);
+    Tensor converted = io::convert(tensor, input.type);
     options.onNote(std::format("converted from {} to {} for input \"{}\"", nameOf(from), nameOf(input.type),
                                input.name));
     return converted;
@@ -137,7 +104,7 @@ std::string encode(const TensorFile& file, const FileOptions& options) {
   if (extension == ".png") return io::encodePng(io::pictureOfTensor(file.tensor, options));
   if (file.tensor.type() != DataType::BF16) return io::serializeNpy(file.tensor);
   options.onNote("written as float32, since NumPy has no bfloat16");
-  return io::serializeNpy(convert(file.tensor, DataType::F32));
+  return io::serializeNpy(io::convert(file.tensor, DataType::F32));
 }
 
 }  // namespace
@@ -149,7 +116,7 @@ Tensor loadTensor(const std::filesystem::path& path) {
 Tensor loadInput(const std::filesystem::path& path, const ValueInfo& input, const FileOptions& options) {
   const FileOptions noted = withNotesAbout(path.string(), options);
   return onFile(path, [&] {
-    const auto [tensor, isPicture] = decode(path);
+    const auto [tensor, isPicture] = decode(path, input.name);
     return isPicture ? io::tensorOfPicture(tensor, input, noted) : adapt(tensor, input, noted);
   });
 }
@@ -159,7 +126,7 @@ NamedTensors loadArchive(const std::filesystem::path& path, std::span<const Valu
   const FileOptions noted = withNotesAbout(path.string(), options);
   return onFile(path, [&] {
     NamedTensors arrays;
-    for (const auto& [name, tensor] : io::parseNpz(io::readFile(path))) {
+    for (const auto& [name, tensor] : io::parseNpz(readContents(path))) {
       const auto input = std::ranges::find(inputs, name, &ValueInfo::name);
       arrays.add(name, input == inputs.end() ? tensor : adapt(tensor, *input, noted));
     }

@@ -9,6 +9,17 @@ namespace {
 /// A result this small is folded whatever it is made of.
 constexpr int64_t smallResult = 1024;
 
+/// As `sourceOf`, but it stops on a chain so long that following it for each user would take quadratic time.
+mlir::Value nearSourceOf(mlir::Value value) {
+  constexpr int mostViews = 64;
+  for (int views = 0; views < mostViews; ++views) {
+    mlir::Operation* op = value.getDefiningOp();
+    if (op == nullptr || !op->hasTrait<ww::View>()) break;
+    value = op->getOperand(0);
+  }
+  return value;
+}
+
 bool isSplat(mlir::Value value) {
   auto constant = value.getDefiningOp<ww::ConstantOp>();
   return constant && ww::isSplat(constant);
@@ -49,7 +60,7 @@ Tensor foldWhole(mlir::Operation* op) {
   int64_t stored = 0;
   int64_t largest = ww::sizeOf(op->getResult(0));
   for (const mlir::Value operand : op->getOperands()) {
-    const mlir::Value source = sourceOf(operand);
+    const mlir::Value source = nearSourceOf(operand);
     if (!mlir::isa_and_present<ww::ConstantOp, ww::IotaOp>(source.getDefiningOp())) return {};
     if (!isFree(source.getDefiningOp())) stored += std::min(ww::sizeOf(source), ww::sizeOf(operand));
     if (!mlir::isa<ww::GatherOp>(op)) largest = std::max(largest, ww::sizeOf(operand));

@@ -41,28 +41,30 @@ mlir::Value simplifyTranspose(ww::TransposeOp op) {
   return llvm::is_sorted(op.getPermutation()) ? op.getInput() : mlir::Value();
 }
 
+/// Where each part of a concat ends. It may have as many slices as parts, so they do not each count these.
+using Seams = llvm::DenseMap<mlir::Operation*, Shape>;
+
 /// A slice that lies within one part of a concat reads that part.
-mlir::Value simplifySlice(ww::SliceOp op) {
+mlir::Value simplifySlice(ww::SliceOp op, Seams& seams) {
   if (auto concat = op.getInput().getDefiningOp<ww::ConcatOp>(); concat && ww::sizeOf(op) > 0) {
     const size_t axis = concat.getAxis();
+    Shape& ends = seams[concat];
+    for (const mlir::Value part : concat.getInputs().drop_front(ends.size()))
+      ends.push_back((ends.empty() ? 0 : ends.back()) + ww::shapeOf(part)[axis]);
     Shape starts = op.getStarts().vec();
-    const int64_t reach = (ww::shapeOf(op)[axis] - 1) * op.getSteps()[axis];
-    for (const mlir::Value part : concat.getInputs()) {
-      const int64_t extent = ww::shapeOf(part)[axis];
-      if (std::min(starts[axis], starts[axis] + reach) >= 0 &&
-          std::max(starts[axis], starts[axis] + reach) < extent) {
-        op.setStarts(starts);
-        op.getInputMutable().set(part);
-        break;
-      }
-      starts[axis] -= extent;
+    const auto end = llvm::upper_bound(ends, starts[axis]);
+    if (end == llvm::upper_bound(ends, starts[axis] + (ww::shapeOf(op)[axis] - 1) * op.getSteps()[axis])) {
+      const mlir::Value part = concat.getInputs()[end - ends.begin()];
+      starts[axis] -= *end - ww::shapeOf(part)[axis];
+      op.setStarts(starts);
+      op.getInputMutable().set(part);
     }
   }
   return op.getType() == op.getInput().getType() && isAll(op.getSteps(), 1) ? op.getInput() : mlir::Value();
 }
 
 /// What replaces `op`, if anything. It may also change `op` in place.
-mlir::Value simplify(mlir::Operation* op) {
+mlir::Value simplify(mlir::Operation* op, Seams& seams) {
   auto operandIf = [&](bool unchanged) {
     return unchanged && op->getOperand(0).getType() == op->getResult(0).getType() ? op->getOperand(0)
                                                                                   : mlir::Value();
@@ -79,15 +81,16 @@ mlir::Value simplify(mlir::Operation* op) {
       .Case([&](ww::MulOp mul) { return operandIf(splatValue(mul.getRhs()) == 1.0F); })
       .Case(simplifyDivision)
       .Case(simplifyTranspose)
-      .Case(simplifySlice)
+      .Case([&](ww::SliceOp slice) { return simplifySlice(slice, seams); })
       .Default([](mlir::Operation*) { return mlir::Value(); });
 }
 
 }  // namespace
 
 void simplifyAlgebra(mlir::func::FuncOp function, Notes& /*notes*/) {
+  Seams seams;
   for (mlir::Operation& op : llvm::make_early_inc_range(function.front().without_terminator())) {
-    if (const mlir::Value simpler = simplify(&op)) {
+    if (const mlir::Value simpler = simplify(&op, seams)) {
       op.getResult(0).replaceAllUsesWith(simpler);
       op.erase();
     }

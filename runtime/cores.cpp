@@ -1,6 +1,8 @@
 #include "runtime/cores.hpp"
 
 #include <sched.h>
+#include <sys/resource.h>
+#include <sys/sysinfo.h>
 
 #include <algorithm>
 #include <array>
@@ -24,24 +26,57 @@ std::optional<int> quotaOf(const std::filesystem::path& group) {
   return static_cast<int>(std::min<int64_t>(ceilDiv(quota, period), 1 << 20));
 }
 
-}  // namespace
+std::optional<int64_t> memoryOf(const std::filesystem::path& group) {
+  int64_t bytes = 0;
+  if (!(std::ifstream(group / "memory.max") >> bytes))
+    std::ifstream(group / "memory.limit_in_bytes") >> bytes;
+  return bytes > 0 ? std::optional(bytes) : std::nullopt;
+}
 
-std::optional<int> cgroupCores(const std::filesystem::path& root) {
-  std::optional<int> tightest;
+template <typename Number>
+std::optional<Number> tightestLimit(const std::filesystem::path& root, const std::string& controller,
+                                    std::optional<Number> (*limitOf)(const std::filesystem::path&)) {
+  std::optional<Number> tightest;
   std::ifstream groups(root / "proc/self/cgroup");
   std::string id;
   std::string controllers;
   std::string path;
   while (std::getline(groups, id, ':') && std::getline(groups, controllers, ':') &&
          std::getline(groups, path)) {
-    if (!controllers.empty() && ("," + controllers + ",").find(",cpu,") == std::string::npos) continue;
+    if (!controllers.empty() && ("," + controllers + ",").find("," + controller + ",") == std::string::npos)
+      continue;
     const std::filesystem::path mount = root / "sys/fs/cgroup" / controllers;
     for (auto group = std::filesystem::path(path).relative_path();; group = group.parent_path()) {
-      if (const auto cores = quotaOf(mount / group)) tightest = std::min(*cores, tightest.value_or(*cores));
+      if (const auto limit = limitOf(mount / group)) tightest = std::min(*limit, tightest.value_or(*limit));
       if (group.empty()) break;
     }
   }
   return tightest;
+}
+
+}  // namespace
+
+std::optional<int> cgroupCores(const std::filesystem::path& root) {
+  return tightestLimit(root, "cpu", quotaOf);
+}
+
+std::optional<int64_t> cgroupMemory(const std::filesystem::path& root) {
+  return tightestLimit(root, "memory", memoryOf);
+}
+
+int64_t memoryLimit() {
+  static const uint64_t installed = [] {
+    struct sysinfo machine{};
+    if (sysinfo(&machine) != 0) return uint64_t{INT64_MAX};
+    const uint64_t memory =
+        std::min<uint64_t>(machine.totalram * machine.mem_unit, cgroupMemory().value_or(INT64_MAX));
+    return memory + machine.totalswap * machine.mem_unit;
+  }();
+  uint64_t bytes = installed;
+  for (const auto resource : {RLIMIT_AS, RLIMIT_DATA}) {
+    if (rlimit limit{}; getrlimit(resource, &limit) == 0) bytes = std::min<uint64_t>(bytes, limit.rlim_cur);
+  }
+  return static_cast<int64_t>(bytes);
 }
 
 int availableCores() {

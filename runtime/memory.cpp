@@ -7,7 +7,9 @@
 #include <atomic>
 #include <cstdlib>
 #include <format>
+#include <utility>
 
+#include "runtime/cores.hpp"
 #include "runtime/shape.hpp"
 #include "runtime/strided.hpp"
 
@@ -16,7 +18,6 @@ namespace {
 
 constexpr size_t hugePageBytes = size_t{2} << 20;
 constexpr size_t guardBytes = size_t{1} << 20;
-constexpr size_t largestBlock = size_t{1} << 46;
 
 size_t alignUp(size_t bytes, size_t multiple) { return (bytes + multiple - 1) / multiple * multiple; }
 
@@ -25,8 +26,10 @@ size_t alignUp(size_t bytes, size_t multiple) { return (bytes + multiple - 1) / 
 }
 
 std::shared_ptr<std::byte> mapPages(size_t length, int protection, size_t wanted) {
-  void* pages = wanted > largestBlock ? MAP_FAILED
-                                      : mmap(nullptr, length, protection, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  // The system may promise more than it has, and kill the process that takes it up.
+  void* pages = std::cmp_greater(wanted, memoryLimit())
+                    ? MAP_FAILED
+                    : mmap(nullptr, length, protection, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (pages == MAP_FAILED) outOfMemory(wanted);
   return {static_cast<std::byte*>(pages), [length](std::byte* start) { munmap(start, length); }};
 }

@@ -40,7 +40,12 @@ Tensor Tensor::allocate(DataType type, Shape shape) {
   size_t bytes = 0;
   if (__builtin_mul_overflow(elementCount(shape), sizeOf(type), &bytes))
     throw Error(ErrorKind::InvalidInput, warpweld::describe(type, shape) + " is too large to allocate");
-  auto memory = allocateBytes(bytes);
+  std::shared_ptr<std::byte> memory;
+  try {
+    memory = allocateBytes(bytes);
+  } catch (const Error& error) {
+    throw Error(error.kind(), std::format("{} for {}", error.what(), warpweld::describe(type, shape)));
+  }
   void* data = memory.get();
   return view(type, data, std::move(shape), {}, std::move(memory));
 }

@@ -16,6 +16,7 @@
 #include <vector>
 
 #include "runtime/cores.hpp"
+#include "runtime/held_signals.hpp"
 #include "runtime/memory.hpp"
 #include "runtime/shape.hpp"
 
@@ -213,6 +214,8 @@ class Pool {
     Entry& entry = helpers_[position];
     if (!entry.started.load(std::memory_order_relaxed) && !entry.started.exchange(true)) {
       try {
+        // The thread inherits this, and so leaves those signals to the threads of the application.
+        const HeldSignals held;
         std::thread([&entry] { entry.helper.serve(); }).detach();
       } catch (const std::system_error&) {
         entry.started = false;

@@ -58,6 +58,18 @@ add_executable(warpweld-packaged-tests EXCLUDE_FROM_ALL ${PROJECT_BINARY_DIR}/em
 target_link_libraries(warpweld-packaged-tests PRIVATE warpweld_packaged_conformance warpweld_test_numeric
   warpweld_test_support ${components} Catch2::Catch2WithMain)
 
+# ThreadSanitizer sees only the code that threads share. The linker takes the rest from the ordinary libraries.
+file(GLOB shared_by_threads CONFIGURE_DEPENDS ../runtime/*.cpp)
+list(FILTER shared_by_threads EXCLUDE REGEX "version")
+add_executable(warpweld-races EXCLUDE_FROM_ALL load/threads_test.cpp ${shared_by_threads}
+  ../codegen/cpu/backend.cpp ../compiler/ir/graph.cpp ../compiler/pipeline/compile.cpp
+  ../compiler/pipeline/shared_tables.cpp)
+target_compile_options(warpweld-races PRIVATE -fsanitize=thread -gline-tables-only)
+target_link_options(warpweld-races PRIVATE -fsanitize=thread)
+target_link_libraries(warpweld-races PRIVATE warpweld::warpweld Catch2::Catch2WithMain)
+target_precompile_headers(warpweld-races PRIVATE ${mlir_headers})
+set_target_properties(warpweld-races PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+
 # The declarations of CUDA's functions are compared with its headers, where those are at hand.
 find_path(WARPWELD_CUDA_HEADERS nvrtc.h PATH_SUFFIXES targets/${CMAKE_SYSTEM_PROCESSOR}-linux/include)
 if(WARPWELD_CUDA_HEADERS)

@@ -1,4 +1,5 @@
 add_subdirectory(benchmark)
 add_subdirectory(cli)
+add_subdirectory(fuzz)
 add_subdirectory(opt)
 add_subdirectory(random_graphs)

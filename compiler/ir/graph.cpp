@@ -2,12 +2,14 @@
 
 #include <llvm/ADT/SetVector.h>
 #include <mlir/IR/AsmState.h>
+#include <mlir/IR/BuiltinDialect.h>
 #include <mlir/IR/DialectResourceBlobManager.h>
 
 #include <cstring>
 #include <format>
 #include <map>
 #include <mutex>
+#include <ranges>
 
 #include "runtime/shape.hpp"
 
@@ -68,6 +70,16 @@ void collectNames(mlir::Location location, llvm::SetVector<llvm::StringRef>& nam
   if (auto fused = mlir::dyn_cast<mlir::FusedLoc>(location)) {
     for (const mlir::Location part : fused.getLocations()) collectNames(part, names);
   }
+}
+
+/// Finds the first of "weights_0", "weights_1", ... that is not taken by halving. MLIR would try each in
+/// turn.
+std::string freeBlobName(mlir::MLIRContext* context) {
+  const auto& blobs = mlir::DenseResourceElementsHandle::getManagerInterface(context).getBlobManager();
+  const auto nameOf = [](uint32_t number) { return "weights_" + std::to_string(number); };
+  return nameOf(*std::ranges::partition_point(std::views::iota(0U, 1U << 24U), [&](uint32_t number) {
+    return blobs.lookup(nameOf(number)) != nullptr;
+  }));
 }
 
 /// The tensor, or one element of it if all are the same.
@@ -169,8 +181,9 @@ std::vector<std::string> nodeNames(mlir::Operation* op) {
 std::string failureOf(GatherOp op, int64_t extent) {
   const std::vector<std::string> nodes = nodeNames(op);
   return std::format("node \"{}\": {}", nodes.empty() ? "" : nodes.front(),
-                     op.getFailure() ? op.getFailure()->str()
-                                     : std::format("an index is out of range for an axis of length {}", extent));
+                     op.getFailure()
+                         ? op.getFailure()->str()
+                         : std::format("an index is out of range for an axis of length {}", extent));
 }
 
 ConstantOp createConstant(mlir::OpBuilder& builder, mlir::Location location, const Tensor& value) {
@@ -179,7 +192,8 @@ ConstantOp createConstant(mlir::OpBuilder& builder, mlir::Location location, con
   const auto count = static_cast<size_t>(stored.size());
   mlir::ElementsAttr elements;
   if (stored.size() > maxInlineElements) {
-    elements = mlir::DenseResourceElementsAttr::get(type, "weights", WeightStore::get().lend(stored));
+    elements = mlir::DenseResourceElementsAttr::get(type, freeBlobName(builder.getContext()),
+                                                    WeightStore::get().lend(stored));
   } else if (value.type() == DataType::Bool) {
     elements = mlir::DenseElementsAttr::get(type, llvm::ArrayRef(stored.data<bool>(), count));
   } else {

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <span>
 
+#include <warpweld/model.hpp>
+
 #include "runtime/shape.hpp"
 
 namespace warpweld::importer {
@@ -19,6 +21,9 @@ inline constexpr int maxNesting = 64;
 inline constexpr size_t maxOps = 5'000'000;
 /// Of a kernel, stride, dilation or pad.
 inline constexpr int64_t maxWindowExtent = int64_t{1} << 22U;
+
+/// Throws if inlining the model's functions would pass `maxOps`.
+void checkNodeCount(const Model::Impl& model);
 
 /// Throws if the shape is not valid or is past a limit. An extent of 0 does not excuse the others.
 inline void checkLimits(DataType type, std::span<const int64_t> shape) {

@@ -1,6 +1,7 @@
 #include <warpweld/model.hpp>
 
 #include <llvm/ADT/StringRef.h>
+#include <llvm/Support/ConvertUTF.h>
 
 #include <algorithm>
 #include <format>
@@ -10,6 +11,7 @@
 #include "compiler/onnx/analysis.hpp"
 #include "compiler/onnx/limits.hpp"
 #include "compiler/onnx/proto.hpp"
+#include "compiler/onnx/tensor_proto.hpp"
 
 namespace warpweld {
 namespace {
@@ -25,24 +27,31 @@ void refuseForeign(std::string_view start, const std::string& source) {
     std::string_view mark;
     std::string_view description;
   };
+  constexpr std::string_view pickle =
+      "a Python pickle, such as a PyTorch checkpoint: export it with torch.onnx.export";
+  constexpr std::string_view page = "a web page: the download may have failed";
   static constexpr std::array formats = {
-      Format{0, "version https://git-lfs", "a Git LFS pointer: fetch the file itself with `git lfs pull`"},
+      Format{0, importer::lfsMark, importer::lfsDescription},
+      Format{4, "\0\0\0\0{\""sv, "a safetensors file, which has weights but no graph"},
       Format{0, "PK\3\4", "a zip archive, such as a PyTorch checkpoint: export it with torch.onnx.export"},
-      Format{0, "\x80\2", "a Python pickle, such as a PyTorch checkpoint: export it with torch.onnx.export"},
-      Format{0, "\x80\4", "a Python pickle"},
+      Format{0, "\x80\2", pickle},
+      Format{0, "\x80\3", pickle},
+      Format{0, "\x80\4", pickle},
+      Format{0, "\x80\5", pickle},
       Format{0, "\x89HDF", "an HDF5 file, such as a Keras model"},
       Format{0, "\x89PNG", "a PNG image"},
       Format{0, "\xff\xd8\xff", "a JPEG image"},
       Format{0, "\x93NUMPY", "a NumPy array"},
       Format{0, "\x1f\x8b", "a gzip archive: unpack it first"},
       Format{0, "GGUF", "a GGUF file"},
-      Format{0, "<!DOCTYPE", "a web page: the download may have failed"},
-      Format{0, "<!doctype", "a web page: the download may have failed"},
-      Format{0, "\xff\xfe", "UTF-16 text: save it as UTF-8"},
+      Format{0, "<!DOCTYPE", page},
+      Format{0, "<!doctype", page},
+      Format{0, "<html", page},
+      Format{0, "<?xml", "XML, such as an OpenVINO model"},
+      Format{0, "{", "JSON"},
       Format{0, "ir_version:", "in protobuf's text format: save it as .onnx"},
       Format{4, "TFL3", "a TensorFlow Lite model"},
       Format{4, "ORTM", "in ONNX Runtime's own format"},
-      Format{4, "\0\0\0\0{\""sv, "a safetensors file, which has weights but no graph"},
   };
   if (start.empty()) fail(source + " is empty");
   for (const Format& format : formats) {
@@ -52,20 +61,35 @@ void refuseForeign(std::string_view start, const std::string& source) {
   }
 }
 
-/// Drops a byte-order mark, and ends every line with a line feed, where the parser ends a comment.
-std::string plainText(std::string_view text) {
+/// Gives UTF-8 with no byte-order mark, and ends every line with a line feed, where the parser ends a
+/// comment.
+std::string plainText(std::string_view text, const std::string& source) {
   constexpr std::string_view mark = "\xef\xbb\xbf";
-  std::string plain(text.starts_with(mark) ? text.substr(mark.size()) : text);
+  std::string plain;
+  if (const llvm::ArrayRef bytes(text.data(), text.size()); !llvm::hasUTF16ByteOrderMark(bytes)) {
+    plain = text.starts_with(mark) ? text.substr(mark.size()) : text;
+  } else if (!llvm::convertUTF16ToUTF8String(bytes, plain)) {
+    fail(source + " is damaged UTF-16 text");
+  }
+  // The parser would take a zero byte for the end.
+  if (const size_t zero = plain.find('\0'); zero != std::string::npos)
+    fail(std::format("{} is not valid ONNX text: byte {} is zero", source, zero));
   if (plain.find('\n') == std::string::npos) std::ranges::replace(plain, '\r', '\n');
   return plain;
 }
 
-bool namesText(const std::filesystem::path& path) {
+/// A binary model starts with its version, as a rule. Text starts with a header, a comment or a name.
+bool isText(const std::filesystem::path& path, std::string_view start) {
+  if (start.starts_with('\x08')) return false;
+  if (start.starts_with("\xef\xbb\xbf") ||
+      (start.starts_with('<') && start.find("_version") != std::string::npos))
+    return true;
   const std::string extension = llvm::StringRef(path.extension().native()).lower();
   return extension == ".onnxtxt" || extension == ".onnxtext" || extension == ".txt";
 }
 
 Model finish(Model::Impl model) {
+  importer::checkNodeCount(model);
   importer::markShapeInputs(model);
   return Model(std::make_shared<const Model::Impl>(std::move(model)));
 }
@@ -92,10 +116,14 @@ Model Model::load(const std::filesystem::path& path) {
   if (size > importer::maxMessageBytes) {
     fail(path.string() + " is over the 2 GB that one ONNX file holds: save its weights as external data");
   }
-  if (!namesText(path)) return finish(importer::readBinaryFile(path));
-  std::ostringstream text;
-  text << start << file.rdbuf();
-  return finish(importer::readText(plainText(text.view()), path));
+  try {
+    if (!isText(path, start)) return finish(importer::readBinaryFile(path));
+    std::ostringstream text;
+    text << start << file.rdbuf();
+    return finish(importer::readText(plainText(text.view(), path.string()), path));
+  } catch (const std::bad_alloc&) {
+    fail(path.string() + " does not fit in memory");
+  }
 }
 
 Model Model::fromBytes(std::string_view bytes) {
@@ -105,7 +133,7 @@ Model Model::fromBytes(std::string_view bytes) {
 
 Model Model::fromText(std::string_view text) {
   refuseForeign(text, "the model");
-  return finish(importer::readText(plainText(text), std::nullopt));
+  return finish(importer::readText(plainText(text, "the model"), std::nullopt));
 }
 
 const std::vector<ValueInfo>& Model::inputs() const { return impl_->inputs; }

@@ -72,7 +72,8 @@ T Node::attr(std::string_view name) const {
   } else if constexpr (std::is_same_v<T, std::vector<double>>) {
     if (const auto* list = std::get_if<Shape>(&attribute)) return T(list->begin(), list->end());
   }
-  invalid(std::format("the attribute \"{}\" has the wrong type", name));
+  invalid(
+      std::format("the attribute \"{}\" has the wrong type: it is {}", name, describeAttribute(attribute)));
 }
 
 template int64_t Node::attr(std::string_view) const;

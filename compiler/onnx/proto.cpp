@@ -1,5 +1,8 @@
 #include "compiler/onnx/proto.hpp"
 
+#include <google/protobuf/io/coded_stream.h>
+#include <google/protobuf/io/zero_copy_stream_impl.h>
+#include <llvm/Support/SaveAndRestore.h>
 #include <onnx/defs/parser.h>
 #include <onnx/defs/schema.h>
 
@@ -90,6 +93,8 @@ class Reader {
 
   GraphDef readGraph(onnx::GraphProto& proto) {
     GraphDef graph;
+    const llvm::SaveAndRestore deeper(depth_, depth_ + 1);
+    if (depth_ > maxNesting) fail(std::format("subgraphs nest more than {} deep", maxNesting));
     for (const auto& input : proto.input()) graph.inputs.push_back(input.name());
     for (const auto& output : proto.output()) graph.outputs.push_back(output.name());
     for (auto& tensor : *proto.mutable_initializer()) readInitializer(tensor.name(), tensor, graph);
@@ -125,6 +130,7 @@ class Reader {
  private:
   template <typename TensorProto>
   void readInitializer(const std::string& name, TensorProto& proto, GraphDef& graph) {
+    if (graph.initializers.contains(name)) fail(std::format("it has two initializers called \"{}\"", name));
     // One of an unsupported type stays as an undefined tensor.
     Tensor& tensor = graph.initializers[name];
     reading(std::format("initializer \"{}\"", name), problems_,
@@ -142,6 +148,7 @@ class Reader {
     }
     for (auto& attribute : *proto.mutable_attribute()) {
       try {
+        if (node.attributes.contains(attribute.name())) fail("it is given twice");
         node.attributes[attribute.name()] = readAttribute(attribute);
       } catch (const Error& error) {
         node.problem = std::format("attribute \"{}\": {}", attribute.name(), error.what());
@@ -172,6 +179,8 @@ class Reader {
   int64_t opset_;
   ExternalData& external_;
   std::vector<std::string>& problems_;
+  /// The model's own graph is at 0.
+  int depth_ = -1;
 };
 
 void readInputs(const onnx::ModelProto& proto, Model::Impl& model) {
@@ -260,6 +269,18 @@ Model::Impl readModel(onnx::ModelProto& proto, const std::optional<std::filesyst
   return model;
 }
 
+/// Protobuf's own limit on nesting is below Warpweld's, since a subgraph takes three levels of messages.
+bool parse(google::protobuf::io::ZeroCopyInputStream&& stream, onnx::ModelProto& proto) {
+  google::protobuf::io::CodedInputStream input(&stream);
+  input.SetRecursionLimit(8 * maxNesting);
+  return proto.ParseFromCodedStream(&input) && input.ConsumedEntireMessage();
+}
+
+bool parse(std::string_view bytes, onnx::ModelProto& proto) {
+  return bytes.size() <= maxMessageBytes &&
+         parse(google::protobuf::io::ArrayInputStream(bytes.data(), static_cast<int>(bytes.size())), proto);
+}
+
 /// ONNX's text parser recurses with no limit of its own.
 void checkNesting(std::string_view text, const std::string& source) {
   int depth = 0;
@@ -270,7 +291,8 @@ void checkNesting(std::string_view text, const std::string& source) {
         if (text[i] == '\\') ++i;
       }
     } else if (text[i] == '(' || text[i] == '{') {
-      if (++depth > maxNesting) fail(std::format("{} nests more than {} deep", source, maxNesting));
+      // The graph's own braces, and a node's parentheses.
+      if (++depth > maxNesting + 2) fail(std::format("{} nests more than {} deep", source, maxNesting));
     } else if (text[i] == ')' || text[i] == '}') {
       --depth;
     }
@@ -383,16 +405,17 @@ void writeFunction(const std::string& name, const FunctionDef& function, onnx::F
 
 Model::Impl readBinaryFile(const std::filesystem::path& path) {
   onnx::ModelProto proto;
-  if (const auto split = splitOffWeights(path); split && proto.ParseFromString(split->message))
+  if (const auto split = splitOffWeights(path); split && parse(split->message, proto))
     return readModel(proto, path, split->weights);
   std::ifstream file(path, std::ios::binary);
-  if (!proto.ParseFromIstream(&file)) fail(path.string() + " is not an ONNX model, or is cut short");
+  if (!parse(google::protobuf::io::IstreamInputStream(&file), proto))
+    fail(path.string() + " is not an ONNX model, or is cut short");
   return readModel(proto, path);
 }
 
 Model::Impl readBinary(std::string_view bytes) {
   onnx::ModelProto proto;
-  if (bytes.size() > maxMessageBytes || !proto.ParseFromString(bytes)) {
+  if (!parse(bytes, proto)) {
     fail("the model is not an ONNX model, or is cut short");
   }
   return readModel(proto, std::nullopt);

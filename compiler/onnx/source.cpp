@@ -35,7 +35,37 @@ std::unordered_map<std::string, size_t> findProducers(const GraphDef& graph) {
   return producers;
 }
 
+/// Goes back from the node `index`, which waits, until it is on the cycle that it waits for.
+[[noreturn]] void refuseCycle(const GraphDef& graph, const std::unordered_map<std::string, size_t>& producers,
+                              const std::vector<size_t>& waitingFor, size_t index) {
+  for (std::unordered_set<size_t> seen;;) {
+    const std::vector<std::string> names = valuesReadBy(graph.nodes[index]);
+    const std::string& awaited = *std::ranges::find_if(names, [&](const std::string& name) {
+      return producers.contains(name) && waitingFor[producers.at(name)] > 0;
+    });
+    if (!seen.insert(index).second) {
+      throw Error(ErrorKind::InvalidInput,
+                  std::format("the graph has a cycle: {} reads \"{}\", which depends on that node",
+                              describe(graph.nodes[index]), awaited));
+    }
+    index = producers.at(awaited);
+  }
+}
+
 }  // namespace
+
+std::string describeAttribute(const Attribute& attribute) {
+  if (const auto* integer = std::get_if<int64_t>(&attribute)) return std::format("the integer {}", *integer);
+  if (const auto* real = std::get_if<double>(&attribute))
+    return std::format("the float {}", static_cast<float>(*real));
+  if (const auto* text = std::get_if<std::string>(&attribute))
+    return std::format("the text \"{:.60}\"", *text);
+  if (const auto* tensor = std::get_if<Tensor>(&attribute)) return "the tensor " + tensor->describe();
+  if (std::holds_alternative<Shape>(attribute)) return "a list of integers";
+  if (std::holds_alternative<std::vector<double>>(attribute)) return "a list of floats";
+  if (std::holds_alternative<std::vector<std::string>>(attribute)) return "a list of texts";
+  return std::holds_alternative<AttributeReference>(attribute) ? "a reference outside a function" : "a graph";
+}
 
 std::vector<const GraphDef*> subgraphsOf(const NodeDef& node) {
   std::vector<const GraphDef*> graphs;
@@ -79,9 +109,7 @@ void sortNodes(GraphDef& graph) {
     }
   }
   for (size_t index = 0; index < graph.nodes.size(); ++index) {
-    if (waitingFor[index] > 0) {
-      throw Error(ErrorKind::InvalidInput, describe(graph.nodes[index]) + " depends on a cycle in the graph");
-    }
+    if (waitingFor[index] > 0) refuseCycle(graph, producers, waitingFor, index);
   }
   graph.nodes = std::move(sorted);
 }

@@ -64,6 +64,9 @@ inline std::string describe(const NodeDef& node) {
   return "node \"" + node.name + "\" (" + operatorName(node) + ")";
 }
 
+/// Such as `the text "last"`.
+std::string describeAttribute(const Attribute& attribute);
+
 /// The bodies of an If, a Loop or a Scan.
 std::vector<const GraphDef*> subgraphsOf(const NodeDef& node);
 

@@ -80,6 +80,7 @@ Tensor fromExternal(const Proto& proto, DataType type, const Shape& shape, Exter
   }
   auto file = std::make_shared<Tensor>(external.map(location));
   const std::string_view bytes(static_cast<const char*>(file->rawData()), file->size());
+  if (bytes.starts_with(lfsMark)) fail(std::format("its data file \"{}\" is {}", location, lfsDescription));
   if (offset > bytes.size() || length > bytes.size() - offset) {
     fail(std::format("\"{}\" is cut short: it has {} bytes, and {} are needed from byte {} on", location,
                      bytes.size(), length, offset));
@@ -122,11 +123,15 @@ int32_t onnxCodeOf(DataType type) { return onnxCodes.at(static_cast<size_t>(type
 Tensor ExternalData::map(const std::string& location) {
   if (auto known = files_.find(location); known != files_.end()) return known->second;
   if (!model_) fail(std::format("its data is in \"{}\": load the model from its file instead", location));
-  const fs::path relative = fs::path(location).lexically_normal();
-  const std::string outside = std::format("its data is in \"{}\", outside the model's folder", location);
-  if (relative.empty() || relative.is_absolute() || *relative.begin() == "..") fail(outside);
   const fs::path folder = fs::absolute(*model_).parent_path();
   std::error_code status;
+  // A model that was saved on Windows may have its separators.
+  std::string portable = location;
+  if (!fs::exists(folder / location, status)) std::ranges::replace(portable, '\\', '/');
+  const fs::path relative = fs::path(portable).lexically_normal();
+  if (relative.empty()) fail("its data is external, but it names no file");
+  const std::string outside = std::format("its data is in \"{}\", outside the model's folder", location);
+  if (relative.is_absolute() || *relative.begin() == "..") fail(outside);
   const fs::path file = fs::canonical(folder / relative, status);
   if (status || !fs::is_regular_file(file, status)) {
     fail(std::format("its data file {} is missing", (folder / relative).string()));
@@ -167,8 +172,10 @@ Tensor takeTensor(onnx::SparseTensorProto& proto, ExternalData& external) {
     fail(
         std::format("the indices {} do not fit the sparse values {}", indices.describe(), values.describe()));
   }
-  Tensor dense = Tensor::allocate(values.type(), shape);
   const size_t width = sizeOf(values.type());
+  if (elementCount(shape) * width > maxMessageBytes)
+    fail(std::format("{} is over the limit of 2 GB for a sparse tensor", describe(values.type(), shape)));
+  Tensor dense = Tensor::allocate(values.type(), shape);
   auto* bytes = static_cast<char*>(dense.mutableRawData());
   std::fill_n(bytes, dense.size() * width, 0);
   const auto* index = indices.data<int64_t>();

@@ -15,6 +15,11 @@ class TensorProto;
 
 namespace warpweld::importer {
 
+/// How a file starts that Git has checked out without its contents, and what to say of it.
+inline constexpr std::string_view lfsMark = "version https://git-lfs";
+inline constexpr std::string_view lfsDescription =
+    "a Git LFS pointer: fetch the file itself with `git lfs pull`";
+
 /// Reads a serialised TensorProto, as in a `.pb` file, and its name if asked. `source` names it in errors.
 Tensor parseTensor(std::string_view bytes, const std::string& source, std::string* name = nullptr);
 

@@ -15,7 +15,8 @@ struct Allocation {
 };
 
 /// Sets the offsets so that allocations which are needed at the same time do not overlap, and returns the
-/// arena's size. The largest are placed first, each as low as it fits.
+/// arena's size. The largest are placed first, each as low as it fits. Where so many are alive together that
+/// this would take quadratic time, they are placed in the order of the steps.
 int64_t planArena(std::span<Allocation> allocations);
 
 }  // namespace warpweld::pipeline

@@ -5,6 +5,7 @@
 
 #include "compiler/ir/graph.hpp"
 #include "compiler/pipeline/compile_reference.hpp"
+#include "compiler/pipeline/memory_check.hpp"
 #include "compiler/pipeline/pipeline.hpp"
 #include "runtime/program.hpp"
 
@@ -87,6 +88,7 @@ class ModelCompiler {
     report(graph.warnings);
     CompiledPlan compiled;
     if (options_.target == Target::Reference) {
+      pipeline::checkMemory(*graph.module, options_);
       compiled = pipeline::compileForReference(std::move(context), std::move(graph.module), options_);
     } else {
       compiled.compilation.explanation = pipeline::runPasses(*graph.module, options_);

@@ -10,6 +10,7 @@
 #include "codegen/gpu/backend.hpp"
 #include "codegen/kernel/lowering.hpp"
 #include "compiler/ir/graph.hpp"
+#include "compiler/pipeline/memory_check.hpp"
 #include "compiler/pipeline/planner.hpp"
 #include "compiler/pipeline/precision.hpp"
 #include "compiler/pipeline/shared_tables.hpp"
@@ -93,6 +94,7 @@ CompiledGraph generateCode(mlir::ModuleOp module, const CompileOptions& options,
     std::deque<kernel::Kernel> kernels;
     std::unique_ptr<kernel::Backend> backend;
   };
+  checkMemory(module, options);
   auto generated = std::make_shared<Generated>();
   generated->backend =
       options.target == Target::Cpu ? cpu::createBackend(options) : gpu::createBackend(options);

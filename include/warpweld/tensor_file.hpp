@@ -34,7 +34,7 @@ struct FileOptions {
 Tensor loadTensor(const std::filesystem::path& path);
 
 /// Reads a file as a value for `input`. A picture is given the input's layout, channels and type. Other
-/// data is converted between float types or between integer types, unless whole values would be lost.
+/// data is converted unless whole values would be lost, but not between floats and 8- or 16-bit integers.
 Tensor loadInput(const std::filesystem::path& path, const ValueInfo& input, const FileOptions& options = {});
 
 /// Reads the arrays of a `.npz` file. One that is named like one of `inputs` is converted as by `loadInput`.

@@ -80,10 +80,12 @@ def test_npy_round_trip(cli, declared, value):
 def test_npz_goes_by_name_or_in_order(cli, save):
     model = cli.model("g (float[2,3,4] a, float[2,3,4] b) => (y) { y = Sub(a, b) }")
     save("named.npz", b=X, a=3.0 * X.astype(np.float64))
-    save("ordered.npz", 3 * X, X)
-    for file in ("named.npz", "ordered.npz"):
+    save("ordered.npz", 3.0 * X.astype(np.float64), X)
+    for file in ("named.npz", Path("ordered.npz").rename("ORDERED.NPZ")):
         cli("run", model, "--target", "ref", "-i", file, "-o", "y=y.npy")
         np.testing.assert_array_equal(np.load("y.npy"), 2 * X)
+    cli("run", model, "--target", "ref", "-i", "b=named.npz", "-i", saved("x.npy", npy(5 * X)), "-o", "y.npy")
+    np.testing.assert_array_equal(np.load("y.npy"), 4 * X)
     assert "cut.npz" in cli.refuses(
         "run", model, "-i", saved("cut.npz", Path("named.npz").read_bytes()[:-30])
     )
@@ -91,7 +93,12 @@ def test_npz_goes_by_name_or_in_order(cli, save):
 
 @pytest.mark.parametrize(
     ("declared", "value", "wanted"),
-    [("float[2]", np.array([0.1, np.inf]), np.float32), ("int64[2]", np.int32([-7, 9]), np.int64)],
+    [
+        ("float[2]", np.array([0.1, np.inf]), np.float32),
+        ("int64[2]", np.int32([-7, 9]), np.int64),
+        ("float[2]", np.int32([-7, 2**24]), np.float32),
+        ("int64[2]", np.array([1.0, -(2.0**63)]), np.int64),
+    ],
 )
 def test_a_type_is_converted_with_a_note(cli, declared, value, wanted):
     result = cli(
@@ -103,7 +110,17 @@ def test_a_type_is_converted_with_a_note(cli, declared, value, wanted):
 
 @pytest.mark.parametrize(
     ("declared", "value"),
-    [("float[1]", 16777217.0), ("float[1]", 1e300), ("int32[1]", 2**31), ("uint64[1]", -1)],
+    [
+        ("float[1]", 16777217.0),
+        ("float[1]", 1e300),
+        ("int32[1]", 2**31),
+        ("uint64[1]", -1),
+        ("float[1]", np.int32(2**24 + 1)),
+        ("double[1]", 2**63 - 1),
+        ("int64[1]", 0.5),
+        ("int64[1]", np.nan),
+        ("int64[1]", 2.0**63),
+    ],
 )
 def test_a_conversion_that_loses_values_is_refused(cli, declared, value):
     assert "would be lost" in refusal(cli, declared, saved("x.npy", npy(np.array([value]))))
@@ -117,6 +134,7 @@ BAD_FILES = [
     ("huge.npy", npy(X).replace(b"(2, 3, 4), }" + b" " * 12, b"(2, 3, 4000000000000), }"), "cut short"),
     ("objects.npy", npy(np.array([{}])), "pickled"),
     ("complex.npy", npy(X.astype(np.complex64)), "complex"),
+    ("lfs.npz", b"version https://git-lfs.github.com/spec/v1\n", "Git LFS"),
     ("text.npy", b"1, 2, 3\n", "not a tensor file"),
     ("noise.pb", b"\xff" * 40, "noise.pb"),
     ("cut.png", png(RGB, 2)[:-30], "cut short"),

@@ -8,10 +8,13 @@ namespace {
 
 TEST_CASE("allocations that are alive together never overlap", "[codegen]") {
   for (unsigned seed = 0; seed < 50; ++seed) {
+    // Long lives among many steps are placed in another way.
+    const size_t steps = seed < 3 ? 3000 : 60;
+    const size_t longest = seed < 3 ? 1500 : 8;
     std::mt19937 random(seed);
     std::vector<Allocation> allocations;
-    for (size_t step = 0; step < 60; ++step)
-      allocations.push_back({static_cast<int64_t>(random() % 9000), step, step + random() % 8});
+    for (size_t step = 0; step < steps; ++step)
+      allocations.push_back({static_cast<int64_t>(random() % 9000), step, step + random() % longest});
     const int64_t size = planArena(allocations);
     int faults = 0;
     for (const Allocation& a : allocations) {
@@ -24,6 +27,14 @@ TEST_CASE("allocations that are alive together never overlap", "[codegen]") {
     CAPTURE(seed);
     CHECK(faults == 0);
   }
+}
+
+TEST_CASE("memory is reused when 100,000 values are alive together", "[codegen]") {
+  constexpr size_t count = 100'000;
+  std::vector<Allocation> allocations;
+  for (size_t step = 0; step < count; ++step) allocations.push_back({1024, step, count + step % 2});
+  for (size_t step = 0; step < count / 2; ++step) allocations.push_back({2048, count + 2 + step, 2 * count});
+  CHECK(planArena(allocations) == count * 1024);
 }
 
 TEST_CASE("a chain of kernels takes turns with two buffers", "[codegen]") {

@@ -90,7 +90,7 @@ TEST_CASE("helpers wake from sleep, also in a forked child", "[runtime]") {
   CHECK(status == 0);
 }
 
-TEST_CASE("the CPU quota is the tightest of the cgroup and its parents", "[runtime]") {
+TEST_CASE("the limits on CPU and memory are the tightest of the cgroup and its parents", "[runtime]") {
   const auto root = std::filesystem::temp_directory_path() / std::format("warpweld-cgroup-{}", getpid());
   const auto write = [&](const std::string& path, const std::string& text) {
     std::filesystem::create_directories((root / path).parent_path());
@@ -101,6 +101,10 @@ TEST_CASE("the CPU quota is the tightest of the cgroup and its parents", "[runti
   CHECK(cgroupCores(root) == std::nullopt);
   write("sys/fs/cgroup/pods/cpu.max", "250000 100000");
   CHECK(cgroupCores(root) == 3);
+  write("sys/fs/cgroup/pods/one/memory.max", "max");
+  CHECK(cgroupMemory(root) == std::nullopt);
+  write("sys/fs/cgroup/pods/memory.max", "8589934592");
+  CHECK(cgroupMemory(root) == int64_t{8} << 30);
 
   write("proc/self/cgroup", "4:cpuset:/\n3:cpu,cpuacct:/docker/hidden");
   write("sys/fs/cgroup/cpu,cpuacct/cpu.cfs_period_us", "100000");

@@ -1,5 +1,7 @@
 #include "tools/cli/session.hpp"
 
+#include <strings.h>
+
 #include <algorithm>
 #include <format>
 
@@ -51,14 +53,20 @@ const ValueInfo& nextInput(const Model& model, const NamedTensors& given, const 
 /// Arrays go to the inputs of their names. A lone array, and those that NumPy called `arr_N`, go in order.
 void addArchive(const Model& model, const fs::path& path, const FileOptions& options, NamedTensors& tensors) {
   const NamedTensors arrays = loadArchive(path, model.inputs(), options);
+  NamedTensors taken = tensors;
+  std::vector<std::string> names;
+  std::vector<ValueInfo> toConvert;
   for (const auto& [name, tensor] : arrays) {
     const bool isKnown = std::ranges::find(model.inputs(), name, &ValueInfo::name) != model.inputs().end();
-    if (isKnown || (arrays.size() > 1 && !name.starts_with("arr_"))) {
-      tensors.add(inputNamed(model, name, path).name, tensor);
-    } else {
-      const ValueInfo& input = nextInput(model, tensors, path);
-      tensors.add(input.name, arrays.size() == 1 ? loadInput(path, input, options) : tensor);
-    }
+    const bool goesByName = isKnown || (arrays.size() > 1 && !name.starts_with("arr_"));
+    const ValueInfo& input = goesByName ? inputNamed(model, name, path) : nextInput(model, taken, path);
+    taken.add(names.emplace_back(input.name), tensor);
+    if (!goesByName && tensor.type() != input.type) toConvert.push_back({.name = name, .type = input.type});
+  }
+  const NamedTensors converted = toConvert.empty() ? NamedTensors() : loadArchive(path, toConvert, options);
+  for (size_t at = 0; at < names.size(); ++at) {
+    const bool isConverted = std::ranges::count(toConvert, arrays.begin()[at].name, &ValueInfo::name) > 0;
+    tensors.add(names[at], (isConverted ? converted : arrays)[at]);
   }
 }
 
@@ -111,7 +119,7 @@ NamedTensors loadInputs(const Model& model, const Arguments& arguments) {
     }
   }
   for (const fs::path& path : unnamed) {
-    if (path.extension() == ".npz") {
+    if (strcasecmp(path.extension().c_str(), ".npz") == 0) {
       addArchive(model, path, arguments.files, tensors);
     } else {
       const ValueInfo& input = nextInput(model, tensors, path);

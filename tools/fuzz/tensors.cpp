@@ -1,0 +1,58 @@
+// libFuzzer's target for tensor files and pictures: each is read, fitted to some inputs, and written again.
+
+#include <cstring>
+
+#include "compiler/onnx/tensor_proto.hpp"
+#include "io/codecs.hpp"
+#include "io/conversion.hpp"
+#include "io/npy.hpp"
+#include "io/npz.hpp"
+#include "io/pictures.hpp"
+#include "tools/fuzz/expect.hpp"
+
+namespace warpweld::fuzz {
+namespace {
+
+/// Larger tensors take time and reach no other code.
+constexpr int64_t mostElements = 1 << 12;
+
+void requireSame(const Tensor& a, const Tensor& b) {
+  if (a.type() != b.type() || a.shape() != b.shape() ||
+      std::memcmp(a.dense().rawData(), b.dense().rawData(), a.size() * sizeOf(a.type())) != 0)
+    throw Error(ErrorKind::Internal, a.describe() + " changed when it was written and read again");
+}
+
+/// `choice` picks among the types and the options.
+void useTensor(const Tensor& tensor, size_t choice) {
+  if (tensor.size() > mostElements) return;
+  if (tensor.type() != DataType::BF16) requireSame(tensor, io::parseNpy(io::serializeNpy(tensor)));
+  accepts([&] { requireSame(tensor, importer::parseTensor(importer::serializeTensor(tensor), "x.pb")); });
+  accepts([&] { io::encodePng(io::pictureOfTensor(tensor, {})); });
+  const auto type = static_cast<DataType>(choice % (static_cast<size_t>(DataType::F64) + 1));
+  if (io::isConvertible(tensor.type(), type)) accepts([&] { io::convert(tensor, type); });
+}
+
+void usePicture(const Tensor& picture, size_t choice) {
+  if (picture.size() > mostElements) return;
+  requireSame(picture, io::decodePng(io::encodePng(picture)));
+  const ValueInfo input{.type = choice % 2 == 0 ? DataType::F32 : DataType::U8,
+                        .shape = {{1}, {static_cast<int64_t>(choice / 2 % 4) + 1}, {}, {}}};
+  accepts([&] { io::tensorOfPicture(picture, input, {.bgr = choice % 3 == 0}); });
+}
+
+void read(std::string_view bytes) {
+  if (bytes.starts_with(io::npyMagic)) return useTensor(io::parseNpy(bytes), bytes.size());
+  if (bytes.starts_with(io::pngMagic)) return usePicture(io::decodePng(bytes), bytes.size());
+  if (bytes.starts_with(io::jpegMagic)) return usePicture(io::decodeJpeg(bytes), bytes.size());
+  if (!bytes.starts_with(io::zipMagic)) return useTensor(importer::parseTensor(bytes, "x.pb"), bytes.size());
+  for (const auto& [name, tensor] : io::parseNpz(bytes)) useTensor(tensor, name.size());
+}
+
+}  // namespace
+}  // namespace warpweld::fuzz
+
+// NOLINTNEXTLINE(readability-identifier-naming): libFuzzer calls it by this name.
+extern "C" int LLVMFuzzerTestOneInput(const char* data, size_t size) {
+  warpweld::fuzz::accepts([&] { warpweld::fuzz::read({data, size}); });
+  return 0;
+}
