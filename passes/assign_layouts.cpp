@@ -2,6 +2,7 @@
 
 #include "compiler/ir/graph.hpp"
 #include "passes/passes.hpp"
+#include "passes/views.hpp"
 #include "runtime/shape.hpp"
 
 namespace warpweld::passes {
@@ -85,6 +86,7 @@ Minor demandFor(mlir::Value value) {
 }
 
 void assignLayout(ww::FusionOp fusion) {
+  if (ww::opaqueIn(fusion) != nullptr) return;
   llvm::DenseMap<mlir::Value, Supply> supplies;
   for (const mlir::BlockArgument argument : fusion.getBody()->getArguments()) {
     const bool isConstant = fusion.getOperand(argument.getArgNumber()).getDefiningOp<ww::ConstantOp>();
@@ -101,8 +103,7 @@ void assignLayout(ww::FusionOp fusion) {
     auto order = llvm::to_vector(llvm::seq<int64_t>(std::ssize(ww::shapeOf(result))));
     Minor minor = demandFor(result);
     if (!minor) minor = supplies[yielded].minor;
-    const bool isReturned = llvm::any_of(result.getUsers(), llvm::IsaPred<mlir::func::ReturnOp>);
-    if (minor && !isReturned && ww::shapeOf(result)[*minor] >= minChannels &&
+    if (minor && !staysRowMajor(result) && ww::shapeOf(result)[*minor] >= minChannels &&
         denseStrides(ww::shapeOf(result))[*minor] > 1) {
       std::rotate(order.begin() + *minor, order.begin() + *minor + 1, order.end());
       isRowMajor = false;

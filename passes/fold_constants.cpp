@@ -56,7 +56,7 @@ Tensor valueOf(mlir::Value value) {
 }
 
 Tensor foldWhole(mlir::Operation* op) {
-  if (isFree(op) || op->getNumOperands() == 0 || mlir::isa<ww::FusionOp>(op)) return {};
+  if (isFree(op) || op->getNumOperands() == 0 || mlir::isa<ww::FusionOp, ww::LoopOp>(op)) return {};
   int64_t stored = 0;
   int64_t largest = ww::sizeOf(op->getResult(0));
   for (const mlir::Value operand : op->getOperands()) {

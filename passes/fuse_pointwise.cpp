@@ -167,7 +167,9 @@ class Fuser {
         if (behind.cluster == nullptr) continue;
       } else if (mlir::isa<mlir::func::ReturnOp>(user)) {
         return std::string(isOutput);
-      } else if ((isContraction(user) && !isPrologue(use)) || mlir::isa<ww::FusionOp>(user)) {
+      } else if (mlir::isa<ww::FusionOp>(user)) {
+        return "a sort, a scatter or a loop reads it from memory";
+      } else if (isContraction(user) && !isPrologue(use)) {
         return "a conv or matmul reads it many times";
       } else {
         behind = members_.lookup(user);

@@ -2,6 +2,7 @@
 #include "passes/groups.hpp"
 #include "passes/passes.hpp"
 #include "passes/views.hpp"
+#include "runtime/shape.hpp"
 
 namespace warpweld::passes {
 namespace {
@@ -54,11 +55,32 @@ void splitConcat(ww::ConcatOp concat) {
   }
 }
 
+bool isDenseInMemory(mlir::Value value) {
+  return !isFree(value.getDefiningOp()) && ww::stridesOf(value) == denseStrides(ww::shapeOf(value));
+}
+
+/// Puts an opaque op into a fusion whose operands are its own, in their order.
+void isolate(mlir::Operation* op) {
+  for (mlir::OpOperand& use : op->getOpOperands()) {
+    if (!isDenseInMemory(use.get())) copy(use);
+  }
+  mlir::OpBuilder builder(op);
+  const mlir::Location unknown = builder.getUnknownLoc();
+  auto fusion =
+      builder.create<ww::FusionOp>(unknown, op->getResultTypes(), op->getOperands(), mlir::ArrayAttr());
+  op->replaceAllUsesWith(fusion);
+  mlir::Block& body = fusion.getRegion().emplaceBlock();
+  for (mlir::OpOperand& use : op->getOpOperands()) use.set(body.addArgument(use.get().getType(), unknown));
+  op->moveBefore(&body, body.end());
+  mlir::OpBuilder::atBlockEnd(&body).create<ww::YieldOp>(unknown, op->getResults());
+}
+
 }  // namespace
 
 void insertCopies(mlir::func::FuncOp function, Notes& /*notes*/) {
   llvm::DenseMap<mlir::Value, int> chain;
-  for (mlir::Operation& op : function.front().without_terminator()) {
+  for (mlir::Operation& op : llvm::make_early_inc_range(function.front().without_terminator())) {
+    if (op.hasTrait<ww::Opaque>()) isolate(&op);
     if (auto concat = mlir::dyn_cast<ww::ConcatOp>(op)) splitConcat(concat);
     if (op.hasTrait<ww::View>()) {
       if (chain.lookup(op.getOperand(0)) == maxViewChain) copy(op.getOpOperand(0));

@@ -41,7 +41,8 @@ inline constexpr llvm::StringLiteral storedAttribute = "ww.stored";
 
 /// Adds a copy, written as a cast to the same type, wherever a value needs memory of its own: a result that
 /// is a view, an input or another result, and a conv's or matmul's operand that strides cannot describe.
-/// Splits a concat with more operands than a kernel takes.
+/// Splits a concat with more operands than a kernel takes, and gives each opaque op dense operands and a
+/// fusion.
 void insertCopies(mlir::func::FuncOp function, Notes& notes);
 
 /// Merges pointwise ops, with the views, gathers, samplers and reductions between them and the conv or

@@ -1,5 +1,6 @@
 #include "compiler/ir/graph.hpp"
 #include "passes/passes.hpp"
+#include "passes/views.hpp"
 
 namespace warpweld::passes {
 namespace {
@@ -21,9 +22,7 @@ ww::ConcatOp onlyConcat(ww::FusionOp fusion) {
 /// Whether the kernel that computes `part` can as well write it with `strides`.
 bool canMove(mlir::Value part, const Shape& strides) {
   auto producer = part.getDefiningOp<ww::FusionOp>();
-  if (!producer || producer->hasAttr(ww::stridesAttribute) ||
-      llvm::any_of(part.getUsers(), llvm::IsaPred<mlir::func::ReturnOp>))
-    return false;
+  if (!producer || producer->hasAttr(ww::stridesAttribute) || staysRowMajor(part)) return false;
   return llvm::all_of(llvm::zip_equal(ww::shapeOf(part), ww::stridesOf(part), strides), [](const auto& axis) {
     const auto [extent, present, wanted] = axis;
     return extent == 1 || (present == 1) == (wanted == 1);

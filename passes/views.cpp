@@ -15,4 +15,12 @@ mlir::Value sourceOf(mlir::Value value) {
   return value;
 }
 
+bool staysRowMajor(mlir::Value value) {
+  const auto demandsIt = [](mlir::Operation* op) {
+    auto fusion = mlir::dyn_cast<ww::FusionOp>(op);
+    return fusion ? ww::opaqueIn(fusion) != nullptr : mlir::isa<mlir::func::ReturnOp>(op);
+  };
+  return demandsIt(value.getDefiningOp()) || llvm::any_of(value.getUsers(), demandsIt);
+}
+
 }  // namespace warpweld::passes

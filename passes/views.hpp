@@ -14,6 +14,9 @@ mlir::Value sourceOf(mlir::Value value);
 /// Whether `op` only reorders elements.
 inline bool isPermutation(mlir::Operation* op) { return mlir::isa<ww::ReshapeOp, ww::TransposeOp>(op); }
 
+/// Whether `value` has to lie in row-major order: it is returned, or an opaque op reads or writes it.
+bool staysRowMajor(mlir::Value value);
+
 inline bool isContraction(mlir::Operation* op) { return mlir::isa<ww::ConvOp, ww::MatmulOp>(op); }
 
 }  // namespace warpweld::passes

@@ -5,11 +5,13 @@
 #include <chrono>
 #include <cstring>
 #include <format>
+#include <map>
 #include <system_error>
 
 #include "runtime/block_pool.hpp"
 #include "runtime/cpu_features.hpp"
 #include "runtime/executable.hpp"
+#include "runtime/loop.hpp"
 #include "runtime/memory.hpp"
 #include "runtime/shape.hpp"
 #include "runtime/thread_pool.hpp"
@@ -80,6 +82,21 @@ WorkspaceLayout layOut(const Plan& plan, int threads) {
   return layout;
 }
 
+class CpuLoop final : public LoopDevice {
+ public:
+  explicit CpuLoop(std::unique_ptr<Executable> body) : body_(std::move(body)) {}
+
+  void runBody(std::span<const void* const> inputs, std::span<void* const> outputs) override {
+    body_->run(inputs, outputs, nullptr);
+  }
+  bool isTrue(const void* flag) override { return *static_cast<const uint8_t*>(flag) != 0; }
+  void copy(void* to, const void* from, size_t bytes) override { std::memcpy(to, from, bytes); }
+  void clear(void* to, size_t bytes) override { std::memset(to, 0, bytes); }
+
+ private:
+  std::unique_ptr<Executable> body_;
+};
+
 class CpuExecutable final : public Executable {
  public:
   CpuExecutable(std::shared_ptr<const Plan> plan, Parallelism parallelism)
@@ -87,6 +104,11 @@ class CpuExecutable final : public Executable {
     for (const CodeModule& module : plan_->modules) code_.push_back(mapCode(module));
     for (const KernelEntry& kernel : plan_->kernels)
       entries_.push_back(reinterpret_cast<CpuKernel>(code_.at(kernel.module).get() + kernel.entryOffset));
+    for (const Step& step : plan_->steps) {
+      if (step.loop)
+        loops_[&step] =
+            std::make_unique<CpuLoop>(std::make_unique<CpuExecutable>(step.loop->body, parallelism));
+    }
   }
 
   ~CpuExecutable() override { Workspace::pool().clear(); }
@@ -132,11 +154,18 @@ class CpuExecutable final : public Executable {
   }
 
   void launch(const Step& step, void* const* arguments, const Workspace& workspace) const {
-    const auto body = [entry = entries_[step.kernel], arguments, scratch = workspace.at(layout_.scratch),
+    if (step.loop) return runLoop(step, arguments, *loops_.at(&step));
+    const KernelEntry& kernel = plan_->kernels[step.kernel];
+    const auto body = [&kernel, entry = entries_[step.kernel], arguments,
+                       scratch = workspace.at(layout_.scratch),
                        stride = layout_.scratchPerThread](int64_t begin, int64_t end, int slot)
         // Generated code has no type signature in front of it for a sanitizer to check.
-        __attribute__((no_sanitize("function"))) { entry(arguments, begin, end, scratch + slot * stride); };
-    parallelFor(plan_->kernels[step.kernel].tasks, body, parallelism_);
+        __attribute__((no_sanitize("function"))) {
+          if (kernel.routine)
+            return runRoutine(*kernel.routine, arguments, begin, end, scratch + slot * stride);
+          entry(arguments, begin, end, scratch + slot * stride);
+        };
+    parallelFor(kernel.tasks, body, parallelism_);
   }
 
   static void checkStatus(const Step& step, void* const* arguments) {
@@ -154,6 +183,7 @@ class CpuExecutable final : public Executable {
   WorkspaceLayout layout_;
   std::vector<std::shared_ptr<std::byte>> code_;
   std::vector<CpuKernel> entries_;
+  std::map<const Step*, std::unique_ptr<CpuLoop>> loops_;
 };
 
 }  // namespace

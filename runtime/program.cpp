@@ -6,6 +6,7 @@
 
 #include "runtime/block_pool.hpp"
 #include "runtime/gpu/executable.hpp"
+#include "runtime/open_axes.hpp"
 #include "runtime/shape.hpp"
 #include "runtime/strided.hpp"
 
@@ -141,6 +142,10 @@ class Program::Impl {
     std::vector<Tensor> copies;
     std::shared_ptr<Variant> variant = begin(inputs, destinations, call, copies, times);
     const std::vector<Port>& ports = variant->plan().outputs;
+    if (hasOpenAxes(variant->plan())) {
+      runOpen(call, *variant, results, stepSeconds);
+      return variant;
+    }
     if (device_.kind != Device::Kind::Host) {
       auto [given, wanted] = tensorsOf(call, *variant);
       for (size_t position = 0; results != nullptr && position < ports.size(); ++position) {
@@ -181,6 +186,9 @@ class Program::Impl {
     ReusedCall call;
     std::vector<Tensor> copies;
     const std::shared_ptr<Variant> variant = begin(inputs, destinations, call, copies, nullptr);
+    if (hasOpenAxes(variant->plan()))
+      throw Error(ErrorKind::Unsupported,
+                  "the size of an output depends on the data, so call run, not enqueue");
     const auto [given, wanted] = tensorsOf(call, *variant);
     return PendingRun(onGpu(*variant).enqueue(given, wanted, stream));
   }
@@ -199,8 +207,45 @@ class Program::Impl {
     checkDevices(outputs_, call.outputs);
     copies = realign(inputs_, call.inputs, times);
     std::shared_ptr<Variant> variant = select(call.inputs);
-    checkDestinations(call, variant->plan().outputs);
+    if (!hasOpenAxes(variant->plan())) checkDestinations(call, variant->plan().outputs);
     return variant;
+  }
+
+  /// Runs into outputs of the largest shapes, and hands on the parts that count.
+  void runOpen(Call& call, Variant& variant, NamedTensors* results, std::vector<double>* stepSeconds) {
+    std::vector<Port> ports = variant.plan().outputs;
+    const std::vector<Tensor> given = tensorsOf(call, variant).first;
+    std::vector<Tensor> outputs;
+    for (size_t position = 0; position + 1 < ports.size(); ++position)
+      outputs.push_back(allocateOutput(position, ports[position]));
+    const Tensor list = outputs.emplace_back(Tensor::allocate(DataType::I64, ports.back().shape));
+    if (device_.kind == Device::Kind::Host) {
+      call.inputAddresses.clear();
+      call.outputAddresses.clear();
+      for (const Tensor& input : given) call.inputAddresses.push_back(input.rawData());
+      for (const Tensor& output : outputs) call.outputAddresses.push_back(output.mutableRawData());
+      variant.executable().run(call.inputAddresses, call.outputAddresses, stepSeconds);
+    } else {
+      onGpu(variant).runTensors(given, outputs, stepSeconds);
+    }
+
+    ports.pop_back();
+    std::span extents(list.data<int64_t>(), static_cast<size_t>(list.size()));
+    for (size_t position = 0; position < ports.size(); ++position) {
+      outputs[position] = trimmed(outputs[position], ports[position].openAxes, extents);
+      ports[position].shape = outputs[position].shape();
+      if (call.outputs[position] != nullptr && !call.outputs[position]->isOnHost())
+        throw Error(ErrorKind::Unsupported,
+                    "the size of an output depends on the data, so outputs have to lie on the host");
+    }
+    checkDestinations(call, ports);
+    for (size_t position = 0; position < ports.size(); ++position) {
+      if (call.outputs[position] != nullptr) {
+        call.outputs[position]->copyFrom(outputs[position]);
+      } else if (results != nullptr) {
+        results->add(outputs_.values()[position].name, outputs[position].dense());
+      }
+    }
   }
 
   void checkDevices(const Binder& binder, const Bound& tensors) const {

@@ -26,6 +26,9 @@ struct Routine {
   Update update = Update::Replace;
 };
 
+/// 0 for a type that is no float.
+uint64_t infinityBits(DataType type);
+
 /// The independent tasks of a routine on the CPU, and the scratch memory that a thread needs for them.
 int64_t tasksOf(const Routine& routine);
 int64_t scratchBytesOf(const Routine& routine);

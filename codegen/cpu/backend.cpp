@@ -79,6 +79,7 @@ class CpuBackend final : public kernel::Backend {
 
   std::vector<kernel::Launch> add(Kernel& kernel) override {
     std::vector<kernel::Launch> launches;
+    if (kernel.routine) return {addRoutine(kernel)};
     if (kernel.stages.empty()) return launches;
     for (Nest& nest : schedule(kernel, machine_, options_)) {
       expandMath(kernel, nest, machine_);
@@ -90,6 +91,7 @@ class CpuBackend final : public kernel::Backend {
   void finish(Plan& plan) override {
     std::vector<Function*> missing;
     for (Function& function : functions_) {
+      if (function.kernel->routine) continue;
       if (auto image = cache_.find(function.key)) {
         function.image = std::move(*image);
       } else {
@@ -103,6 +105,13 @@ class CpuBackend final : public kernel::Backend {
     if (functions_.empty()) return;
     std::vector<std::byte>& code = plan.modules.emplace_back().bytes;
     for (const Function& function : functions_) {
+      if (const std::optional<Routine>& routine = function.kernel->routine) {
+        plan.kernels.push_back({.name = function.kernel->name,
+                                .tasks = tasksOf(*routine),
+                                .scratchBytes = scratchBytesOf(*routine),
+                                .routine = routine});
+        continue;
+      }
       code.resize(roundUp(std::ssize(code), imageAlignment(machine_)));
       plan.kernels.push_back({.name = function.kernel->name,
                               .entryOffset = std::ssize(code),
@@ -114,12 +123,19 @@ class CpuBackend final : public kernel::Backend {
 
   std::string source(uint32_t kernel) override {
     const Function& function = functions_.at(kernel);
+    if (function.kernel->routine) return "/* " + function.kernel->name + " is a routine of the runtime. */\n";
     return "/*\n" + toString(*function.kernel, function.nest) + "*/\n" +
            Compiler(machine_).assembly(function);
   }
   std::string sourceExtension() const override { return ".s"; }
 
  private:
+  kernel::Launch addRoutine(const Kernel& kernel) {
+    functions_.push_back({.kernel = &kernel});
+    const auto buffers = llvm::seq(static_cast<int>(kernel.buffers.size()));
+    return {static_cast<uint32_t>(functions_.size() - 1), {buffers.begin(), buffers.end()}};
+  }
+
   kernel::Launch addNest(const Kernel& kernel, Nest nest) {
     Signature signature = signatureOf(kernel, nest);
     const std::string text = toString(kernel, nest);

@@ -85,6 +85,9 @@ Expr convert(Expr value, DataType type) {
 }
 
 Expr lowerPointwise(mlir::Operation* op, llvm::ArrayRef<Expr> operands) {
+  if (auto bits = mlir::dyn_cast<ww::BitcastOp>(op))
+    return widen(
+        bitcast(typeOf(ww::dataType(bits)), narrow(operands.front(), ww::dataType(bits.getInput()))));
   const Op plain = plainOp(op);
   const Expr a = operands.front();
   const Expr b = operands.back();

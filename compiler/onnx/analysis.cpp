@@ -82,7 +82,16 @@ class NeededValues {
       if (!node.inputs[index].empty() && needsInput(node, index, resultNeeded))
         needed.insert(node.inputs[index]);
     }
+    if (const Operator* known = Registry::get().find(operatorName(node))) {
+      for (const size_t index : known->inputs.bestKnown) {
+        // A number of turns bounds the size of what they stack, so it is followed further back.
+        if (index < node.inputs.size() && (node.type == "Loop" || isModelInput(node.inputs[index])))
+          needed.insert(node.inputs[index]);
+      }
+    }
   }
+
+  bool isModelInput(const std::string& name) const { return llvm::is_contained(model_.graph.inputs, name); }
 
   bool needsInput(const NodeDef& node, size_t index, bool resultNeeded) {
     if (const auto function = model_.functions.find(operatorName(node)); function != model_.functions.end()) {
@@ -94,6 +103,10 @@ class NeededValues {
     }
     const Operator* known = Registry::get().find(operatorName(node));
     if (known == nullptr) return false;
+    // What these find in their inputs is data, even if a shape follows from it.
+    if (llvm::is_contained({"NonZero", "Compress", "Unique", "NonMaxSuppression", "TopK", "ArgMin", "ArgMax"},
+                           node.type))
+      return false;
     return llvm::is_contained(known->inputs.constant, index) ||
            (resultNeeded && !llvm::is_contained(known->inputs.shapeOnly, index));
   }
@@ -116,8 +129,13 @@ std::vector<std::string> findUnsupported(const Model::Impl& model) { return Unsu
 void markShapeInputs(Model::Impl& model) {
   Names needed;
   NeededValues(model).extend(model.graph, needed);
-  for (ValueInfo& input : model.inputs)
-    input.decidesShape = needed.contains(input.name) && input.shape.size() <= 1;
+  constexpr int64_t longestList = 4096;
+  for (ValueInfo& input : model.inputs) {
+    const bool isList =
+        input.shape.size() == 1 &&
+        input.shape[0].extent <= (isFloat(input.type) ? 2 * static_cast<int64_t>(maxRank) : longestList);
+    input.decidesShape = needed.contains(input.name) && (input.shape.empty() || isList);
+  }
 }
 
 }  // namespace warpweld::importer

@@ -6,6 +6,7 @@
 #include <format>
 
 #include "compiler/onnx/limits.hpp"
+#include "compiler/onnx/open/scalars.hpp"
 #include "compiler/reference/interpreter.hpp"
 
 namespace warpweld::importer {
@@ -123,7 +124,16 @@ std::optional<Shape> knownIntegers(Value value) {
 std::optional<std::vector<double>> knownNumbers(Value value) { return knownElements<double>(value); }
 
 Graph::Graph(mlir::Block& block, mlir::Location location)
-    : builder_(mlir::OpBuilder::atBlockEnd(&block)), location_(location) {}
+    : builder_(mlir::OpBuilder::atBlockEnd(&block)),
+      location_(location),
+      root_(&block),
+      scalars_(std::make_unique<Scalars>()) {}
+
+Graph::~Graph() = default;
+
+Value Graph::distinct(Value value) {
+  return {*this, builder_.create<ww::CastOp>(location_, value.ir().getType(), value.ir())};
+}
 
 mlir::RankedTensorType Graph::tensorType(DataType type, const Shape& shape) {
   checkLimits(type, shape);
@@ -133,7 +143,8 @@ mlir::RankedTensorType Graph::tensorType(DataType type, const Shape& shape) {
 
 Value Graph::constant(const Tensor& value) {
   tensorType(value.type(), value.shape());
-  const mlir::Value result = ww::createConstant(builder_, location_, value);
+  auto builder = mlir::OpBuilder::atBlockEnd(root_);
+  const mlir::Value result = ww::createConstant(builder, location_, value);
   known_[result] = value;
   return {*this, result};
 }

@@ -4,6 +4,8 @@
 // it, and an operation that does not fit its operands throws an Error.
 
 #include <concepts>
+#include <functional>
+#include <memory>
 #include <optional>
 #include <span>
 #include <vector>
@@ -14,6 +16,7 @@
 namespace warpweld::importer {
 
 class Graph;
+class Scalars;
 
 /// A tensor of the graph that is being built.
 class Value {
@@ -56,6 +59,9 @@ struct Operand {
 class Graph {
  public:
   explicit Graph(mlir::Block& block, mlir::Location location);
+  ~Graph();
+  Graph(const Graph&) = delete;
+  Graph& operator=(const Graph&) = delete;
 
   /// Where the ops that follow come from.
   void setLocation(mlir::Location location) { location_ = location; }
@@ -78,12 +84,31 @@ class Graph {
   /// The elements, with any strides, if they follow from constants alone and nothing large is computed.
   std::optional<Tensor> evaluate(Value value);
 
+  /// A new value with the same elements, which nothing is folded through.
+  Value distinct(Value value);
+
+  /// A `ww.loop` whose stacks have `rows` rows. `body` takes the carried values, may use any other that is
+  /// there, and returns what the op's body does.
+  Values loop(Value condition, const Values& initial, int64_t rows,
+              const std::function<Values(std::span<const Value>)>& body);
+
+  Scalars& scalars() { return *scalars_; }
+
+  /// Numbers that are 0, unless computing them makes the run fail. The function has to use their sum.
+  Values& checks() { return checks_; }
+  Value sumOfChecks();
+
  private:
   mlir::RankedTensorType tensorType(DataType type, const Shape& shape);
   Value finish(mlir::Operation* op);
 
   mlir::OpBuilder builder_;
   mlir::Location location_;
+  /// The main function's block, which has all constants until loops take their copies.
+  mlir::Block* root_;
+  std::unique_ptr<Scalars> scalars_;
+  Values checks_;
+  size_t loopCount_ = 0;
   /// The values that `evaluate` can compute, with their elements once it has.
   llvm::DenseMap<mlir::Value, Tensor> known_;
   size_t opCount_ = 0;
@@ -172,6 +197,8 @@ Value pad(Value x, const Shape& low, const Shape& high, ww::PadMode mode, Operan
 Value concat(const Values& parts, int64_t axis);
 /// One index for each axis of `x`. They broadcast together into the result's shape.
 Value gather(Value x, const Values& indices);
+/// As `ww.scatter`. f16 and bf16 are combined in f32, and bools as 0 and 1.
+Value scatter(Value x, Value positions, Value updates, ww::Update update);
 /// The indices 0 to `extent` - 1 along `axis` of `rank` axes, in a type that holds them.
 Value indicesAlong(Graph& graph, int64_t extent, int64_t axis, int64_t rank);
 
@@ -180,6 +207,8 @@ Value indicesAlong(Graph& graph, int64_t extent, int64_t axis, int64_t rank);
 Value reduce(Value x, ww::Combiner combiner, const Shape& axes);
 Value sum(Value x, const Shape& axes);
 Value mean(Value x, const Shape& axes);
+/// The running sum or product along `axis`, which keeps its extent.
+Value cumulative(Value x, ww::Combiner combiner, int64_t axis);
 /// NumPy's matmul.
 Value matmul(Value a, Value b);
 

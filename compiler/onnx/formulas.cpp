@@ -225,6 +225,15 @@ Value gather(Value x, const Values& indices) {
   return x.graph().create(ww::GatherOp::getOperationName(), x.type(), shape, operands);
 }
 
+Value scatter(Value x, Value positions, Value updates, ww::Update update) {
+  if (x.type() != updates.type())
+    invalid(std::format("{} and {} must have the same type", x.describe(), updates.describe()));
+  if (update != ww::Update::Replace && (isHalf(x.type()) || x.type() == DataType::Bool))
+    return cast(scatter(cast(x, DataType::F32), positions, cast(updates, DataType::F32), update), x.type());
+  if (updates.size() == 0) return x;
+  return x.graph().create<ww::ScatterOp>(x.type(), x.shape(), x.ir(), positions.ir(), updates.ir(), update);
+}
+
 Value indicesAlong(Graph& graph, int64_t extent, int64_t axis, int64_t rank) {
   Shape shape(rank, 1);
   shape[axis] = extent;
@@ -244,6 +253,31 @@ Value sum(Value x, const Shape& axes) { return reduce(x, ww::Combiner::Sum, axes
 Value mean(Value x, const Shape& axes) {
   const Value total = sum(x, axes);
   return total.size() == x.size() || total.size() == 0 ? total : total / (x.size() / total.size());
+}
+
+// Each element combines those before it in its short run, and then the total of the runs before that.
+Value cumulative(Value x, ww::Combiner combiner, int64_t axis) {
+  constexpr int64_t run = 8;
+  const Shape shape = x.shape();
+  const int64_t length = x.dim(axis);
+  if (length <= 1 || x.size() == 0) return x;
+  const int64_t outer = elementCount(std::span(shape).first(axis));
+  const int64_t inner = x.size() / outer / length;
+  const int64_t window = std::min(length, run);
+  const int64_t runs = ceilDiv(length, window);
+  const int neutral = combiner == ww::Combiner::Sum ? 0 : 1;
+  const Shape split = {outer, runs, window, inner};
+  x = pad(reshape(x, {outer, length, inner}), {0, 0, 0}, {0, runs * window - length, 0},
+          ww::PadMode::Constant, neutral);
+  Value y = x.graph().create<ww::WindowReduceOp>(x.type(), split, reshape(x, split).ir(), combiner,
+                                                 Shape{1, 1, window, 1}, Shape(4, 1), Shape(4, 1),
+                                                 Shape{0, 0, window - 1, 0});
+  if (runs > 1) {
+    const Value totals = cumulative(slice(y, 2, window - 1, 1), combiner, 1);
+    const Value before = pad(totals, {0, 1, 0, 0}, {0, -1, 0, 0}, ww::PadMode::Constant, neutral);
+    y = neutral == 0 ? before + y : before * y;
+  }
+  return reshape(slice(reshape(y, {outer, runs * window, inner}), 1, 0, length), shape);
 }
 
 Value matmul(Value a, Value b) {

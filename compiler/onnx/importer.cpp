@@ -1,6 +1,7 @@
 #include "compiler/onnx/importer.hpp"
 
 #include <llvm/ADT/StringExtras.h>
+#include <llvm/ADT/StringSet.h>
 
 #include <format>
 #include <unordered_map>
@@ -8,6 +9,8 @@
 #include "compiler/onnx/analysis.hpp"
 #include "compiler/onnx/grid_precision.hpp"
 #include "compiler/onnx/limits.hpp"
+#include "compiler/onnx/open/follow.hpp"
+#include "compiler/onnx/open/scalars.hpp"
 #include "compiler/onnx/proto.hpp"
 #include "compiler/onnx/registry.hpp"
 
@@ -22,11 +25,24 @@ struct Session {
   size_t nodeCount = 0;
 };
 
-std::optional<ValueInfo> infoOf(Value value) {
-  if (!value) return std::nullopt;
-  ValueInfo info{.type = value.type()};
-  for (const int64_t extent : value.shape()) info.shape.push_back({.extent = extent});
+std::optional<ValueInfo> infoOf(const Item& item) {
+  if (!item) return std::nullopt;
+  ValueInfo info{.type = item.type()};
+  for (const Extent& extent : item.extents())
+    info.shape.push_back({.extent = extent.isOpen() ? -1 : extent.room});
   return info;
+}
+
+Items importOperator(const Operator& known, const Node& node) {
+  if (known.takesItems) return known.import(node);
+  const auto isUnknown = [&](size_t index) {
+    return node.has(index) && !node.graph().evaluate(node.input(index));
+  };
+  const bool isPlain =
+      llvm::none_of(node.items(), [](const Item& item) { return item.isOpen() || item.isSequence(); });
+  if (known.openRule != nullptr && (!isPlain || llvm::any_of(known.inputs.constant, isUnknown)))
+    return known.openRule(node);
+  return isPlain ? known.import(node) : importPadded(node, known);
 }
 
 /// The values of one graph or function body, by name.
@@ -45,33 +61,37 @@ class GraphScope final : public Scope {
     return found == body_.declared.end() ? nullptr : &found->second;
   }
 
-  Values inlineGraph(const GraphDef& body) override {
+  Items inlineGraph(const GraphDef& body, const Items& inputs) override {
+    if (inputs.size() > body.inputs.size()) invalid("its subgraph takes too few inputs");
     GraphScope inner(session_, body, opset_);
+    for (const auto [name, input] : llvm::zip(body.inputs, inputs)) inner.define(name, input);
     inner.outer_ = this;
     inner.arguments_ = arguments_;
     return inner.importBody(depth_ + 1);
   }
 
-  void define(const std::string& name, Value value) { values_[name] = value; }
+  void define(const std::string& name, Item item) { values_[name] = std::move(item); }
 
-  /// An empty Value for a name that was left out, or whose node could not be imported.
-  Value find(const std::string& name) {
+  /// An empty Item for a name that was left out, or whose node could not be imported.
+  Item find(const std::string& name) {
     if (const auto found = values_.find(name); found != values_.end()) return found->second;
     if (const auto found = body_.initializers.find(name); found != body_.initializers.end()) {
       return values_[name] = found->second.defined() ? graph().constant(found->second) : Value();
     }
-    return outer_ == nullptr ? Value() : outer_->find(name);
+    return outer_ == nullptr ? Item() : outer_->find(name);
   }
 
   /// Throws an Error that names the node.
   void import(const NodeDef& node) {
     try {
-      const Values results = apply(arguments_ == nullptr ? node : withArguments(node));
+      const Items results = apply(arguments_ == nullptr ? node : withArguments(node));
       for (size_t index = 0; index < node.outputs.size(); ++index) {
         if (node.outputs[index].empty()) continue;
         if (index >= results.size() || !results[index])
           unsupported(std::format("output {} is not supported", index));
-        define(node.outputs[index], results[index]);
+        const Item& result = results[index];
+        define(node.outputs[index],
+               result.isStored() && !result.isOpen() ? graph().scalars().folded(result.padded()) : result);
       }
     } catch (const Error& error) {
       throw Error(error.kind(), describe(node) + ": " + error.what());
@@ -79,11 +99,11 @@ class GraphScope final : public Scope {
   }
 
  private:
-  Values apply(const NodeDef& node) {
+  Items apply(const NodeDef& node) {
     if (++session_.nodeCount > maxOps)
       invalid(std::format("the model is over the limit of {} nodes", maxOps));
     if (const std::string problem = problemWith(node, model()); !problem.empty()) unsupported(problem);
-    Values inputs;
+    Items inputs;
     for (const std::string& name : node.inputs) {
       inputs.push_back(find(name));
       // A function's caller may leave out what its body names.
@@ -95,7 +115,7 @@ class GraphScope final : public Scope {
       return call(local->second, node, inputs);
     }
     const Operator& known = *Registry::get().find(name);
-    if (known.import) return known.import(Node(node, std::move(inputs), *this));
+    if (known.import) return importOperator(known, Node(node, std::move(inputs), *this));
     return call(standardFunction(node, llvm::map_to_vector(inputs, infoOf), opset_), node, inputs);
   }
 
@@ -103,7 +123,7 @@ class GraphScope final : public Scope {
     return values_.contains(name) || (outer_ != nullptr && outer_->isDefined(name));
   }
 
-  Values call(const FunctionDef& function, const NodeDef& caller, Values inputs) {
+  Items call(const FunctionDef& function, const NodeDef& caller, Items inputs) {
     Attributes arguments = caller.attributes;
     arguments.insert(function.defaults.begin(), function.defaults.end());
     GraphScope inner(session_, function.body, function.opset);
@@ -114,13 +134,16 @@ class GraphScope final : public Scope {
     return inner.importBody(depth_ + 1);
   }
 
-  Values importBody(int depth) {
+  Items importBody(int depth) {
     if (depth > maxNesting)
       invalid(std::format("functions and subgraphs nest more than {} deep", maxNesting));
     depth_ = depth;
     for (const NodeDef& node : body_.nodes) import(node);
-    Values outputs;
-    for (const std::string& name : body_.outputs) outputs.push_back(find(name));
+    Items outputs;
+    for (const std::string& name : body_.outputs) {
+      outputs.push_back(find(name));
+      if (!outputs.back() && outer_ != nullptr) invalid(std::format("\"{}\" has no value", name));
+    }
     return outputs;
   }
 
@@ -145,7 +168,7 @@ class GraphScope final : public Scope {
   /// The attributes of the call, within a function.
   const Attributes* arguments_ = nullptr;
   int depth_ = 0;
-  std::unordered_map<std::string, Value> values_;
+  std::unordered_map<std::string, Item> values_;
 };
 
 [[noreturn]] void refuse(const Model::Impl& model, const std::vector<std::string>& lines) {
@@ -211,17 +234,44 @@ void importNodes(const Model::Impl& model, GraphScope& scope, mlir::MLIRContext&
   if (!problems.empty()) refuse(model, problems);
 }
 
+OpenAxes openAxesOf(const Item& item) {
+  OpenAxes open;
+  for (const auto [axis, extent] : llvm::enumerate(item.extents())) {
+    if (!extent.isOpen()) continue;
+    open.axes.push_back(static_cast<int64_t>(axis));
+    open.counts.push_back(extent.count.ir());
+  }
+  return open;
+}
+
 void addResults(const std::vector<std::string>& names, mlir::func::FuncOp function, GraphScope& scope) {
+  Graph& graph = scope.graph();
   std::vector<mlir::Value> results;
   std::vector<mlir::DictionaryAttr> attributes;
   mlir::Builder builder(function.getContext());
-  for (const std::string& name : names) {
-    const Value value = scope.find(name);
-    if (!value) invalid(std::format("{} has no value \"{}\"", scope.model().source, name));
+  const auto add = [&](const std::string& name, Value value, const Shape& openAxes) {
+    mlir::NamedAttrList list;
+    list.set(ww::nameAttribute, builder.getStringAttr(name));
+    if (!openAxes.empty()) list.set(ww::openAxesAttribute, builder.getDenseI64ArrayAttr(openAxes));
     results.push_back(value.ir());
-    attributes.push_back(
-        builder.getDictionaryAttr(builder.getNamedAttr(ww::nameAttribute, builder.getStringAttr(name))));
+    attributes.push_back(list.getDictionary(function.getContext()));
+  };
+  Values counts;
+  for (const std::string& name : names) {
+    const Item item = scope.find(name);
+    if (!item) invalid(std::format("{} has no value \"{}\"", scope.model().source, name));
+    try {
+      if (item.isSequence()) unsupported("it is a sequence");
+      const OpenAxes open = openAxesOf(item);
+      add(name, item.filled(0), open.axes);
+      for (const mlir::Value count : open.counts) counts.push_back(reshape(Value(graph, count), {1}));
+    } catch (const Error& error) {
+      throw Error(error.kind(),
+                  std::format("{}: output \"{}\": {}", scope.model().source, name, error.what()));
+    }
   }
+  if (!graph.checks().empty()) counts.push_back(reshape(graph.sumOfChecks(), {1}));
+  if (!counts.empty()) add("", concat(counts, 0), {});
   mlir::OpBuilder::atBlockEnd(&function.front()).create<mlir::func::ReturnOp>(function.getLoc(), results);
   function.setFunctionType(
       builder.getFunctionType(function.front().getArgumentTypes(), mlir::ValueRange(results).getTypes()));
@@ -232,8 +282,29 @@ void addResults(const std::vector<std::string>& names, mlir::func::FuncOp functi
 void eraseLeftovers(mlir::Block& block, const ImportedGraph& imported) {
   llvm::DenseSet<mlir::Value> named;
   for (const auto& [name, value] : imported.values) named.insert(value);
+  for (const auto& [name, open] : imported.open) named.insert_range(open.counts);
+  const auto isNamed = [&](mlir::Value value) { return named.contains(value); };
   for (mlir::Operation& op : llvm::make_early_inc_range(llvm::reverse(block))) {
-    if (op.getNumResults() > 0 && op.use_empty() && !named.contains(op.getResult(0))) op.erase();
+    if (op.getNumResults() > 0 && op.use_empty() && llvm::none_of(op.getResults(), isNamed)) op.erase();
+  }
+}
+
+/// Finishes each function that runs, and removes the bodies that were given up. A body follows its caller.
+void finishFunctions(ImportedGraph& imported) {
+  const auto functions = llvm::to_vector(imported.module->getOps<mlir::func::FuncOp>());
+  for (mlir::func::FuncOp function : functions) {
+    if (function.getNumResults() == 0) function.front().dropAllReferences();
+  }
+  llvm::StringSet<> called = {"main"};
+  for (mlir::func::FuncOp function : functions) {
+    if (!called.contains(function.getSymName())) {
+      function.front().dropAllDefinedValueUses();
+      function.erase();
+      continue;
+    }
+    llvm::append_range(imported.warnings, widenSamplingGrids(function.front()));
+    eraseLeftovers(function.front(), imported);
+    for (ww::LoopOp loop : function.front().getOps<ww::LoopOp>()) called.insert(loop.getBody());
   }
 }
 
@@ -255,18 +326,18 @@ ImportedGraph importModel(const Model& model, const Specialization& specializati
   importNodes(source, scope, context);
 
   graph.setLocation(nowhere);
-  for (const auto& input : specialization.inputs)
-    imported.values.emplace_back(input.name, scope.find(input.name).ir());
-  for (const NodeDef& node : source.graph.nodes) {
-    for (const std::string& name : node.outputs) {
-      if (!name.empty()) imported.values.emplace_back(name, scope.find(name).ir());
-    }
-  }
+  const auto note = [&](const std::string& name) {
+    const Item item = scope.find(name);
+    if (!item.isStored()) return;
+    imported.values.emplace_back(name, item.padded().ir());
+    if (item.isOpen()) imported.open[name] = openAxesOf(item);
+  };
+  for (const auto& input : specialization.inputs) note(input.name);
+  for (const NodeDef& node : source.graph.nodes) llvm::for_each(node.outputs, note);
   std::vector<std::string> outputs = source.graph.outputs;
   llvm::append_range(outputs, specialization.extraOutputs);
   addResults(outputs, function, scope);
-  llvm::append_range(imported.warnings, widenSamplingGrids(block));
-  eraseLeftovers(block, imported);
+  finishFunctions(imported);
   return imported;
 }
 

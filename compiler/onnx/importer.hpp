@@ -27,11 +27,19 @@ struct Specialization {
   std::vector<std::string> extraOutputs;
 };
 
+/// The axes of a value whose extents depend on the data, and an int64 of rank 0 for each.
+struct OpenAxes {
+  Shape axes;
+  std::vector<mlir::Value> counts;
+};
+
 struct ImportedGraph {
   mlir::OwningOpRef<mlir::ModuleOp> module;
   std::vector<std::string> warnings;
-  /// Every ONNX value, in the graph's order. Valid until a pass runs.
+  /// Every ONNX value that is a stored tensor, in the graph's order. Valid until a pass runs.
   std::vector<std::pair<std::string, mlir::Value>> values;
+  /// For those of them that are padded.
+  std::map<std::string, OpenAxes> open;
 };
 
 /// Translates the model into verified graph IR. Throws an Error that lists every unsupported node.

@@ -19,6 +19,13 @@ inline constexpr int64_t maxElements = int64_t{1} << 40U;
 inline constexpr int maxNesting = 64;
 /// After functions and recurrent operators are expanded.
 inline constexpr size_t maxOps = 5'000'000;
+/// Of a tensor whose size depends on the data, at the largest that the model lets it be.
+inline constexpr int64_t maxPaddedElements = int64_t{1} << 30U;
+/// Of a loop whose shapes change from turn to turn.
+inline constexpr int64_t maxWrittenTurns = 10'000;
+/// The elements of one slice in Unique, and the rows of a matrix in Det.
+inline constexpr int64_t maxUniqueWidth = 1024;
+inline constexpr int64_t maxDeterminantSize = 64;
 /// Of a kernel, stride, dilation or pad.
 inline constexpr int64_t maxWindowExtent = int64_t{1} << 22U;
 

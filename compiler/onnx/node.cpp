@@ -6,7 +6,7 @@
 
 namespace warpweld::importer {
 
-Value Node::input(size_t index) const {
+const Item& Node::item(size_t index) const {
   if (!has(index)) invalid(std::format("input {} is missing", index));
   return inputs_[index];
 }
@@ -18,6 +18,11 @@ Value Node::input(size_t index, int64_t rank) const {
                         rank));
   }
   return value;
+}
+
+const Items& Node::givenItems() const {
+  for (size_t index = 0; index < std::max<size_t>(inputs_.size(), 1); ++index) item(index);
+  return inputs_;
 }
 
 Values Node::inputs() const {

@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "compiler/onnx/builder.hpp"
+#include "compiler/onnx/open/item.hpp"
 #include "compiler/onnx/source.hpp"
 
 namespace warpweld::importer {
@@ -21,13 +21,13 @@ class Scope {
   virtual const ValueInfo* declared(const std::string& name) const = 0;
   virtual void warn(const std::string& message) = 0;
   /// Imports a subgraph, which sees the values around it, and returns its outputs.
-  virtual Values inlineGraph(const GraphDef& graph) = 0;
+  virtual Items inlineGraph(const GraphDef& graph, const Items& inputs) = 0;
 };
 
 /// One ONNX node, as its operator sees it. Asking for what it lacks throws an Error.
 class Node {
  public:
-  Node(const NodeDef& definition, Values inputs, Scope& scope)
+  Node(const NodeDef& definition, Items inputs, Scope& scope)
       : definition_(definition), inputs_(std::move(inputs)), scope_(scope) {}
 
   Scope& scope() const { return scope_; }
@@ -36,11 +36,19 @@ class Node {
   const NodeDef& definition() const { return definition_; }
 
   bool has(size_t index) const { return index < inputs_.size() && inputs_[index]; }
-  Value input(size_t index) const;
+  /// The tensor, with its padding if it is open.
+  Value input(size_t index) const { return item(index).padded(); }
   /// The same, which must have `rank` axes.
   Value input(size_t index, int64_t rank) const;
   /// All of a variadic operator's inputs: at least one.
   Values inputs() const;
+
+  const Item& item(size_t index) const;
+  /// With an empty one for each that is left out.
+  const Items& items() const { return inputs_; }
+  /// At least one, and none left out.
+  const Items& givenItems() const;
+  Node with(Items inputs) const { return {definition_, std::move(inputs), scope_}; }
 
   /// The elements of an input that the operator registers as constant.
   Shape integers(size_t index) const;
@@ -62,6 +70,9 @@ class Node {
     return hasAttr(name) ? attr<T>(name) : std::move(otherwise);
   }
   int64_t attr(std::string_view name, int otherwise) const { return attr<int64_t>(name, otherwise); }
+  const GraphDef& subgraph(std::string_view name) const {
+    return *attr<std::shared_ptr<const GraphDef>>(name);
+  }
   bool flag(std::string_view name, bool otherwise = false) const {
     return attr(name, otherwise ? 1 : 0) != 0;
   }
@@ -81,7 +92,7 @@ class Node {
   [[noreturn]] void refuseVariable(size_t index) const;
 
   const NodeDef& definition_;
-  Values inputs_;
+  Items inputs_;
   Scope& scope_;
 };
 

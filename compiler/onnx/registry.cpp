@@ -5,9 +5,12 @@ namespace warpweld::importer {
 const Registry& Registry::get() {
   static const Registry registry = [] {
     Registry all;
-    for (auto* addFamily : {addActivations, addArithmetic, addConvolutions, addEinsum, addIndexing,
-                            addMatrixProducts, addNormalizations, addPools, addQuantization, addRecurrent,
-                            addReductions, addRegions, addSamplers, addSignals, addSources, addViews}) {
+    for (auto* addFamily :
+         {addActivations,  addArithmetic,     addControlFlow,    addConvolutions, addEinsum,
+          addIndexing,     addMatrixProducts, addNormalizations, addOrdering,     addPools,
+          addQuantization, addRecurrent,      addReductions,     addRegions,      addSamplers,
+          addScatters,     addSequences,      addSignals,        addSources,      addViews,
+          addOpenRules}) {
       addFamily(all);
     }
     return all;
@@ -21,26 +24,34 @@ const Operator* Registry::find(const std::string& name) const {
 }
 
 void Registry::add(const std::string& name, Value (*import)(const Node&), InputUses inputs) {
-  operators_[name] = {[import](const Node& node) { return Values{import(node)}; }, std::move(inputs)};
+  operators_[name] = {[import](const Node& node) { return Items{import(node)}; }, std::move(inputs)};
 }
 
 void Registry::add(const std::string& name, Values (*import)(const Node&), InputUses inputs) {
-  operators_[name] = {import, std::move(inputs)};
+  operators_[name] = {[import](const Node& node) {
+                        const Values values = import(node);
+                        return Items(values.begin(), values.end());
+                      },
+                      std::move(inputs)};
+}
+
+void Registry::add(const std::string& name, Items (*import)(const Node&), InputUses inputs) {
+  operators_[name] = {import, std::move(inputs), true};
 }
 
 void Registry::add(const std::string& name, Value (*import)(Value)) {
-  operators_[name].import = [import](const Node& node) { return Values{import(node.input(0))}; };
+  operators_[name].import = [import](const Node& node) { return Items{import(node.input(0))}; };
 }
 
 void Registry::addFormula(const std::string& name, Value (*formula)(const Node&, Value)) {
   operators_[name].import = [formula](const Node& node) {
-    return Values{cast(formula(node, widen(node.input(0))), node.input(0).type())};
+    return Items{cast(formula(node, widen(node.input(0))), node.input(0).type())};
   };
 }
 
 void Registry::addFormula(const std::string& name, Value (*formula)(Value)) {
   operators_[name].import = [formula](const Node& node) {
-    return Values{cast(formula(widen(node.input(0))), node.input(0).type())};
+    return Items{cast(formula(widen(node.input(0))), node.input(0).type())};
   };
 }
 

@@ -14,12 +14,18 @@ struct InputUses {
   std::vector<size_t> constant;
   /// Only their types and shapes matter.
   std::vector<size_t> shapeOnly;
+  /// They need not be known, but where one is an input of the model, each of its values is compiled for.
+  std::vector<size_t> bestKnown;
 };
 
 struct Operator {
   /// Returns the node's outputs. If there is none, ONNX's own function body is imported.
-  std::function<Values(const Node&)> import;
+  std::function<Items(const Node&)> import;
   InputUses inputs;
+  /// Whether `import` takes open extents and sequences itself.
+  bool takesItems = false;
+  /// If set, it takes the place of `import` where an input is open, or a constant one is not known.
+  Items (*openRule)(const Node&) = nullptr;
 };
 
 /// The ONNX operators that Warpweld knows.
@@ -32,12 +38,16 @@ class Registry {
 
   void add(const std::string& name, Value (*import)(const Node&), InputUses inputs = {});
   void add(const std::string& name, Values (*import)(const Node&), InputUses inputs = {});
+  void add(const std::string& name, Items (*import)(const Node&), InputUses inputs = {});
   /// An operator with one input and no attributes.
   void add(const std::string& name, Value (*import)(Value));
   /// A formula of several steps in the first input. f16 and bf16 go through it as f32, and round once.
   void addFormula(const std::string& name, Value (*formula)(const Node&, Value));
   void addFormula(const std::string& name, Value (*formula)(Value));
   void addFunctionBody(const std::string& name, InputUses inputs = {});
+  void addOpenRule(const std::string& name, Items (*rule)(const Node&)) {
+    operators_.at(name).openRule = rule;
+  }
 
  private:
   std::map<std::string, Operator> operators_;
@@ -46,17 +56,22 @@ class Registry {
 // One for each file in operators/.
 void addActivations(Registry& registry);
 void addArithmetic(Registry& registry);
+void addControlFlow(Registry& registry);
 void addConvolutions(Registry& registry);
 void addEinsum(Registry& registry);
 void addIndexing(Registry& registry);
 void addMatrixProducts(Registry& registry);
 void addNormalizations(Registry& registry);
+void addOpenRules(Registry& registry);
+void addOrdering(Registry& registry);
 void addPools(Registry& registry);
 void addQuantization(Registry& registry);
 void addRecurrent(Registry& registry);
 void addReductions(Registry& registry);
 void addRegions(Registry& registry);
 void addSamplers(Registry& registry);
+void addScatters(Registry& registry);
+void addSequences(Registry& registry);
 void addSignals(Registry& registry);
 void addSources(Registry& registry);
 void addViews(Registry& registry);

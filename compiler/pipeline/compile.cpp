@@ -45,7 +45,14 @@ void describePlan(const Plan& plan, Compilation& compilation) {
     compilation.weightBytes += constant.size() * static_cast<int64_t>(sizeOf(constant.type()));
   for (const CodeModule& module : plan.modules) compilation.codeBytes += std::ssize(module.bytes);
   for (const Step& step : plan.steps) {
-    const KernelEntry& kernel = plan.kernels[step.kernel];
+    if (step.loop) {
+      Compilation body;
+      describePlan(*step.loop->body, body);
+      compilation.workspaceBytes += body.workspaceBytes;
+      compilation.weightBytes += body.weightBytes;
+      compilation.codeBytes += body.codeBytes;
+    }
+    const KernelEntry& kernel = step.loop ? KernelEntry{.name = "loop"} : plan.kernels[step.kernel];
     compilation.kernels.push_back({.name = kernel.name,
                                    .nodes = step.nodes,
                                    .bytes = step.bytes,

@@ -67,6 +67,7 @@ CompiledPlan compileForReference(std::unique_ptr<mlir::MLIRContext> context,
     const auto name =
         function.getResultAttrOfType<mlir::StringAttr>(result.getOperandNumber(), ww::nameAttribute);
     plan->outputs.push_back(portOf(name, result.get(), denseStrides(ww::shapeOf(result.get()))));
+    plan->outputs.back().openAxes = ww::openAxesOf(function, result.getOperandNumber());
   }
   return {.plan = plan, .load = [graph, plan] { return std::make_unique<ReferenceExecutable>(graph, plan); }};
 }

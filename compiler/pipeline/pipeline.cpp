@@ -81,7 +81,7 @@ std::vector<std::string> runPasses(mlir::ModuleOp module, const CompileOptions& 
   for (const auto [number, pass] : llvm::enumerate(passes::pipeline())) {
     if (llvm::is_contained(options.disabledPasses, pass.name)) continue;
     if (pass.cpuOnly && options.target != Target::Cpu) continue;
-    pass.run(ww::mainFunction(module), notes);
+    for (const mlir::func::FuncOp function : module.getOps<mlir::func::FuncOp>()) pass.run(function, notes);
     verifyAfter(pass.name, module);
     if (hooks.afterPass) hooks.afterPass(pass.name, module);
     dump(options, std::format("{:02}_{}.mlir", number + 1, pass.name), [&] { return textOf(module); });
@@ -89,7 +89,24 @@ std::vector<std::string> runPasses(mlir::ModuleOp module, const CompileOptions& 
   return notes;
 }
 
-CompiledGraph generateCode(mlir::ModuleOp module, const CompileOptions& options, const Hooks& hooks) {
+namespace {
+
+CompiledGraph generateFunction(mlir::func::FuncOp function, const CompileOptions& options,
+                               const Hooks& hooks);
+
+/// The loop's one launch. Its kernel gains the spare buffers.
+kernel::Launch compileLoop(ww::LoopOp op, kernel::Kernel& kernel, CompileOptions options, const Hooks& hooks,
+                           Loop& loop) {
+  if (!options.dumpFolder.empty()) options.dumpFolder /= op.getBody().str();
+  loop = {generateFunction(ww::bodyOf(op), options, hooks).plan, static_cast<uint32_t>(op.getCarried())};
+  for (const mlir::Value spare : op->getOperands().take_front(1 + loop.carried))
+    kernel.addBuffer(kernel::Buffer::Kind::Temporary, kernel::typeOf(ww::dataType(spare)), ww::sizeOf(spare));
+  const auto buffers = llvm::seq(static_cast<int>(kernel.buffers.size()));
+  return {.buffers = {buffers.begin(), buffers.end()}};
+}
+
+CompiledGraph generateFunction(mlir::func::FuncOp function, const CompileOptions& options,
+                               const Hooks& hooks) {
   struct Generated {
     std::deque<kernel::Kernel> kernels;
     std::unique_ptr<kernel::Backend> backend;
@@ -104,7 +121,6 @@ CompiledGraph generateCode(mlir::ModuleOp module, const CompileOptions& options,
       .sourceExtension = generated->backend->sourceExtension()};
   Plan& plan = *graph.plan;
 
-  mlir::func::FuncOp function = ww::mainFunction(module);
   Planner planner(function, plan);
   const llvm::DenseSet<mlir::Operation*> rounded = roundedContractions(function, options);
   for (const ww::FusionOp fusion : function.front().getOps<ww::FusionOp>()) {
@@ -114,10 +130,16 @@ CompiledGraph generateCode(mlir::ModuleOp module, const CompileOptions& options,
     dump(options, std::format("fusion_{:04}_{}.txt", graph.fusions.size(), kernel.name),
          [&] { return toString(kernel); });
     std::vector<kernel::Launch> launches;
-    if (!kernel.stages.empty()) launches = generated->backend->add(kernel);
+    std::optional<Loop> loop;
+    if (auto op = mlir::dyn_cast_if_present<ww::LoopOp>(ww::opaqueIn(fusion))) {
+      launches = {compileLoop(op, kernel, options, hooks, loop.emplace())};
+    } else if (!kernel.stages.empty() || kernel.routine) {
+      launches = generated->backend->add(kernel);
+    }
     economize(kernel);
     graph.fusions.push_back({fusion, kernel.buffers, plan.steps.size(), launches});
     planner.add(fusion, kernel, launches);
+    if (loop) plan.steps.back().loop = std::move(loop);
   }
   planner.finish();
   generated->backend->finish(plan);
@@ -129,6 +151,12 @@ CompiledGraph generateCode(mlir::ModuleOp module, const CompileOptions& options,
          [&] { return graph.source(number); });
   }
   return graph;
+}
+
+}  // namespace
+
+CompiledGraph generateCode(mlir::ModuleOp module, const CompileOptions& options, const Hooks& hooks) {
+  return generateFunction(ww::mainFunction(module), options, hooks);
 }
 
 }  // namespace warpweld::pipeline

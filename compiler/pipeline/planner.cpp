@@ -38,6 +38,7 @@ Planner::Planner(mlir::func::FuncOp function, Plan& plan) : plan_(&plan) {
     plan.outputs.push_back(
         portOf(function.getResultAttrOfType<mlir::StringAttr>(use.getOperandNumber(), ww::nameAttribute),
                use.get()));
+    plan.outputs.back().openAxes = ww::openAxesOf(function, use.getOperandNumber());
   }
 }
 

@@ -14,6 +14,12 @@ namespace warpweld::reference {
 /// a view is not copied.
 std::vector<Tensor> evaluate(mlir::Operation* op, std::span<const Tensor> operands);
 
+/// Gives what a loop's body returns for these inputs.
+using Turn = std::function<std::vector<Tensor>(std::span<const Tensor>)>;
+
+/// The results of a loop, with `turn` in the place of its body.
+std::vector<Tensor> iterate(ww::LoopOp loop, std::span<const Tensor> operands, const Turn& turn);
+
 /// Called after each op of the function's own block.
 using Observer =
     std::function<void(mlir::Operation*, std::span<const Tensor> operands, std::span<const Tensor> results)>;

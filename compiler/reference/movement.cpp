@@ -47,6 +47,7 @@ int64_t paddedIndex(int64_t index, int64_t extent, ww::PadMode mode) {
 }
 
 [[noreturn]] void throwOutOfRange(ww::GatherOp op, const std::string& index, size_t axis, int64_t extent) {
+  if (op.getFailure()) throw Error(ErrorKind::InvalidInput, ww::failureOf(op, extent));
   const std::vector<std::string> nodes = ww::nodeNames(op);
   throw Error(ErrorKind::InvalidInput,
               std::format("node \"{}\": index {} is out of range for axis {}, which has {} elements",

@@ -30,6 +30,10 @@ constexpr int failuresKept = 4;
 /// Differs from `poison`, so that a result that rightly equals one of them cannot hide behind both.
 constexpr std::byte otherPoison{0x7b};
 
+bool isLoop(const pipeline::CompiledFusion& fusion) {
+  return mlir::isa_and_present<ww::LoopOp>(ww::opaqueIn(fusion.op));
+}
+
 /// Whether `outputs` are the subject's, up to rounding.
 bool keepsResults(const Subject& subject, std::span<const Tensor> truth, const std::vector<Tensor>& outputs) {
   const std::vector<mlir::Value> values = subject.outputValues();
@@ -109,8 +113,9 @@ class TargetCheck {
     for (const pipeline::CompiledFusion& fusion : compiled_.fusions) {
       positions_[fusion.op] = report_.kernels.size();
       KernelCheck& check = report_.kernels.emplace_back();
-      check.name =
-          fusion.launches.empty() ? "empty" : compiled_.plan->kernels[fusion.launches[0].kernel].name;
+      check.name = isLoop(fusion) ? "loop" : "empty";
+      if (!fusion.launches.empty() && !isLoop(fusion))
+        check.name = compiled_.plan->kernels[fusion.launches[0].kernel].name;
       check.nodes = ww::nodeNames(fusion.op);
       addProducers(fusion.op, check.producers);
     }
@@ -200,7 +205,7 @@ class TargetCheck {
     for (Comparison& result : check.results) {
       if (!isKept || result.verdict != Verdict::Mismatch) result.actual = result.expected = Tensor();
     }
-    if (!isKept && !settings_.keepSources) return;
+    if ((!isKept && !settings_.keepSources) || isLoop(compiled_.fusions[position])) return;
     for (const kernel::Launch& launch : compiled_.fusions[position].launches)
       check.source += compiled_.source(launch.kernel);
   }
@@ -246,11 +251,12 @@ class TargetCheck {
 
   void compareOutputs(std::span<const Tensor> outputs) {
     const bool isSound = !report_.culprit;
+    const std::vector<std::string>& names = subject_.outputNames();
     for (size_t i = 0; i < outputs.size(); ++i) {
       if (outputs[i].shape() != truth_[i].shape()) continue;
-      Comparison& output =
-          report_.outputs.emplace_back(compare(subject_.outputNames()[i], outputs[i], truth_[i],
-                                               settings_.overrides.applyTo(usualTolerance(truth_[i]))));
+      Comparison& output = report_.outputs.emplace_back(
+          compare(i < names.size() ? names[i] : "the sizes of the outputs", outputs[i], truth_[i],
+                  settings_.overrides.applyTo(usualTolerance(truth_[i]))));
       if (output.verdict == Verdict::Match || !isSound) continue;
       if (settings_.overrides.any()) {
         blame("tolerance");

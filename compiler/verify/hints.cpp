@@ -31,7 +31,8 @@ std::vector<double> inputValues(const Subject& subject, const NodeDef& node, siz
 
 bool shrinks(const Subject& subject, const NodeDef& node) {
   const mlir::Value input = subject.find(node.inputs[0]);
-  return input && ww::sizeOf(subject.find(node.outputs[0])) < ww::sizeOf(input);
+  const mlir::Value output = subject.find(node.outputs[0]);
+  return input && output && ww::sizeOf(output) < ww::sizeOf(input);
 }
 
 std::string resizeFault(const Subject& subject, const NodeDef& node) {

@@ -3,6 +3,8 @@
 #include <random>
 
 #include "compiler/ir/graph.hpp"
+#include "compiler/reference/interpreter.hpp"
+#include "compiler/reference/walk.hpp"
 #include "compiler/verify/bound_rules.hpp"
 
 namespace warpweld::verifier {
@@ -78,14 +80,27 @@ bool isSmall(mlir::func::FuncOp function) {
   return elements <= smallGraphElements;
 }
 
+std::vector<Tensor> evaluateNoisily(mlir::Operation* op, std::span<const Tensor> operands,
+                                    std::minstd_rand& random) {
+  if (auto loop = mlir::dyn_cast<ww::LoopOp>(op)) {
+    return reference::iterate(loop, operands, [&](std::span<const Tensor> inputs) {
+      return reference::runBlock(ww::bodyOf(loop).front(), inputs,
+                                 [&](mlir::Operation* inner, std::span<const Tensor> values) {
+                                   return evaluateNoisily(inner, values, random);
+                                 });
+    });
+  }
+  std::vector<Bounded> exact;
+  for (const Tensor& operand : operands) exact.push_back({.value = operand});
+  return {perturbed(evaluateBounded(op, exact, {.typical = true})[0], random)};
+}
+
 /// Empty if the noise pushed an index out of range, which shows nothing about the values.
 std::vector<Tensor> computeNoisily(const Subject& subject, std::span<const mlir::Value> values, int trial) {
   std::minstd_rand random(1 + 7919 * trial);
   try {
     return computeWith(subject, values, [&](mlir::Operation* op, std::span<const Tensor> operands) {
-      std::vector<Bounded> exact;
-      for (const Tensor& operand : operands) exact.push_back({.value = operand});
-      return std::vector{perturbed(evaluateBounded(op, exact, {.typical = true})[0], random)};
+      return evaluateNoisily(op, operands, random);
     });
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::InvalidInput) throw;

@@ -3,6 +3,7 @@
 #include <format>
 
 #include "compiler/ir/graph.hpp"
+#include "compiler/reference/elements.hpp"
 #include "compiler/verify/hints.hpp"
 #include "compiler/verify/noise.hpp"
 #include "compiler/verify/onnx_runtime.hpp"
@@ -45,6 +46,14 @@ Comparison differentShapes(const NamedTensor& theirs, const Tensor& ours) {
           .pattern = std::format("it is {}, but {} was expected", ours.describe(), theirs.tensor.describe())};
 }
 
+/// `part` in the place of the first elements of `padded`.
+Tensor paddedLike(const Tensor& padded, const Tensor& part) {
+  if (part.shape() == padded.shape()) return part;
+  Tensor whole = reference::fromVector(part.type(), padded.shape(), reference::toVector<double>(padded));
+  whole.strided(part.shape(), whole.strides()).copyFrom(part);
+  return whole;
+}
+
 Opinion judge(const Subject& subject, std::span<const Tensor> truth, const NamedTensors& others,
               const Overrides& overrides) {
   const std::vector<NamedTensor> theirs = inGraphOrder(subject, others);
@@ -57,16 +66,19 @@ Opinion judge(const Subject& subject, std::span<const Tensor> truth, const Named
   std::vector<size_t> positions;
   for (size_t i = 0; i < theirs.size(); ++i) {
     const Tensor& other = theirs[i].tensor;
-    if (other.shape() != ours[i].shape()) {
-      opinion.values.push_back(differentShapes(theirs[i], ours[i]));
+    const Tensor own = subject.trim(theirs[i].name, ours[i]);
+    if (other.shape() != own.shape()) {
+      opinion.values.push_back(differentShapes(theirs[i], own));
       continue;
     }
     const bool isCoarser = isFloat(other.type()) && other.type() < ours[i].type();
-    const Tolerance tolerance =
-        overrides.applyTo(usualTolerance(isCoarser ? other : ours[i], Origin::Foreign));
-    opinion.values.push_back(compare(theirs[i].name, ours[i], other, tolerance));
+    const Tolerance tolerance = overrides.applyTo(usualTolerance(isCoarser ? other : own, Origin::Foreign));
+    opinion.values.push_back(compare(theirs[i].name, own, other, tolerance));
     if (opinion.values.back().verdict == Verdict::Match || overrides.any()) continue;
-    doubtful.push_back({.value = values[i], .reference = ours[i], .other = other, .tolerance = tolerance});
+    doubtful.push_back({.value = values[i],
+                        .reference = ours[i],
+                        .other = paddedLike(ours[i], other),
+                        .tolerance = tolerance});
     positions.push_back(i);
   }
   for (const auto [position, verdict] : llvm::zip_equal(positions, judgeByNoise(subject, doubtful)))

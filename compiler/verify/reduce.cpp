@@ -123,7 +123,7 @@ Piece shrink(const Subject& subject, std::span<const std::vector<std::string>> g
   std::iota(nodes.begin(), nodes.end(), size_t{0});
   const auto attempt = [&](const std::vector<size_t>& fewer) {
     subject.progress(std::format("reducing: {} left", counted(nodes.size(), "node")));
-    if (fewer.empty() || !fails(cutter.cut(fewer))) return false;
+    if (fewer.empty() || !cutter.canCut(fewer) || !fails(cutter.cut(fewer))) return false;
     nodes = fewer;
     return true;
   };
@@ -166,7 +166,8 @@ Reduced writeTestFolder(const fs::path& folder, const Piece& piece, const Compil
         importer::serializeTensor(input.tensor, input.name);
   const std::vector<Tensor> outputs = subject.compute(subject.outputValues());
   for (const auto [i, name] : llvm::enumerate(subject.outputNames()))
-    files[std::format("test_data_set_0/output_{}.pb", i)] = importer::serializeTensor(outputs[i], name);
+    files[std::format("test_data_set_0/output_{}.pb", i)] =
+        importer::serializeTensor(subject.trim(name, outputs[i]), name);
   try {
     writeFiles(folder, files);
   } catch (const fs::filesystem_error& error) {

@@ -131,8 +131,8 @@ std::string Rig::launch(size_t step, std::span<const Argument> arguments) {
   try {
     address = trapMemoryFault([&] { executable_->runStep(step, arguments); });
   } catch (const Error& error) {
-    // A GPU reports a kernel's fault itself.
-    if (error.kind() != ErrorKind::Device) throw;
+    // A GPU reports a kernel's fault itself, and so does a loop.
+    if (error.kind() != ErrorKind::Device && !plan_->steps[step].loop) throw;
     return error.what();
   }
   if (address) {

@@ -17,9 +17,9 @@ Subject::Subject(Model model, CompileOptions options, NamedTensors inputs)
   for (const auto& input : specialization_.inputs) arguments_.push_back(inputs_[input.name]);
   for (const auto& [name, value] : graph_.values) byName_[name] = value;
   for (const mlir::Value value : outputValues()) {
-    outputNames_.push_back(
-        function().getResultAttrOfType<mlir::StringAttr>(outputNames_.size(), ww::nameAttribute).str());
-    byName_[outputNames_.back()] = value;
+    const auto name =
+        function().getResultAttrOfType<mlir::StringAttr>(outputNames_.size(), ww::nameAttribute);
+    if (!name.empty()) byName_[outputNames_.emplace_back(name.str())] = value;
   }
   varying_.insert_range(function().getArguments());
   for (mlir::Operation& op : function().front()) {
@@ -37,6 +37,20 @@ std::vector<mlir::Value> Subject::outputValues() const {
 
 std::vector<Tensor> Subject::compute(std::span<const mlir::Value> values) const {
   return computeWith(*this, values, reference::evaluate);
+}
+
+Tensor Subject::trim(const std::string& name, const Tensor& padded) const {
+  if (!isOpen(name)) return padded;
+  if (counts_.empty()) {
+    std::vector<mlir::Value> all;
+    for (const auto& [other, open] : graph_.open) llvm::append_range(all, open.counts);
+    for (const auto [value, count] : llvm::zip_equal(all, compute(all)))
+      counts_[value] = *count.data<int64_t>();
+  }
+  const importer::OpenAxes& open = graph_.open.at(name);
+  Shape shape = padded.shape();
+  for (const auto [axis, count] : llvm::zip_equal(open.axes, open.counts)) shape[axis] = counts_[count];
+  return padded.strided(shape, padded.strides());
 }
 
 mlir::OwningOpRef<mlir::ModuleOp> Subject::importAgain() const {

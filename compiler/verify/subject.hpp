@@ -22,6 +22,7 @@ class Subject {
   mlir::func::FuncOp function() const;
   std::span<const Tensor> arguments() const { return arguments_; }
   const std::vector<std::string>& outputNames() const { return outputNames_; }
+  /// Padded where they are open, and then followed by the list of their extents, which has no name.
   std::vector<mlir::Value> outputValues() const;
 
   /// Every input and every value that a node computes, in the graph's order.
@@ -33,6 +34,10 @@ class Subject {
 
   /// The reference's tensors for values of `function()`. Only the ops that they need are run.
   std::vector<Tensor> compute(std::span<const mlir::Value> values) const;
+
+  bool isOpen(const std::string& name) const { return graph_.open.contains(name); }
+  /// A view of `padded`, the reference's tensor for the value `name`, without its padding.
+  Tensor trim(const std::string& name, const Tensor& padded) const;
 
   /// Another import, for passes to change.
   mlir::OwningOpRef<mlir::ModuleOp> importAgain() const;
@@ -50,6 +55,8 @@ class Subject {
   std::vector<std::string> outputNames_;
   llvm::StringMap<mlir::Value> byName_;
   llvm::DenseSet<mlir::Value> varying_;
+  /// The extents of every open axis, from their first use on.
+  mutable llvm::DenseMap<mlir::Value, int64_t> counts_;
 };
 
 /// `Subject::compute`, with `evaluate` in the place of the reference's own.

@@ -14,7 +14,8 @@ constexpr int64_t cachedElements = int64_t{1} << 26;
 ValueInfo declaration(const Subject& subject, const std::string& name) {
   const mlir::Value value = subject.find(name);
   ValueInfo info{.name = name, .type = ww::dataType(value)};
-  for (const int64_t extent : ww::shapeOf(value)) info.shape.push_back({.extent = extent});
+  for (const int64_t extent : ww::shapeOf(value))
+    info.shape.push_back({.extent = subject.isOpen(name) ? -1 : extent});
   return info;
 }
 
@@ -85,7 +86,7 @@ void Cutter::fetch(const std::vector<std::string>& needed, std::span<const size_
   int64_t elements = 0;
   for (const size_t position : nodes) {
     for (const std::string& name : subject_.model().impl().graph.nodes[position].outputs) {
-      if (name.empty() || subject_.find(name).use_empty()) continue;
+      if (!subject_.find(name) || subject_.find(name).use_empty()) continue;
       elements += ww::sizeOf(subject_.find(name));
       if (elements <= cachedElements) names.push_back(name);
     }
@@ -94,7 +95,18 @@ void Cutter::fetch(const std::vector<std::string>& needed, std::span<const size_
   for (const std::string& name : names) values.push_back(subject_.find(name));
   known_.clear();
   for (const auto [name, tensor] : llvm::zip_equal(names, subject_.compute(values)))
-    known_[name] = subject_.inputs().find(name) != nullptr ? tensor : tensor.dense();
+    known_[name] = subject_.inputs().find(name) != nullptr ? tensor : subject_.trim(name, tensor).dense();
+}
+
+bool Cutter::canCut(std::span<const size_t> nodes) const {
+  const importer::GraphDef& graph = subject_.model().impl().graph;
+  std::vector<NodeDef> chosen;
+  for (const size_t position : nodes) chosen.push_back(graph.nodes[position]);
+  const auto isStored = [&](const std::string& name) {
+    return subject_.find(name) || graph.initializers.contains(name);
+  };
+  return llvm::all_of(valuesEntering(chosen), isStored) &&
+         llvm::all_of(valuesLeaving(graph, nodes), isStored);
 }
 
 Piece Cutter::cut(std::span<const size_t> nodes) {

@@ -34,6 +34,8 @@ class Cutter {
 
   /// `nodes` are ascending positions in the graph. What the rest of the model reads of them is an output.
   Piece cut(std::span<const size_t> nodes);
+  /// False if a value that is no stored tensor, such as a sequence, would cross the cut.
+  bool canCut(std::span<const size_t> nodes) const;
 
  private:
   /// Makes sure that `known_` has `needed`, and fetches with them the values of `nodes` that fit.

@@ -47,7 +47,7 @@ std::vector<Tensor> runReference(const Subject& subject, const VerifyOptions& ch
 
 void addWarnings(VerifyReport& report, const Subject& subject, std::span<const Tensor> truth) {
   report.warnings.insert(report.warnings.begin(), subject.warnings().begin(), subject.warnings().end());
-  for (size_t i = 0; i < truth.size(); ++i) {
+  for (size_t i = 0; i < subject.outputNames().size(); ++i) {
     if (const std::string uniform = describeUniform(truth[i]); !uniform.empty()) {
       report.warnings.push_back(
           std::format("output \"{}\" is {} on these inputs, so comparing it proves little",

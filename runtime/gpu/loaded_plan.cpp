@@ -2,7 +2,54 @@
 
 #include <format>
 
+#include "runtime/gpu/executable.hpp"
+#include "runtime/loop.hpp"
+
 namespace warpweld::gpu {
+namespace {
+
+class GpuLoop final : public LoopDevice {
+ public:
+  GpuLoop(const Context& context, Handle stream, const Plan& plan, Executable& body)
+      : context_(context), stream_(stream), plan_(plan), body_(dynamic_cast<GpuExecutable&>(body)) {}
+
+  void runBody(std::span<const void* const> inputs, std::span<void* const> outputs) override {
+    body_.enqueue(onDevice(plan_.inputs, inputs), onDevice(plan_.outputs, outputs), stream_)();
+  }
+
+  bool isTrue(const void* flag) override {
+    uint8_t value = 0;
+    context_.check(context_.driver().download(&value, flag, 1, stream_), "read a loop's condition");
+    context_.check(context_.driver().waitForStream(stream_), "run the kernels");
+    return value != 0;
+  }
+
+  void copy(void* to, const void* from, size_t bytes) override {
+    context_.check(context_.driver().copy(to, from, bytes, stream_), "copy a loop's result");
+  }
+
+  void clear(void* to, size_t bytes) override {
+    context_.check(context_.driver().fill(to, 0, bytes, stream_), "clear a loop's result");
+  }
+
+ private:
+  template <typename Pointer>
+  std::vector<Tensor> onDevice(const std::vector<Port>& ports, std::span<Pointer const> addresses) const {
+    const Device device{plan_.target == Target::Cuda ? Device::Kind::Cuda : Device::Kind::Hip,
+                        context_.device()};
+    std::vector<Tensor> tensors;
+    for (size_t i = 0; i < ports.size(); ++i)
+      tensors.push_back(Tensor::view(ports[i].type, addresses[i], ports[i].shape).onDevice(device));
+    return tensors;
+  }
+
+  const Context& context_;
+  Handle stream_;
+  const Plan& plan_;
+  GpuExecutable& body_;
+};
+
+}  // namespace
 
 LoadedPlan::LoadedPlan(std::shared_ptr<const Plan> plan, int device)
     : plan_(std::move(plan)),
@@ -10,8 +57,9 @@ LoadedPlan::LoadedPlan(std::shared_ptr<const Plan> plan, int device)
   for (const Step& step : plan_->steps) {
     for (const BufferRef& argument : step.arguments) {
       if (argument.space != Space::Status && argument.offset % argumentAlignment != 0)
-        throw Error(ErrorKind::Internal, "a misaligned argument of " + plan_->kernels[step.kernel].name);
+        throw Error(ErrorKind::Internal, "a kernel's argument is misaligned");
     }
+    if (step.loop) bodies_[&step] = loadOnGpu(step.loop->body, device);
   }
   const Context::Scope scope(context_);
   loadCode();
@@ -54,6 +102,13 @@ KernelCall LoadedPlan::callOf(const Step& step, void** arguments) const {
 }
 
 void LoadedPlan::launch(const Step& step, void** arguments, Handle stream) const {
+  if (step.loop) {
+    std::vector<void*> addresses;
+    for (size_t i = 0; i < step.arguments.size(); ++i)
+      addresses.push_back(*static_cast<void**>(arguments[i]));
+    GpuLoop loop(context_, stream, *step.loop->body, *bodies_.at(&step));
+    return runLoop(step, addresses.data(), loop);
+  }
   const auto [function, grid, block, values] = callOf(step, arguments);
   context_.check(context_.driver().launch(function, grid[0], grid[1], grid[2], block[0], block[1], block[2],
                                           0, stream, values, nullptr),

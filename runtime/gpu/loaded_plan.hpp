@@ -1,10 +1,11 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <vector>
 
+#include "runtime/executable.hpp"
 #include "runtime/gpu/context.hpp"
-#include "runtime/plan.hpp"
 
 namespace warpweld::gpu {
 
@@ -19,7 +20,9 @@ class LoadedPlan {
 
   /// `arguments` holds the address of each argument's value.
   KernelCall callOf(const Step& step, void** arguments) const;
+  /// A loop waits for the stream in each turn, since the host reads its condition.
   void launch(const Step& step, void** arguments, Handle stream) const;
+  bool hasLoops() const { return !bodies_.empty(); }
 
  private:
   void loadCode();
@@ -30,6 +33,7 @@ class LoadedPlan {
   std::vector<Resource> modules_;
   std::vector<Handle> functions_;
   std::vector<Resource> constants_;
+  std::map<const Step*, std::unique_ptr<Executable>> bodies_;
 };
 
 }  // namespace warpweld::gpu

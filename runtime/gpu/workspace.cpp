@@ -68,6 +68,9 @@ void Workspace::enqueue(Handle stream, bool timed) {
   if (status_) context_.check(driver.fill(status_.get(), 0, statusBytes, stream), "clear the status words");
   if (timed) {
     launchTimed(stream);
+  } else if (loaded_.hasLoops()) {
+    for (size_t i = 0; i < nodes_.size(); ++i)
+      loaded_.launch(loaded_.plan().steps[i], nodes_[i].arguments.data(), stream);
   } else if (!nodes_.empty()) {
     if (!instance_) buildGraph();
     context_.check(driver.launchInstance(instance_.get(), stream), "launch the kernels");

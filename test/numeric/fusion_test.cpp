@@ -1,7 +1,6 @@
 // Graphs that fusion, rewriting or naming could get wrong.
 
 #include <catch2/catch_test_macros.hpp>
-#include <catch2/matchers/catch_matchers_string.hpp>
 #include <format>
 
 #include "test/support/numeric.hpp"
@@ -126,13 +125,10 @@ TEST_CASE("empty tensors, repeated outputs and odd names", "[numeric][fusion]") 
   checkOnAllTargets(cases);
 }
 
-TEST_CASE("ScatterND at known indices replaces those rows, and is refused at others", "[numeric][fusion]") {
+TEST_CASE("ScatterND at known indices replaces those rows", "[numeric][fusion]") {
   checkOnAllTargets(
       parse("g (float[3,2] x, float[2,2] u) => (y) <int64[2,1] at = {-1, 0}> { y = ScatterND(x, at, u) }"),
       {{1, 2, 3, 4, 5, 6}, {10, 20, nan, 40}}, {nan, 40, 3, 4, 10, 20});
-  CHECK_THROWS_WITH(
-      compile(parse("g (float[3] x, int64[1,1] at, float[1] u) => (y) { y = ScatterND(x, at, u) }")),
-      Catch::Matchers::ContainsSubstring("\"at\" must be known"));
 }
 
 }  // namespace warpweld::test

@@ -1,6 +1,7 @@
 #include "codegen/gpu/schedule/schedule.hpp"
 
 #include "codegen/gpu/schedule/contraction.hpp"
+#include "codegen/gpu/schedule/routines.hpp"
 #include "codegen/gpu/schedule/stages.hpp"
 
 namespace warpweld::gpu {
@@ -26,6 +27,7 @@ void scheduleStages(kernel::Kernel& kernel, std::vector<Stage> stages, const Arc
 }  // namespace
 
 std::vector<KernelSource> schedule(kernel::Kernel& kernel, const Architecture& arch) {
+  if (kernel.routine) return writeRoutine(kernel);
   std::vector<KernelSource> launches;
   if (kernel.stages.empty()) return launches;
   if (kernel.contraction) {

@@ -93,6 +93,14 @@ Value isInf(const Node& node) {
   return equal(x, positive ? infinity : -infinity);
 }
 
+Value bitCast(const Node& node) {
+  const auto asNumber = [](DataType type) { return type == DataType::Bool ? DataType::U8 : type; };
+  const Value x = cast(node.input(0), asNumber(node.input(0).type()));
+  const DataType type = dataTypeFromOnnx(node.attr<int64_t>("to"));
+  return cast(node.graph().create(ww::BitcastOp::getOperationName(), asNumber(type), x.shape(), {&x, 1}),
+              type);
+}
+
 Value sign(Value x) { return where(x > 0, 1, isUnsigned(x.type()) ? x : where(x < 0, -1, x)); }
 
 /// `magnitude`, with the sign of `x`.
@@ -195,6 +203,7 @@ void addArithmetic(Registry& registry) {
   registry.addFormula("Atanh", atanh);
   registry.addFormula("Softplus", [](Value x) { return max(x, 0) + log1p(exp(-abs(x))); });
 
+  registry.add("BitCast", bitCast);
   // `saturate` and `round_mode` concern only the 8-bit float types, which are refused.
   registry.add("Cast", [](const Node& node) {
     return cast(node.input(0), dataTypeFromOnnx(node.attr<int64_t>("to")));

@@ -79,40 +79,6 @@ Value gatherND(const Node& node) {
   return gather(x, indices);
 }
 
-/// With known indices, as an assignment to a slice has them, each element can look for its own update.
-Value scatterND(const Node& node) {
-  const Value x = node.input(0);
-  const int64_t depth = node.input(1).dim(-1);
-  if (node.attr<std::string>("reduction", "none") != "none") unsupported("a reduction is not supported");
-  const Shape points = node.integers(1);
-  if (depth < 1 || depth > x.rank())
-    invalid(std::format("the indices {} do not fit {}", node.input(1).describe(), x.describe()));
-  const Shape shape = x.shape();
-  const int64_t places = elementCount(std::span(shape).first(depth));
-  const int64_t length = elementCount(std::span(shape).subspan(depth));
-  const int64_t count = std::ssize(points) / depth;
-  if (node.input(2).size() != count * length)
-    invalid(std::format("the updates {} do not fit its indices", node.input(2).describe()));
-  if (count * length == 0) return x;
-
-  const Tensor sources = Tensor::allocate(DataType::I64, {places, 1});
-  std::fill_n(sources.mutableData<int64_t>(), places, -1);
-  for (int64_t point = 0; point < count; ++point) {
-    int64_t place = 0;
-    for (int64_t axis = 0; axis < depth; ++axis) {
-      const int64_t index = points[point * depth + axis];
-      if (index < -shape[axis] || index >= shape[axis])
-        invalid(std::format("the index {} is out of range for {}", index, x.describe()));
-      place = place * shape[axis] + (index < 0 ? index + shape[axis] : index);
-    }
-    sources.mutableData<int64_t>()[place] = point;
-  }
-  const Value source = node.graph().constant(sources);
-  const Value update =
-      gather(reshape(node.input(2), {count, length}), {source, indicesAlong(x.graph(), length, 1, 2)});
-  return reshape(where(source < 0, reshape(x, {places, length}), update), shape);
-}
-
 Value oneHot(const Node& node) {
   const Value given = cast(node.input(0), DataType::I64);
   const double depth = std::trunc(node.number(1));
@@ -169,7 +135,6 @@ void addIndexing(Registry& registry) {
   registry.add("OneHot", oneHot, {.constant = {1}});
   registry.add("Trilu", trilu);
   registry.add("ReverseSequence", reverseSequence);
-  registry.add("ScatterND", scatterND);
   registry.add("TensorScatter", tensorScatter);
   registry.addFunctionBody("NegativeLogLikelihoodLoss");
   registry.addFunctionBody("SoftmaxCrossEntropyLoss");

@@ -18,7 +18,7 @@ struct Activation {
     const Node call(definition, {x}, node.scope());
     if (definition.type == "Affine") return call.attr("alpha", 1.0) * x + call.attr("beta", 0.0);
     if (definition.type == "ScaledTanh") return call.attr("alpha", 1.0) * tanh(call.attr("beta", 1.0) * x);
-    return Registry::get().find(definition.type)->import(call).front();
+    return Registry::get().find(definition.type)->import(call).front().padded();
   }
 };
 

@@ -3,6 +3,7 @@
 #include <format>
 #include <limits>
 
+#include "compiler/onnx/limits.hpp"
 #include "compiler/onnx/registry.hpp"
 
 namespace warpweld::importer {
@@ -87,6 +88,51 @@ Value hardmax(const Node& node) {
   return reshape(cast(hot, x.type()), node.input(0).shape());
 }
 
+template <Combiner Kind>
+Items running(const Node& node) {
+  constexpr int neutral = Kind == Combiner::Sum ? 0 : 1;
+  const Item& input = node.item(0);
+  const int64_t axis = input.axis(node.integer(1));
+  const int64_t length = input.extent(axis).room;
+  const auto turned = [&](Value x) {
+    return node.flag("reverse") && length > 0 ? slice(x, axis, length - 1, length, -1) : x;
+  };
+  Value x = turned(widen(input.filled(neutral)));
+  if (node.flag("exclusive") && length > 0) {
+    Shape low(x.rank());
+    Shape high(x.rank());
+    low[axis] = 1;
+    high[axis] = -1;
+    x = pad(x, low, high, ww::PadMode::Constant, neutral);
+  }
+  return {Item(cast(turned(cumulative(x, Kind, axis)), input.type()), input.extents())};
+}
+
+/// Gaussian elimination with the largest pivot of each column.
+Value determinant(Value input) {
+  const int64_t size = input.dim(-1);
+  if (input.dim(-2) != size || !isFloat(input.type()))
+    invalid(input.describe() + " are no square matrices of floats");
+  if (size > maxDeterminantSize)
+    unsupported(std::format("its matrices have more than {} rows", maxDeterminantSize));
+  const Shape batch = ww::shapeOf(input.ir()).drop_back(2).vec();
+  Graph& graph = input.graph();
+  Value x = reshape(input, {elementCount(batch), size, size});
+  Value product = graph.splat(x.type(), {x.dim(0), 1, 1}, 1);
+  for (int64_t left = size; left > 0 && x.size() > 0; --left) {
+    const Value best = indexOfExtreme(abs(slice(x, 2, 0, 1)), Combiner::Max, 1, false);
+    const Value row = indicesAlong(graph, left, 1, 3);
+    const Value swapped = where(equal(row, 0), best, where(equal(row, best), 0, row));
+    x = gather(x, {indicesAlong(graph, x.dim(0), 0, 3), swapped, indicesAlong(graph, left, 2, 3)});
+    const Value top = slice(x, 1, 0, 1);
+    const Value pivot = slice(top, 2, 0, 1);
+    product = product * where(equal(best, 0), pivot, -pivot);
+    const Value below = slice(x, 1, 1, left - 1);
+    x = slice(below - slice(below, 2, 0, 1) / where(equal(pivot, 0), 1, pivot) * top, 2, 1, left - 1);
+  }
+  return reshape(product, batch);
+}
+
 }  // namespace
 
 void addReductions(Registry& registry) {
@@ -104,6 +150,9 @@ void addReductions(Registry& registry) {
   registry.add("ArgMin", argExtreme<Combiner::Min>);
   registry.add("ArgMax", argExtreme<Combiner::Max>);
   registry.add("Hardmax", hardmax);
+  registry.add("CumSum", running<Combiner::Sum>, axes);
+  registry.add("CumProd", running<Combiner::Product>, axes);
+  registry.addFormula("Det", determinant);
 }
 
 }  // namespace warpweld::importer

@@ -6,6 +6,7 @@
 #include <numbers>
 
 #include "compiler/onnx/registry.hpp"
+#include "compiler/onnx/tensor_proto.hpp"
 
 namespace warpweld::importer {
 namespace {
@@ -90,10 +91,40 @@ Value stft(const Node& node) {
               node.input(0).type());
 }
 
+/// Triangles whose corners are evenly spaced on the mel scale, and then rounded down to bins.
+Value melWeightMatrix(const Node& node) {
+  constexpr int64_t mostBins = 1 << 13;
+  const int64_t bands = node.integer(0);
+  const int64_t length = node.integer(1);
+  const int64_t bins = length / 2 + 1;
+  if (bands < 1 || length < 1 || bands > mostBins || bins > mostBins || node.integer(2) < 1)
+    invalid(std::format("it cannot make {} bands from a transform of length {}", bands, length));
+  const auto mel = [](double hertz) { return 2595 * std::log10(1 + hertz / 700); };
+  const double low = mel(node.number(3));
+  const double step = (mel(node.number(4)) - low) / static_cast<double>(bands + 2);
+  const auto corner = [&](int64_t index) {
+    const double hertz = 700 * (std::pow(10, (low + static_cast<double>(index) * step) / 2595) - 1);
+    return std::floor(static_cast<double>(length + 1) * hertz / node.number(2));
+  };
+  std::vector<double> weights(bins * bands);
+  for (int64_t band = 0; band < bands; ++band) {
+    const std::array corners{corner(band), corner(band + 1), corner(band + 2)};
+    for (int64_t bin = 0; bin < bins; ++bin) {
+      const auto at = static_cast<double>(bin);
+      const double foot = corners[at < corners[1] ? 0 : 2];
+      weights[bin * bands + band] = at == corners[1]     ? 1
+                                    : foot == corners[1] ? 0
+                                                         : std::max((at - foot) / (corners[1] - foot), 0.0);
+    }
+  }
+  return node.graph().constant(dataTypeFromOnnx(node.attr("output_datatype", 1)), {bins, bands}, weights);
+}
+
 }  // namespace
 
 void addSignals(Registry& registry) {
   registry.add("DFT", dft, {.constant = {1, 2}});
+  registry.add("MelWeightMatrix", melWeightMatrix, {.constant = {0, 1, 2, 3, 4}});
   registry.add("STFT", stft, {.constant = {1, 3}});
   for (const char* name : {"BlackmanWindow", "HammingWindow", "HannWindow"}) {
     registry.addFunctionBody(name, {.constant = {0}});

@@ -79,11 +79,6 @@ Values dropout(const Node& node) {
   return {x, node.graph().splat(node.opset() < 10 ? x.type() : DataType::Bool, x.shape(), 1)};
 }
 
-Values ifNode(const Node& node) {
-  const char* branch = node.integer(0) != 0 ? "then_branch" : "else_branch";
-  return node.scope().inlineGraph(*node.attr<std::shared_ptr<const GraphDef>>(branch));
-}
-
 }  // namespace
 
 void addSources(Registry& registry) {
@@ -95,7 +90,6 @@ void addSources(Registry& registry) {
   registry.add("EyeLike", eyeLike, {.shapeOnly = {0}});
   registry.add("Identity", [](Value x) { return x; });
   registry.add("Dropout", dropout, {.constant = {1, 2}});
-  registry.add("If", ifNode, {.constant = {0}});
 }
 
 }  // namespace warpweld::importer

@@ -22,3 +22,14 @@ func.func @operands(%x: tensor<2x5x3xf32>, %w: tensor<4x6xf32>) -> tensor<5x4xf3
   %y = ww.matmul %l, %r : (tensor<5x6xf32>, tensor<6x4xf32>) -> tensor<5x4xf32>
   return %y : tensor<5x4xf32>
 }
+
+// CHECK-LABEL: @opaque
+// CHECK: %[[DENSE:.*]] = ww.cast
+// CHECK: ww.fusion(%[[DENSE]])
+// CHECK-NEXT: ^bb0
+// CHECK-NEXT: ww.sort
+// CHECK-NEXT: ww.yield
+func.func @opaque(%x: tensor<2x5xf32> {ww.strides = array<i64: 1, 2>}) -> tensor<2x3xi32> {
+  %y = ww.sort %x {descending} : (tensor<2x5xf32>) -> tensor<2x3xi32>
+  return %y : tensor<2x3xi32>
+}

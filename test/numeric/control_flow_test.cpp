@@ -1,0 +1,73 @@
+#include <catch2/catch_test_macros.hpp>
+#include <catch2/matchers/catch_matchers_string.hpp>
+#include <format>
+
+#include "test/support/numeric.hpp"
+
+namespace warpweld::test {
+namespace {
+
+using Catch::Matchers::ContainsSubstring;
+
+/// A loop whose number of turns only the data give.
+Model counted(std::string_view body) {
+  return parse(std::format(
+      R"(g (float[2,2] x, float[0,2] none) => (y) <int64 five = {{5}}, int64[1] zero = {{0}}, float[1,2] step = {{1, 10}}> {{
+    top = ReduceMax<keepdims = 0>(x)  whole = Cast<to = 7>(top)  both = Min(whole, five) list = Unsqueeze(both, zero) twice = Concat<axis = 0>(list, list) n = Gather(twice, zero)
+    y = Loop(n, , none) <body = b (int64 i, bool go, float[?,2] a) => (bool go2, a2) {{ go2 = Identity(go) {} }}> }})",
+      body));
+}
+
+}  // namespace
+
+TEST_CASE("If runs only the branch that the data choose", "[numeric][control]") {
+  // For a positive sum, the other branch's index would be out of range.
+  const Model model = parse(R"(g (float[1,3] x) => (y) <float limit = {0}, int64[1] one = {1}> {
+    total = ReduceSum(x)  positive = Greater(total, limit)
+    y = If(positive) <then_branch = a () => (t) { t = Concat<axis = 0>(x, x) },
+                      else_branch = b () => (e) { at = Cast<to = 7>(total)  row = Reshape(at, one)  e = Gather(x, row) }> })");
+  const std::vector cases = {caseOf("then", model, {{1, 2, 3}}, {{1, 2, 3, 1, 2, 3}}),
+                             caseOf("else", model, {{1, 2, -4}}, {{1, 2, -4}})};
+  CHECK(cases[0].expected[0].shape() == Shape{2, 3});
+  checkOnAllTargets(cases);
+}
+
+TEST_CASE("a Loop goes on while its data say so", "[numeric][control]") {
+  const Model model =
+      parse(R"(g (float[1,2] x, float[1,2] other) => (y, z) <float limit = {100}, bool yes = {1}> {
+    y, z = Loop(, yes, x, other) <body = b (int64 i, bool go, float[1,2] a, float[1,2] c) => (bool go2, a2, c2) {
+      a2 = Add(a, c)  c2 = Identity(a)  top = ReduceMax<keepdims = 0>(a2)  go2 = Less(top, limit) }> })");
+  checkOnAllTargets({caseOf("Fibonacci", model, {{1, 0}, {1, 0}}, {{144, 0}, {89, 0}})});
+  checkOn({}, {caseOf("one turn", model, {{100, 1}, {2, 3}}, {{102, 4}, {100, 1}}),
+               caseOf("two turns", model, {{60, 1}, {2, 3}}, {{122, 5}, {62, 4}})});
+}
+
+TEST_CASE("a Loop that appends to a value gives a row for each turn", "[numeric][control]") {
+  const Model model = counted("f = Cast<to = 1>(i)  row = Mul(step, f)  a2 = Concat<axis = 0>(a, row)");
+  checkOnAllTargets({caseOf("three", model, {{0, 3, 1, 2}, {}}, {{0, 0, 1, 10, 2, 20}})});
+  checkOn({}, {caseOf("none", model, {{0, -3, 0, 0}, {}}, {{}}),
+               caseOf("all", model, {{9, 0, 0, 0}, {}}, {{0, 0, 1, 10, 2, 20, 3, 30, 4, 40}})});
+  CHECK_THROWS_WITH(compile(counted("a2 = Concat<axis = 0>(step, a)")),
+                    ContainsSubstring("grows with each turn"));
+}
+
+TEST_CASE("a long Scan is one step of the plan", "[numeric][control]") {
+  const Model model = parse(R"(g (float[3] first, float[3,100] x) => (total, y) {
+    total, y = Scan(first, x) <num_scan_inputs = 1, scan_input_axes = [1], scan_output_axes = [-1], scan_input_directions = [1],
+        scan_output_directions = [1], body = b (float[3] a, float[3] e) => (a2, out) { a2 = Add(a, e)  out = Identity(a2) }> })");
+  Numbers sums = ramp(300);
+  for (int i = 298; i >= 0; --i) sums[i] += i % 100 == 99 ? 0 : sums[i + 1];
+  checkOnAllTargets({caseOf("backwards", model, {{0, 0, 0}, ramp(300)}, {{4950, 14950, 24950}, sums})});
+  CHECK(compile(model).prepareShapes().kernels.size() < 10);
+}
+
+TEST_CASE("a long Loop may build a sequence", "[numeric][control]") {
+  checkOnAllTargets(parse(R"(g (float[1] x) => (y) <int64 n = {40}> {
+    empty = SequenceEmpty()
+    list = Loop(n, , empty) <body = b (int64 i, bool go, seq(float) a) => (bool go2, a2) {
+      go2 = Identity(go)  f = Cast<to = 1>(i)  e = Add(x, f)  a2 = SequenceInsert(a, e) }>
+    y = ConcatFromSequence<axis = 0>(list) })"),
+                    {{5}}, ramp(40, 5));
+}
+
+}  // namespace warpweld::test

@@ -1,0 +1,167 @@
+// Sizes that depend on the data.
+
+#include <catch2/catch_test_macros.hpp>
+#include <catch2/matchers/catch_matchers_string.hpp>
+#include <format>
+
+#include "test/support/numeric.hpp"
+
+namespace warpweld::test {
+namespace {
+
+using Catch::Matchers::ContainsSubstring;
+
+constexpr std::string_view constants = R"(
+  int64[1] zero = {0}, int64[1] one = {1}, int64[1] two = {2}, int64[1] three = {3}, int64[1] last = {-1},
+  int64[1] end = {9223372036854775807}, int64[1] start = {-9223372036854775807}, int64 i0 = {0}, int64 i1 = {1},
+  int64 back = {-1}, int64[2] pairs = {-1, 2}, int64[2] pairsFirst = {2, -1}, int64[4] images = {-1, 1, 2, 2},
+  int64[2] twice = {2, 1}, int64[2] side = {3, 5}, float half = {0.5}, float[4,2] w = {1, 2, 3, 4, 5, 6, 7, 8},
+  float[2] bias = {1, -1}, float[2,1,1,2] filter = {1, 2, 3, 4}, float[1,4] row = {9, 8, 7, 6})";
+
+/// Each makes `y` from `x`, which has 4 columns and any number of rows. Those after the first `mayBeEmpty`
+/// need a row.
+constexpr size_t mayBeEmpty = 27;
+constexpr auto formulas = std::to_array<std::string_view>({
+    "a = Sigmoid(x) b = Mul(a, row) y = Sub(b, x)",
+    "a = Transpose(x) y = MatMul(a, x)",
+    "a = Transpose(x) y = MatMul(x, a)",
+    "y = Gemm(x, w, bias)",
+    "y = ReduceSum(x, zero)",
+    "y = ReduceProd(x, zero)",
+    "y = ReduceMean(x, one)",
+    "y = Softmax<axis = 0>(x)",
+    "y = Reshape(x, pairs)",
+    "y = Reshape(x, pairsFirst)",
+    "a = Transpose(x) y = Flatten<axis = 0>(a)",
+    "a = Reshape(x, images) b = Conv(a, filter) y = GlobalAveragePool(b)",
+    "y = Concat<axis = 0>(x, row, x)",
+    "y = Concat<axis = 1>(x, x)",
+    "y = Slice(x, one, three, zero)",
+    "y = Slice(x, last, start, zero, last)",
+    "y = Slice(x, start, end, zero, two)",
+    "y = Slice(x, zero, last, zero)",
+    "y = Tile(x, twice)",
+    "s = Shape(x) a = ConstantOfShape(s) y = Expand(row, s)",
+    "s = Shape(x) n = Gather(s, i0) y = Range(n, i0, back)",
+    "y = CumSum<reverse = 1, exclusive = 1>(x, i0)",
+    "n = Shape<end = 1>(x) k = Min(n, two) y, at = TopK<axis = 0>(x, k)",
+    "a = Greater(x, half) y = NonZero(a)",
+    "a = Greater(x, half) b = NonZero(a) c = Transpose(b) y = GatherND(x, c)",
+    "a = Greater(x, half) b = NonZero(a) c = Transpose(b) d = GatherND(x, c) y = ScatterND<reduction = "
+    "\"mul\">(x, c, d)",
+    "a = Round(x) v, f, y, n = Unique<sorted = 0>(a)",
+    "y = ReduceMax(x, zero)",
+    "y = ReduceMean(x, zero)",
+    "y = ArgMin(x)",
+    "y = Gather(x, back)",
+    "a = Slice(x, last, end, zero) y = Add(x, a)",
+    "a = Slice(x, zero, one, zero) y = Squeeze(a, zero)",
+    "a, y = Split<num_outputs = 2, axis = 1>(x)",
+    "a = ArgMax<axis = 0>(x) y = GatherElements(x, a)",
+    "a = Round(x) y = Unique<axis = 0>(a)",
+    "y = Resize<mode = \"linear\">(x, , , side)",
+    "s = Shape(x) t = Mul(s, twice) y = Resize<coordinate_transformation_mode = \"asymmetric\">(x, , , t)",
+    "n = Shape<end = 1>(x) a = Reshape(x, images) t = Concat<axis = 0>(n, one, side) y = Resize<mode = "
+    "\"cubic\">(a, , , t)",
+});
+
+constexpr int64_t rows = 7;
+
+Model withOpenRows(std::string_view formula) {
+  return parse(
+      std::format("g (float[7,4] all, bool[7] mask) => (y) <{}> {{ x = Compress<axis = 0>(all, mask) {} }}",
+                  constants, formula));
+}
+
+NamedTensors masked(const Tensor& all, const Numbers& mask) {
+  return {{"all", all}, {"mask", tensorOf(DataType::Bool, {rows}, mask)}};
+}
+
+/// Expects what the same formula gives when the number of rows is known.
+Case openCase(std::string_view formula, const Numbers& mask) {
+  const Tensor all = randomTensor(DataType::F32, {rows, 4}, 1, -2, 2);
+  const Numbers numbers = numbersOf(all);
+  Numbers kept;
+  for (size_t i = 0; i < numbers.size(); ++i) {
+    if (mask[i / 4] != 0) kept.push_back(numbers[i]);
+  }
+  const Shape shape = {std::ssize(kept) / 4, 4};
+  const Model fixed = parse(std::format("g (float[n,4] x) => (y) <{}> {{ {} }}", constants, formula));
+  Case made = referenceCase(std::format("{} of {} rows", formula, shape[0]), fixed,
+                            {{"x", tensorOf(DataType::F32, shape, kept)}});
+  made.model = withOpenRows(formula);
+  made.inputs = masked(all, mask);
+  return made;
+}
+
+}  // namespace
+
+TEST_CASE("an open axis gives what a known one of that length does", "[numeric][open]") {
+  std::vector<Case> some;
+  std::vector<Case> extremes;
+  for (const std::string_view& formula : formulas) {
+    some.push_back(openCase(formula, {0, 1, 1, 0, 1, 0, 1}));
+    extremes.push_back(openCase(formula, Numbers(rows, 1)));
+    extremes.push_back(openCase(formula, {0, 0, 0, 0, 0, 1, 0}));
+    if (&formula < &formulas[mayBeEmpty]) extremes.push_back(openCase(formula, Numbers(rows, 0)));
+  }
+  checkOnAllTargets(some);
+  checkOn({}, extremes);
+}
+
+TEST_CASE("counts that change from run to run compile nothing", "[numeric][open]") {
+  const Program program = compile(withOpenRows("y = Relu(x)"), {.preparedOnly = true});
+  const Tensor all = tensorOf(DataType::F32, {rows, 4}, ramp(28));
+  for (const int count : {3, 0, 7, 1}) {
+    Numbers mask(rows);
+    std::fill_n(mask.begin(), count, 1);
+    CHECK(compare(program.run(masked(all, mask))[0], tensorOf(DataType::F32, {count, 4}, ramp(4 * count)))
+              .empty());
+  }
+  const Tensor two = Tensor::allocate(DataType::F32, {2, 4});
+  program.run(masked(all, {0, 1, 0, 0, 0, 0, 1}), {{"y", two}});
+  CHECK(numbersOf(two) == Numbers{4, 5, 6, 7, 24, 25, 26, 27});
+  CHECK_THROWS_WITH(program.run(masked(all, Numbers(rows, 1)), {{"y", two}}),
+                    ContainsSubstring("the model gives float32[7,4]"));
+}
+
+TEST_CASE("what does not fit an open axis fails when it runs, and names the node", "[numeric][open]") {
+  const NamedTensors inputs = masked(randomTensor(DataType::F32, {rows, 4}, 1), {1, 1, 1, 0, 0, 0, 0});
+  for (const CompileOptions& target : allTargets()) {
+    const auto run = [&](std::string_view formula) { compile(withOpenRows(formula), target).run(inputs); };
+    CHECK_THROWS_WITH(run("y = Gather(x, three)"), ContainsSubstring("node \"y\": an index is out of range"));
+    CHECK_THROWS_WITH(run("y = Add(x, all)"),
+                      ContainsSubstring("node \"y\": the shapes of its inputs do not broadcast"));
+  }
+}
+
+TEST_CASE("an operator that would mix padding into its result is refused", "[numeric][open]") {
+  for (const std::string_view formula :
+       {"y = LayerNormalization<axis = 0>(x, half)", "y = EyeLike(x)", "y = Hardmax<axis = 0>(x)"})
+    CHECK_THROWS_WITH(compile(withOpenRows(formula)), ContainsSubstring("length depends on the data"));
+  CHECK_THROWS_WITH(
+      compile(parse("g (int64[2,2] a) => (y) { s = ReduceSum(a) n = Flatten(s) y = ConstantOfShape(n) }")),
+      ContainsSubstring("does not keep it within"));
+}
+
+TEST_CASE("a patch of a size that the data give is pasted into a known frame", "[numeric][open]") {
+  const Model model = parse(R"(g (float[2] patch, int64[1,2] box) => (y)
+      <int64[1] zero = {0}, int64[1] one = {1}, int64[1] eight = {8}, int64 first = {0}> {
+    b = Gather(box, first)  left = Gather(b, zero)  width = Gather(b, one)
+    wide = Resize<mode = "linear">(patch, , , width)
+    before = ConstantOfShape(left)  after = ConstantOfShape(eight)
+    all = Concat<axis = 0>(before, wide, after)  y = Slice(all, zero, eight) })");
+  checkOnAllTargets({caseOf("inside", model, {{4, 8}, {1, 4}}, {{0, 4, 5, 7, 8, 0, 0, 0}}),
+                     caseOf("cut off", model, {{4, 8}, {6, 4}}, {{0, 0, 0, 0, 0, 0, 4, 5}})});
+}
+
+TEST_CASE("verify checks sorts, loops and open outputs", "[numeric][open]") {
+  const Model model = parse(R"(g (float[40,3] x) => (y) <float limit = {0.1}, int64[1] k = {2}> {
+    big = Greater(x, limit)  at = NonZero(big)  points = Transpose(at)  found = GatherND(x, points)
+    n = Size(found)  best, where = TopK(found, k)
+    y = Loop(n, , best) <body = b (int64 i, bool go, float[2] a) => (bool go2, float[2] a2) {
+      go2 = Identity(go)  e = Gather(found, i)  t = Tanh(a)  a2 = Add(t, e) }> })");
+  for (const CompileOptions& target : allTargets()) CHECK(verify(model, target).passed());
+}
+
+}  // namespace warpweld::test
