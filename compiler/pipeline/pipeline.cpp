@@ -111,7 +111,6 @@ CompiledGraph generateFunction(mlir::func::FuncOp function, const CompileOptions
     std::deque<kernel::Kernel> kernels;
     std::unique_ptr<kernel::Backend> backend;
   };
-  checkMemory(module, options);
   auto generated = std::make_shared<Generated>();
   generated->backend =
       options.target == Target::Cpu ? cpu::createBackend(options) : gpu::createBackend(options);
@@ -156,6 +155,7 @@ CompiledGraph generateFunction(mlir::func::FuncOp function, const CompileOptions
 }  // namespace
 
 CompiledGraph generateCode(mlir::ModuleOp module, const CompileOptions& options, const Hooks& hooks) {
+  checkMemory(module, options);
   return generateFunction(ww::mainFunction(module), options, hooks);
 }
 

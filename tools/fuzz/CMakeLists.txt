@@ -13,6 +13,7 @@ target_sources(warpweld_fuzz_importer PRIVATE mutator.cpp)
 
 if(WARPWELD_FUZZ)
   foreach(library ir onnx io)
-    target_compile_options(warpweld_${library} PRIVATE -fsanitize=fuzzer-no-link)
+    # What -fsanitize=fuzzer-no-link does, in a form that suits the shared precompiled headers.
+    target_compile_options(warpweld_${library} PRIVATE -fsanitize-coverage=inline-8bit-counters,pc-table,trace-cmp)
   endforeach()
 endif()
