@@ -32,5 +32,6 @@ target_compile_features(warpweld_api INTERFACE cxx_std_20)
 target_link_libraries(warpweld_api INTERFACE warpweld_pipeline warpweld_verify warpweld_io)
 
 add_subdirectory(tools)
+add_subdirectory(cmake/install)
 add_subdirectory(examples)
 add_subdirectory(test)

@@ -2,7 +2,7 @@
 
 #include <format>
 
-#include "io/files.hpp"
+#include "runtime/files.hpp"
 
 namespace warpweld::io {
 namespace {

@@ -5,7 +5,7 @@
 #include <optional>
 
 #include "compiler/reference/elements.hpp"
-#include "io/files.hpp"
+#include "runtime/files.hpp"
 
 namespace warpweld::io {
 namespace {

@@ -9,7 +9,7 @@
 #include <jerror.h>
 
 #include "io/codecs.hpp"
-#include "io/files.hpp"
+#include "runtime/files.hpp"
 
 namespace warpweld::io {
 namespace {

@@ -5,7 +5,7 @@
 #include <cstring>
 #include <format>
 
-#include "io/files.hpp"
+#include "runtime/files.hpp"
 #include "runtime/shape.hpp"
 
 namespace warpweld::io {

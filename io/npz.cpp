@@ -7,8 +7,8 @@
 #include <cstring>
 #include <format>
 
-#include "io/files.hpp"
 #include "io/npy.hpp"
+#include "runtime/files.hpp"
 
 namespace warpweld::io {
 namespace {

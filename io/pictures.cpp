@@ -5,7 +5,7 @@
 #include <format>
 
 #include "compiler/reference/elements.hpp"
-#include "io/files.hpp"
+#include "runtime/files.hpp"
 #include "runtime/shape.hpp"
 
 namespace warpweld::io {

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "io/codecs.hpp"
-#include "io/files.hpp"
+#include "runtime/files.hpp"
 
 namespace warpweld::io {
 namespace {

@@ -8,10 +8,10 @@
 #include "compiler/onnx/tensor_proto.hpp"
 #include "io/codecs.hpp"
 #include "io/conversion.hpp"
-#include "io/files.hpp"
 #include "io/npy.hpp"
 #include "io/npz.hpp"
 #include "io/pictures.hpp"
+#include "runtime/files.hpp"
 
 namespace warpweld {
 namespace {

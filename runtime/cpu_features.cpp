@@ -106,19 +106,19 @@ std::vector<std::string> knownX86Features() {
   return names;
 }
 
-void requireCpuFeatures(const std::string& arch, std::span<const std::string> features) {
-  const std::vector<std::string>& host = hostCpuFeatures();
-  if (!features.empty() && features.front() != host.front()) {
-    throw Error(ErrorKind::Device, std::format("code compiled for {} cannot run here: this processor is {}",
-                                               arch, host.front()));
-  }
+std::string lackedFeatures(std::span<const std::string> needed, std::span<const std::string> present) {
+  if (!needed.empty() && needed.front() != present.front()) return "this processor is " + present.front();
   std::string missing;
-  for (const std::string& feature : features)
-    if (std::ranges::find(host, feature) == host.end()) missing += (missing.empty() ? "" : ", ") + feature;
-  if (!missing.empty()) {
-    throw Error(ErrorKind::Device,
-                std::format("code compiled for {} cannot run here: this processor lacks {}", arch, missing));
-  }
+  for (const std::string& feature : needed)
+    if (std::ranges::find(present, feature) == present.end())
+      missing += (missing.empty() ? "" : ", ") + feature;
+  return missing.empty() ? "" : "this processor lacks " + missing;
+}
+
+void requireCpuFeatures(const std::string& arch, std::span<const std::string> features) {
+  const std::string lack = lackedFeatures(features, hostCpuFeatures());
+  if (!lack.empty())
+    throw Error(ErrorKind::Device, std::format("code compiled for {} cannot run here: {}", arch, lack));
 }
 
 }  // namespace warpweld

@@ -13,6 +13,9 @@ const std::vector<std::string>& hostCpuFeatures();
 /// Every x86-64 extension that generated code may use.
 std::vector<std::string> knownX86Features();
 
+/// Such as "this processor lacks avx2". Empty if it lacks nothing. Both lists are like `hostCpuFeatures`.
+std::string lackedFeatures(std::span<const std::string> needed, std::span<const std::string> present);
+
 /// Throws, naming what is missing, unless this machine can run code for `arch` that uses `features`.
 void requireCpuFeatures(const std::string& arch, std::span<const std::string> features);
 

@@ -5,8 +5,10 @@
 #include <format>
 
 #include "runtime/block_pool.hpp"
+#include "runtime/compilation.hpp"
 #include "runtime/gpu/executable.hpp"
 #include "runtime/open_axes.hpp"
+#include "runtime/saved/catalog.hpp"
 #include "runtime/shape.hpp"
 #include "runtime/strided.hpp"
 
@@ -63,12 +65,30 @@ std::vector<Tensor> realign(const Binder& binder, Bound& inputs, RunTimes* times
   for (size_t position = 0; position < inputs.size(); ++position) {
     const Tensor*& input = inputs[position];
     if (input == nullptr || isAligned(*input) || !input->isOnHost()) continue;
-    copies.reserve(inputs.size());
+    copies.reserve(2 * inputs.size());
     copies.push_back(Tensor::allocate(input->type(), input->shape()));
     copyLayout(*input, copies.back(), binder.values()[position].name, times);
     input = &copies.back();
   }
   return copies;
+}
+
+/// The same for host inputs whose strides are not those of `signature`. A GPU copies its own tensors.
+void restride(const Binder& binder, const Signature& signature, Bound& inputs, std::vector<Tensor>& copies,
+              RunTimes* times) {
+  for (size_t position = 0; position < inputs.size(); ++position) {
+    const Tensor*& input = inputs[position];
+    const InputForm& form = signature[position];
+    if (input == nullptr || !input->isOnHost() || hasStrides(*input, form.strides)) continue;
+    const Shape strides = form.strides.empty() ? denseStrides(form.shape) : form.strides;
+    const ByteRange range = byteRange(input->type(), form.shape, strides);
+    const auto element = static_cast<int64_t>(sizeOf(input->type()));
+    copies.reserve(2 * inputs.size());
+    copies.push_back(Tensor::allocate(input->type(), {range.size() / element})
+                         .strided(form.shape, strides, -range.begin / element));
+    copyLayout(*input, copies.back(), binder.values()[position].name, times);
+    input = &copies.back();
+  }
 }
 
 std::string nameOf(Device device) {
@@ -88,18 +108,6 @@ std::pair<std::vector<Tensor>, std::vector<Tensor>> tensorsOf(const Call& call, 
   return tensors;
 }
 
-std::string describeGiven(std::span<const ValueInfo> inputs, const Signature& signature) {
-  std::string text;
-  for (size_t position = 0; position < inputs.size(); ++position) {
-    const InputForm& form = signature[position];
-    if (!form.given) continue;
-    text +=
-        std::format("{}\"{}\" {}{}", text.empty() ? "" : ", ", inputs[position].name,
-                    describe(inputs[position].type, form.shape), form.strides.empty() ? "" : " (strided)");
-  }
-  return text;
-}
-
 }  // namespace
 
 class Program::Impl {
@@ -110,6 +118,8 @@ class Program::Impl {
         extents_(std::move(source.extents)),
         preparedOnly_(source.preparedOnly),
         device_(source.device),
+        identity_(std::move(source.identity)),
+        catalog_(std::move(source.catalog)),
         variants_(inputs_, std::move(source.compiler)),
         outputPools_(outputs_.values().size()) {
     for (auto& pool : outputPools_) pool = std::make_shared<BlockPool>(sparesPerOutput);
@@ -117,13 +127,23 @@ class Program::Impl {
 
   const Binder& inputs() const { return inputs_; }
   const Binder& outputs() const { return outputs_; }
+  const Identity& identity() const { return identity_; }
+
+  saved::Contents contents() const {
+    if (catalog_) return catalog_->contents();
+    saved::Contents contents{identity_.metadata, inputs_.values(), outputs_.values()};
+    for (const std::shared_ptr<Variant>& variant : variants_.compiled())
+      contents.variants.push_back(
+          {variant->signature(), variant->sharedPlan(), variant->compilation().warnings});
+    return contents;
+  }
 
   Compilation prepare(const NamedTensors& inputs) {
     Bound bound;
     inputs_.bind(inputs, bound);
     checkDevices(inputs_, bound);
     const std::vector<Tensor> copies = realign(inputs_, bound, nullptr);
-    return variants_.obtain(signatureOf(inputs_.values(), bound), /*keep=*/true)->compilation();
+    return obtain(signatureOf(inputs_.values(), bound), /*keep=*/true)->compilation();
   }
 
   Compilation prepareShapes(const std::map<std::string, Shape>& shapes) {
@@ -131,7 +151,7 @@ class Program::Impl {
     for (const auto& [name, shape] : shapes) extents.shapes[name] = shape;
     DeclaredSignature declared = declaredSignature(inputs_, extents);
     if (!declared.signature) throw Error(ErrorKind::InvalidInput, declared.whyOpen);
-    return variants_.obtain(std::move(*declared.signature), /*keep=*/true)->compilation();
+    return obtain(std::move(*declared.signature), /*keep=*/true)->compilation();
   }
 
   /// Writes into `destinations`. `results`, if given, receives the other outputs.
@@ -208,6 +228,7 @@ class Program::Impl {
     copies = realign(inputs_, call.inputs, times);
     std::shared_ptr<Variant> variant = select(call.inputs);
     if (!hasOpenAxes(variant->plan())) checkDestinations(call, variant->plan().outputs);
+    if (catalog_) restride(inputs_, variant->signature(), call.inputs, copies, times);
     return variant;
   }
 
@@ -269,9 +290,15 @@ class Program::Impl {
     if (preparedOnly_) {
       throw Error(ErrorKind::InvalidInput,
                   std::format("the program was not prepared for {}\n  call prepare with such inputs first",
-                              describeGiven(inputs_.values(), signature)));
+                              describe(inputs_.values(), signature)));
     }
-    return variants_.obtain(std::move(signature), /*keep=*/false);
+    return obtain(std::move(signature), /*keep=*/false);
+  }
+
+  /// A loaded program's variant may have other strides.
+  std::shared_ptr<Variant> obtain(Signature signature, bool keep) {
+    if (catalog_) return variants_.obtain(catalog_->nearest(signature), /*keep=*/true);
+    return variants_.obtain(std::move(signature), keep);
   }
 
   void checkDestinations(const Call& call, const std::vector<Port>& ports) const {
@@ -318,6 +345,8 @@ class Program::Impl {
   GivenExtents extents_;
   bool preparedOnly_;
   Device device_;
+  Identity identity_;
+  std::shared_ptr<const saved::Catalog> catalog_;
   VariantCache variants_;
   std::vector<std::shared_ptr<BlockPool>> outputPools_;
 };
@@ -325,6 +354,15 @@ class Program::Impl {
 Program makeProgram(ProgramSource source) {
   return Program(std::make_shared<Program::Impl>(std::move(source)));
 }
+
+Device deviceOf(Target target, int number) {
+  if (target != Target::Cuda && target != Target::Hip) return {};
+  return {target == Target::Cuda ? Device::Kind::Cuda : Device::Kind::Hip, number};
+}
+
+const Identity& identityOf(const Program::Impl& program) { return program.identity(); }
+
+saved::Contents contentsOf(const Program::Impl& program) { return program.contents(); }
 
 const std::vector<ValueInfo>& Program::inputs() const { return impl_->inputs().values(); }
 

@@ -64,14 +64,6 @@ Shape canonicalStrides(const Tensor& tensor) {
   return strides;
 }
 
-bool hasStrides(const Tensor& tensor, const Shape& canonical) {
-  if (canonical.empty()) return tensor.isDense();
-  for (size_t axis = 0; axis < tensor.rank(); ++axis) {
-    if (tensor.shape()[axis] != 1 && tensor.strides()[axis] != canonical[axis]) return false;
-  }
-  return true;
-}
-
 /// Compares `tensor`, from `axis` on, with the dense elements at `expected`, and moves past them.
 bool hasBytes(const Tensor& tensor, size_t axis, const std::byte* at, const std::byte*& expected) {
   const size_t bytes = sizeOf(tensor.type());
@@ -189,6 +181,14 @@ Signature signatureOf(std::span<const ValueInfo> inputs, const Bound& bound) {
     }
   }
   return signature;
+}
+
+bool hasStrides(const Tensor& tensor, const Shape& canonical) {
+  if (canonical.empty()) return tensor.isDense();
+  for (size_t axis = 0; axis < tensor.rank(); ++axis) {
+    if (tensor.shape()[axis] != 1 && tensor.strides()[axis] != canonical[axis]) return false;
+  }
+  return true;
 }
 
 bool hasSignature(std::span<const ValueInfo> inputs, const Bound& bound, const Signature& signature) {

@@ -51,6 +51,9 @@ class Binder {
 /// Throws if an input is missing, or has a type or shape that the model does not take.
 Signature signatureOf(std::span<const ValueInfo> inputs, const Bound& bound);
 
+/// Whether an InputForm of `tensor` would have the strides `canonical`.
+bool hasStrides(const Tensor& tensor, const Shape& canonical);
+
 /// Whether `signatureOf` would give `signature`. Allocates nothing.
 bool hasSignature(std::span<const ValueInfo> inputs, const Bound& bound, const Signature& signature);
 

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <chrono>
 
+#include "runtime/compilation.hpp"
+
 namespace warpweld {
 
 void Variant::compile(const PlanCompiler& compiler, const Binder& inputs) {
@@ -10,6 +12,7 @@ void Variant::compile(const PlanCompiler& compiler, const Binder& inputs) {
   if (isCompiled()) return;
   const auto start = std::chrono::steady_clock::now();
   compiled_ = compiler(signature_);
+  compiled_.compilation.inputs = compiledInputs(inputs.values(), signature_);
   inputPositions_.clear();
   for (const Port& port : plan().inputs) inputPositions_.push_back(inputs.positionOf(port.name));
   if (compiled_.loadAtOnce) {
@@ -54,12 +57,23 @@ std::shared_ptr<Variant> VariantCache::obtain(Signature signature, bool keep) {
   return variant;
 }
 
+std::vector<std::shared_ptr<Variant>> VariantCache::compiled() const {
+  const std::scoped_lock lock(mutex_);
+  std::vector<Entry> entries = entries_;
+  std::ranges::sort(entries, {}, &Entry::number);
+  std::vector<std::shared_ptr<Variant>> variants;
+  for (const Entry& entry : entries) {
+    if (entry.variant->isCompiled()) variants.push_back(entry.variant);
+  }
+  return variants;
+}
+
 std::shared_ptr<Variant> VariantCache::insert(Signature signature, bool keep) {
   const std::scoped_lock lock(mutex_);
   auto found = std::ranges::find_if(
       entries_, [&](const Entry& entry) { return sameSignature(entry.variant->signature(), signature); });
   if (found == entries_.end())
-    found = entries_.insert(entries_.begin(), {std::make_shared<Variant>(std::move(signature))});
+    found = entries_.insert(entries_.begin(), {std::make_shared<Variant>(std::move(signature)), inserted_++});
   found->kept = found->kept || keep;
   return found->variant;
 }

@@ -34,6 +34,7 @@ class Variant {
   void compile(const PlanCompiler& compiler, const Binder& inputs);
 
   const Plan& plan() const { return *compiled_.plan; }
+  const std::shared_ptr<const Plan>& sharedPlan() const { return compiled_.plan; }
   const Compilation& compilation() const { return compiled_.compilation; }
   /// Which of the model's inputs each of the plan's is.
   const std::vector<size_t>& inputPositions() const { return inputPositions_; }
@@ -63,9 +64,13 @@ class VariantCache {
   /// Compiles the variant unless it is there, without blocking the others. With `keep`, it is never dropped.
   std::shared_ptr<Variant> obtain(Signature signature, bool keep);
 
+  /// In the order in which they were first asked for.
+  std::vector<std::shared_ptr<Variant>> compiled() const;
+
  private:
   struct Entry {
     std::shared_ptr<Variant> variant;
+    size_t number = 0;
     bool kept = false;
   };
 
@@ -74,7 +79,8 @@ class VariantCache {
 
   const Binder& inputs_;
   PlanCompiler compiler_;
-  std::mutex mutex_;
+  mutable std::mutex mutex_;
+  size_t inserted_ = 0;
   /// The most recently used first.
   std::vector<Entry> entries_;
 };

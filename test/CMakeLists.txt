@@ -31,6 +31,7 @@ endforeach()
 add_executable(warpweld-tests ${PROJECT_BINARY_DIR}/empty.cpp)
 target_link_libraries(warpweld-tests PRIVATE ${components} Catch2::Catch2WithMain)
 file(GLOB_RECURSE sources RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} CONFIGURE_DEPENDS *.cpp)
+list(FILTER sources EXCLUDE REGEX "^install/")
 list(TRANSFORM sources REPLACE "/.*" "" OUTPUT_VARIABLE parts)
 list(REMOVE_DUPLICATES parts)
 foreach(part IN LISTS parts)
@@ -91,6 +92,13 @@ endif()
 
 add_test(NAME cli COMMAND ${Python3_EXECUTABLE} -m pytest -q -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR}/cli
   --warpweld=$<TARGET_FILE:warpweld>)
+
+# The system's compiler cannot link to code that needs a sanitizer's runtime.
+if(NOT CMAKE_CXX_FLAGS MATCHES sanitize)
+  add_test(NAME install COMMAND ${Python3_EXECUTABLE} -m pytest -q -p no:cacheprovider
+    ${CMAKE_CURRENT_SOURCE_DIR}/install)
+  set_tests_properties(install PROPERTIES ENVIRONMENT WARPWELD_BUILD=${PROJECT_BINARY_DIR})
+endif()
 
 add_test(NAME random-graphs-cpu COMMAND warpweld-random-graphs --count 250)
 add_test(NAME random-graphs-cuda COMMAND warpweld-random-graphs --seed 1000 --count 15 --target cuda --emulate)

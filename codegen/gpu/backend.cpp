@@ -54,7 +54,7 @@ class GpuBackend final : public kernel::Backend {
     const std::unique_ptr<Compiler> compiler =
         options_.emulate ? hostCompiler(operations_) : vendorCompiler(arch_);
     plan.arch = arch_.name;
-    plan.oldestDriver = compiler->oldestDriver();
+    compiler->statePrerequisites(plan);
     const std::vector<Program> programs = groupKernels();
     plan.modules = compileAll(*compiler, programs);
     for (uint32_t module = 0; module < programs.size(); ++module) {
@@ -93,9 +93,14 @@ class GpuBackend final : public kernel::Backend {
   CodeModule compile(const Compiler& compiler, const Program& program) const {
     const std::string text = (options_.emulate ? emulatedSource : programSource)(program, arch_);
     const kernel::DiskCache::Key key{compiler.identity(), text};
-    if (std::optional<std::vector<std::byte>> cached = cache_.find(key)) return {std::move(*cached)};
-    CodeModule module{compiler.compile(text)};
+    const kernel::DiskCache::Key ptxKey{compiler.identity(), "PTX", text};
+    const bool hasPtx = arch_.isCuda() && !options_.emulate;
+    std::optional<std::vector<std::byte>> code = cache_.find(key);
+    std::optional<std::vector<std::byte>> ptx = hasPtx ? cache_.find(ptxKey) : std::vector<std::byte>();
+    if (code && ptx) return {std::move(*code), std::move(*ptx)};
+    CodeModule module = compiler.compile(text);
     cache_.store(key, module.bytes);
+    if (hasPtx) cache_.store(ptxKey, module.ptx);
     return module;
   }
 

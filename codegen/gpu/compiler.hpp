@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "codegen/gpu/architecture.hpp"
+#include "runtime/plan.hpp"
 
 namespace warpweld::gpu {
 
@@ -16,16 +17,13 @@ class Compiler {
 
   /// All but the source that decides the result: the compiler, its version and its flags.
   virtual std::string identity() const = 0;
-  virtual std::vector<std::byte> compile(const std::string& source) const = 0;
-  /// As in the Plan.
-  virtual int oldestDriver() const { return 0; }
+  virtual CodeModule compile(const std::string& source) const = 0;
+  /// Sets what its modules need of a driver or a processor.
+  virtual void statePrerequisites(Plan& plan) const = 0;
 };
 
 /// NVRTC or hiprtc, loaded now. Neither needs a GPU. Throws an Error that says what is missing.
 std::unique_ptr<Compiler> vendorCompiler(const Architecture& arch);
-
-/// NVRTC's PTX for a program, from which it makes the machine code.
-std::string compileToPtx(const std::string& source, const Architecture& arch);
 
 /// The host's C++ compiler, for the emulator. It optimises only if the kernels will do enough `operations`.
 std::unique_ptr<Compiler> hostCompiler(int64_t operations);

@@ -10,6 +10,7 @@
 #include <sstream>
 
 #include "codegen/gpu/compiler.hpp"
+#include "runtime/cpu_features.hpp"
 
 namespace warpweld::gpu {
 namespace {
@@ -91,14 +92,18 @@ class HostCompiler final : public Compiler {
                  "-fno-stack-protector",
                  "-fno-asynchronous-unwind-tables"} {
 #ifdef __x86_64__
-    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
+    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
       command_.insert(command_.end(), {"-mavx2", "-mfma"});
+      features_.insert(features_.end(), {"avx2", "fma"});
+    }
 #endif
   }
 
   std::string identity() const override { return llvm::join(command_, " "); }
 
-  std::vector<std::byte> compile(const std::string& source) const override {
+  void statePrerequisites(Plan& plan) const override { plan.cpuFeatures = features_; }
+
+  CodeModule compile(const std::string& source) const override {
     static RecentModules recent;
     std::string module = recent.find(identity() + source);
     if (module.empty()) {
@@ -106,7 +111,7 @@ class HostCompiler final : public Compiler {
       recent.add(identity() + source, module);
     }
     const auto bytes = std::as_bytes(std::span(module));
-    return {bytes.begin(), bytes.end()};
+    return {.bytes = {bytes.begin(), bytes.end()}};
   }
 
  private:
@@ -129,6 +134,7 @@ class HostCompiler final : public Compiler {
   }
 
   std::vector<std::string> command_;
+  std::vector<std::string> features_{hostCpuFeatures().front()};
 };
 
 }  // namespace

@@ -96,6 +96,11 @@ const Rtc& rtcFor(const Architecture& arch) {
   return hiprtc;
 }
 
+std::vector<std::byte> bytesOf(const std::string& text) {
+  const auto bytes = std::as_bytes(std::span(text));
+  return {bytes.begin(), bytes.end()};
+}
+
 class VendorCompiler final : public Compiler {
  public:
   explicit VendorCompiler(const Architecture& arch) : rtc_(rtcFor(arch)), arch_(arch) {
@@ -110,16 +115,18 @@ class VendorCompiler final : public Compiler {
   std::string identity() const override {
     return std::format("{} {}.{} {}", rtc_.name, major_, minor_, llvm::join(flags_, " "));
   }
-  int oldestDriver() const override { return arch_.isCuda() ? major_ * 1000 : 0; }
 
-  std::vector<std::byte> compile(const std::string& source) const override {
-    const std::string code = rtc_.read(build(source).get(), rtc_.codeSize, rtc_.code);
-    const auto bytes = std::as_bytes(std::span(code));
-    return {bytes.begin(), bytes.end()};
+  void statePrerequisites(Plan& plan) const override {
+    if (!arch_.isCuda()) return;
+    plan.oldestDriver = major_ * 1000;
+    plan.oldestPtxDriver = major_ * 1000 + minor_ * 10;
   }
 
-  std::string ptxOf(const std::string& source) const {
-    return rtc_.read(build(source).get(), rtc_.ptxSize, rtc_.ptx);
+  CodeModule compile(const std::string& source) const override {
+    const std::shared_ptr<void> program = build(source);
+    CodeModule module{.bytes = bytesOf(rtc_.read(program.get(), rtc_.codeSize, rtc_.code))};
+    if (arch_.isCuda()) module.ptx = bytesOf(rtc_.read(program.get(), rtc_.ptxSize, rtc_.ptx));
+    return module;
   }
 
  private:
@@ -135,8 +142,9 @@ class VendorCompiler final : public Compiler {
       throw Error(ErrorKind::InvalidInput,
                   std::format("{} {}.{} cannot compile for {}", rtc_.name, major_, minor_, arch_.name));
     const std::string log = rtc_.read(handle, rtc_.logSize, rtc_.log);
-    throw Error(ErrorKind::Internal, std::format("{} could not compile the kernels for {}: {}\n{:.2000}",
-                                                 rtc_.name, arch_.name, rtc_.describe(result), log.substr(0, log.find('\0'))));
+    throw Error(ErrorKind::Internal,
+                std::format("{} could not compile the kernels for {}: {}\n{:.2000}", rtc_.name, arch_.name,
+                            rtc_.describe(result), log.substr(0, log.find('\0'))));
   }
 
   const Rtc& rtc_;
@@ -150,10 +158,6 @@ class VendorCompiler final : public Compiler {
 
 std::unique_ptr<Compiler> vendorCompiler(const Architecture& arch) {
   return std::make_unique<VendorCompiler>(arch);
-}
-
-std::string compileToPtx(const std::string& source, const Architecture& arch) {
-  return VendorCompiler(arch).ptxOf(source);
 }
 
 }  // namespace warpweld::gpu

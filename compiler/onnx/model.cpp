@@ -12,6 +12,7 @@
 #include "compiler/onnx/limits.hpp"
 #include "compiler/onnx/proto.hpp"
 #include "compiler/onnx/tensor_proto.hpp"
+#include "runtime/saved/frame.hpp"
 
 namespace warpweld {
 namespace {
@@ -33,6 +34,9 @@ void refuseForeign(std::string_view start, const std::string& source) {
   static constexpr std::array formats = {
       Format{0, importer::lfsMark, importer::lfsDescription},
       Format{4, "\0\0\0\0{\""sv, "a safetensors file, which has weights but no graph"},
+      Format{0, saved::magic,
+             "a saved program, which holds machine code but no graph to compile or verify\n"
+             "  use the ONNX model that it came from; read, run and bench take it as FILE.ww"},
       Format{0, "PK\3\4", "a zip archive, such as a PyTorch checkpoint: export it with torch.onnx.export"},
       Format{0, "\x80\2", pickle},
       Format{0, "\x80\3", pickle},

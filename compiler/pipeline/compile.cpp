@@ -7,6 +7,7 @@
 #include "compiler/pipeline/compile_reference.hpp"
 #include "compiler/pipeline/memory_check.hpp"
 #include "compiler/pipeline/pipeline.hpp"
+#include "runtime/compilation.hpp"
 #include "runtime/program.hpp"
 
 namespace warpweld {
@@ -36,29 +37,6 @@ importer::Specialization specialize(const Model& model, const Signature& signatu
 
 DeclaredSignature declaredSignatureOf(const Model& model, const CompileOptions& options) {
   return declaredSignature(Binder(model.inputs(), "input"), {options.shapes, options.dims});
-}
-
-void describePlan(const Plan& plan, Compilation& compilation) {
-  compilation.arch = plan.arch;
-  compilation.workspaceBytes = plan.arenaBytes;
-  for (const Tensor& constant : plan.constants)
-    compilation.weightBytes += constant.size() * static_cast<int64_t>(sizeOf(constant.type()));
-  for (const CodeModule& module : plan.modules) compilation.codeBytes += std::ssize(module.bytes);
-  for (const Step& step : plan.steps) {
-    if (step.loop) {
-      Compilation body;
-      describePlan(*step.loop->body, body);
-      compilation.workspaceBytes += body.workspaceBytes;
-      compilation.weightBytes += body.weightBytes;
-      compilation.codeBytes += body.codeBytes;
-    }
-    const KernelEntry& kernel = step.loop ? KernelEntry{.name = "loop"} : plan.kernels[step.kernel];
-    compilation.kernels.push_back({.name = kernel.name,
-                                   .nodes = step.nodes,
-                                   .bytes = step.bytes,
-                                   .flops = step.flops,
-                                   .resources = kernel.resources});
-  }
 }
 
 /// A caller who trusts such a declaration would misread the elements.
@@ -94,19 +72,20 @@ class ModelCompiler {
     importer::ImportedGraph graph = importFor(signature, *context);
     report(graph.warnings);
     CompiledPlan compiled;
+    std::vector<std::string> explanation;
     if (options_.target == Target::Reference) {
       pipeline::checkMemory(*graph.module, options_);
       compiled = pipeline::compileForReference(std::move(context), std::move(graph.module), options_);
     } else {
-      compiled.compilation.explanation = pipeline::runPasses(*graph.module, options_);
+      explanation = pipeline::runPasses(*graph.module, options_);
       compiled.plan = pipeline::generateCode(*graph.module, options_).plan;
       compiled.load = [plan = compiled.plan, this] { return pipeline::load(plan, options_); };
       compiled.loadAtOnce = options_.arch.empty();
     }
     llvm::append_range(graph.warnings, misdeclaredOutputs(model_, *compiled.plan));
     report(graph.warnings);
-    compiled.compilation.warnings = std::move(graph.warnings);
-    describePlan(*compiled.plan, compiled.compilation);
+    compiled.compilation = compilationOf(*compiled.plan, std::move(graph.warnings));
+    compiled.compilation.explanation = std::move(explanation);
     return compiled;
   }
 
@@ -142,9 +121,12 @@ Program uncompiledProgram(const Model& model, const CompileOptions& options) {
   ProgramSource source{.inputs = model.inputs(),
                        .outputs = model.outputs(),
                        .extents = {options.shapes, options.dims},
-                       .preparedOnly = options.preparedOnly};
-  if (isGpu(options.target))
-    source.device = {options.target == Target::Cuda ? Device::Kind::Cuda : Device::Kind::Hip, options.device};
+                       .preparedOnly = options.preparedOnly,
+                       .device = deviceOf(options.target, options.device),
+                       .identity = {model.metadata(),
+                                    options.target,
+                                    options.emulate,
+                                    {std::make_shared<Model>(model), &model.impl()}}};
   for (std::string& name : newOutputs(model, options))
     source.outputs.push_back({.name = std::move(name), .hasShape = false});
   source.compiler = [compiler = std::make_shared<ModelCompiler>(model, options)](const Signature& signature) {

@@ -10,7 +10,7 @@
 #include "compiler/verify/reduce.hpp"
 #include "compiler/verify/report_html.hpp"
 #include "compiler/verify/wording.hpp"
-#include "io/files.hpp"
+#include "runtime/files.hpp"
 
 namespace warpweld {
 namespace verifier {

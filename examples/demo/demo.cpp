@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <chrono>
-#include <format>
+#include <iomanip>
 #include <iostream>
 #include <vector>
 
@@ -33,11 +33,13 @@ bool enhance(const char* modelPath, const char* photoPath, const char* resultPat
 
   size_t operators = 0;
   for (const auto& [name, count] : model.operators()) operators += count;
-  std::cout << std::format("photo    {}  {}\n", photoPath, inputs[0].describe())
-            << std::format("result   {}  {}\n", resultPath, result.describe())
-            << std::format("compile  {} operators in, {} kernels out, in {:.0f} ms\n", operators,
-                           compilation.kernels.size(), compilation.seconds * 1e3)
-            << std::format("run      {:.2f} ms\n", medianMilliseconds(program, inputs)) << std::flush;
+  std::cout << std::fixed << std::setprecision(0);
+  std::cout << "photo    " << photoPath << "  " << inputs[0].describe() << "\n";
+  std::cout << "result   " << resultPath << "  " << result.describe() << "\n";
+  std::cout << "compile  " << operators << " operators in, " << compilation.kernels.size()
+            << " kernels out, in " << compilation.seconds * 1e3 << " ms\n";
+  std::cout << "run      " << std::setprecision(2) << medianMilliseconds(program, inputs) << " ms\n"
+            << std::flush;
 
   const auto report = warpweld::verify(model, {}, {.inputs = inputs});
   std::cout << (report.passed() ? "verify   passed: every kernel and the result match the reference\n"

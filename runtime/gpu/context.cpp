@@ -17,11 +17,6 @@ void require(const Driver& driver, Status result, std::string_view action) {
               std::format("{} could not {}: {}", driver.name, action, driver.describe(result)));
 }
 
-std::string versionText(Target target, int version) {
-  if (target == Target::Cuda) return std::format("CUDA {}.{}", version / 1000, version % 1000 / 10);
-  return std::format("HIP {}.{}", version / 10000000, version / 100000 % 100);
-}
-
 int countDevices(const Driver& driver) {
   int count = 0;
   Status result = driver.initialise(0);
@@ -35,6 +30,11 @@ int countDevices(const Driver& driver) {
 }
 
 }  // namespace
+
+std::string versionText(Target target, int version) {
+  if (target == Target::Cuda) return std::format("CUDA {}.{}", version / 1000, version % 1000 / 10);
+  return std::format("HIP {}.{}", version / 10000000, version / 100000 % 100);
+}
 
 const Driver& openDriver(Target target, bool emulated, int device, int oldestVersion) {
   const bool cuda = target == Target::Cuda;

@@ -8,6 +8,9 @@
 
 namespace warpweld::gpu {
 
+/// Such as "CUDA 12.4", for a version as the driver numbers it.
+std::string versionText(Target target, int version);
+
 /// Throws unless the driver is installed and recent enough, and has a device of that number.
 const Driver& openDriver(Target target, bool emulated, int device, int oldestVersion = 0);
 

@@ -7,8 +7,8 @@
 
 namespace warpweld::gpu {
 
-/// What `loadOnGpu` returns. Its tensors lie on the host or on its GPU. Inputs have the ports' strides;
-/// outputs have any, and are undefined if they are not wanted.
+/// What `loadOnGpu` returns. Its tensors lie on the host or on its GPU. Host inputs have the ports'
+/// strides, and the others any. Outputs are undefined if they are not wanted.
 class GpuExecutable : public Executable {
  public:
   /// Runs every step and waits.

@@ -100,6 +100,12 @@ std::byte* Staging::bindInput(const Tensor& tensor, Handle stream) {
   }
   checkDevice(tensor);
   if (isUsableInPlace(tensor)) return addressOf(tensor);
+  if (!hasPortsStrides(tensor)) {
+    StridedCopy(Tensor::view(port_.type, static_cast<void*>(deviceOrigin()), port_.shape, port_.strides),
+                tensor.strides())
+        .enqueue(context_, deviceOrigin(), addressOf(tensor), stream);
+    return deviceOrigin();
+  }
   context_.check(context_.driver().copy(deviceOrigin() + range_.begin, first, bytes(), stream),
                  "align an input");
   return deviceOrigin();
@@ -128,8 +134,11 @@ void Staging::deliverOutput(const Tensor& tensor) {
 }
 
 bool Staging::isUsableInPlace(const Tensor& tensor) const {
-  if (tensor.isOnHost() || reinterpret_cast<uintptr_t>(tensor.rawData()) % argumentAlignment != 0)
-    return false;
+  return !tensor.isOnHost() && reinterpret_cast<uintptr_t>(tensor.rawData()) % argumentAlignment == 0 &&
+         hasPortsStrides(tensor);
+}
+
+bool Staging::hasPortsStrides(const Tensor& tensor) const {
   for (size_t axis = 0; axis < port_.shape.size(); ++axis)
     if (port_.shape[axis] > 1 && tensor.strides()[axis] != port_.strides[axis]) return false;
   return true;

@@ -37,6 +37,7 @@ class Staging {
 
  private:
   bool isUsableInPlace(const Tensor& tensor) const;
+  bool hasPortsStrides(const Tensor& tensor) const;
   void checkDevice(const Tensor& tensor) const;
   std::byte* deviceOrigin();
   std::byte* pinned();

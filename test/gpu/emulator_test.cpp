@@ -25,8 +25,8 @@ class HandWritten {
     plan_ = {.target = target,
              .emulated = true,
              .outputs = {{"y", DataType::I32, {threads}, {1}}},
-             .modules = {{hostCompiler(0)->compile(
-                 emulatedSource(std::array{&kernel}, architectureFor(emulated(target))))}},
+             .modules = {hostCompiler(0)->compile(
+                 emulatedSource(std::array{&kernel}, architectureFor(emulated(target))))},
              .kernels = {{.name = "k", .block = {threads, 1, 1}}},
              .steps = {{.arguments = {{Space::Output}}}}};
   }

@@ -26,7 +26,8 @@ std::string ptxOf(const std::string& text, const std::string& arch = "sm_90",
                   Precision precision = Precision::F32) {
   CompileOptions options = emulated(Target::Cuda, arch);
   options.precision = precision;
-  return compileToPtx(sourcesOf(Model::fromText(text), options).at(0), architectureFor(options));
+  const std::string source = sourcesOf(Model::fromText(text), options).at(0);
+  return reinterpret_cast<const char*>(vendorCompiler(architectureFor(options))->compile(source).ptx.data());
 }
 
 bool hasWideLoad(const std::string& ptx) {
@@ -74,13 +75,14 @@ TEST_CASE("every GPU schedule compiles for real, with no local memory", "[gpu]")
 
 TEST_CASE("local memory is seen where a GPU kernel has it", "[gpu]") {
   const Architecture arch = architectureFor(real(GENERATE("sm_90", "gfx942")));
-  const Resources resources =
-      resourcesIn(vendorCompiler(arch)->compile(R"(extern "C" __global__ void k(int* p) {
+  const Resources resources = resourcesIn(vendorCompiler(arch)
+                                              ->compile(R"(extern "C" __global__ void k(int* p) {
     int table[1000];
     for (int i = 0; i < 1000; ++i) table[i] = p[i];
-    p[threadIdx.x] = table[p[threadIdx.x]]; })"),
-                  arch)
-          .at("k");
+    p[threadIdx.x] = table[p[threadIdx.x]]; })")
+                                              .bytes,
+                                          arch)
+                                  .at("k");
   CHECK(resources.localBytes >= 4000);
   CHECK(resources.registers > 4);
 }

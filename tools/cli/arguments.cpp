@@ -31,15 +31,21 @@ T parseNumber(std::string_view text, std::string_view option, T least) {
   return value;
 }
 
+/// Gives at least one part.
+std::vector<std::string_view> split(std::string_view text, std::string_view separators) {
+  std::vector<std::string_view> parts;
+  for (size_t start = 0; start <= text.size(); start += parts.back().size() + 1)
+    parts.push_back(text.substr(start, text.find_first_of(separators, start) - start));
+  return parts;
+}
+
 template <typename T>
 std::vector<T> parseNumbers(std::string_view text, std::string_view separators, std::string_view option,
                             T least) {
   std::vector<T> values;
-  for (size_t start = 0; !text.empty() && start <= text.size();) {
-    const size_t end = std::min(text.find_first_of(separators, start), text.size());
-    values.push_back(parseNumber(text.substr(start, end - start), option, least));
-    start = end + 1;
-  }
+  if (text.empty()) return values;
+  for (const std::string_view part : split(text, separators))
+    values.push_back(parseNumber(part, option, least));
   return values;
 }
 
@@ -104,26 +110,34 @@ class Options {
   std::string heading_;
 };
 
-void addShapeOptions(CLI::App& command, CompileOptions& compile) {
+void addShapeOptions(CLI::App& command, Arguments& arguments) {
   Options options(command, "Shapes that the model leaves open");
-  options.value("--shape", "NAME=1x3x224x224", "An input's shape (repeatable)",
-                [&](const std::string& given) {
-                  const auto [name, extents] = splitAssignment(given, "--shape image=1x3x224x224");
-                  compile.shapes[name] = parseNumbers<int64_t>(extents, "x,", "each extent of --shape", 0);
-                });
+  options.value(
+      "--shape", "NAME=1x3x224x224", "An input's shape (repeatable)", [&](const std::string& given) {
+        const auto [name, extents] = splitAssignment(given, "--shape image=1x3x224x224");
+        arguments.shapes[name].push_back(parseNumbers<int64_t>(extents, "x,", "each extent of --shape", 0));
+      });
   options.value("--dim", "NAME=N", "A symbolic dimension's value (repeatable)",
                 [&](const std::string& given) {
                   const auto [name, extent] = splitAssignment(given, "--dim batch=4");
-                  compile.dims[name] = parseNumber<int64_t>(extent, "--dim", 0);
+                  for (const std::string_view value : split(extent, ","))
+                    arguments.dims[name].push_back(parseNumber<int64_t>(value, "--dim", 0));
                 });
 }
 
-void addTargetOptions(CLI::App& command, CompileOptions& compile) {
+void addTargetOptions(CLI::App& command, Arguments& arguments) {
+  CompileOptions& compile = arguments.compile;
   Options options(command, "Target");
   options.choice("--target", compile.target, targets(),
                  "Where to run (default: cpu); ref is the reference interpreter");
-  options.text("--arch", "NAME", compile.arch,
-               "Such as x86-64-v3, sm_90 or gfx942 (default: this machine's)");
+  options.value("--arch", "NAME", "Such as x86-64-v3, sm_90 or gfx942 (default: this machine's)",
+                [&](const std::string& given) {
+                  for (const std::string_view name : split(given, ",")) {
+                    if (name.empty() && !given.empty())
+                      refuse(std::format("--arch lacks a name in \"{}\"", given));
+                    arguments.archs.emplace_back(name);
+                  }
+                });
   options.flag("--emulate", compile.emulate, "Run the CUDA or HIP kernels on the host, with no GPU");
   options.number("--device", compile.device, 0, "The GPU to use (default: 0)");
   options.choice("--precision", compile.precision,
@@ -193,7 +207,10 @@ void addCommand(CLI::App& app, Arguments& arguments, Command which, const std::s
                 const std::string& help, const std::string& example,
                 const std::function<void(Options&)>& addOwn) {
   CLI::App& command = *app.add_subcommand(name, help)->group("Commands");
-  command.callback([&arguments, which] { arguments.command = which; });
+  command.callback([&arguments, &command, which] {
+    arguments.command = which;
+    arguments.hasTarget = command.count("--target") > 0;
+  });
   command.footer("Example: " + example);
   command.get_help_ptr()->group("Options");
   const auto takeModel = [&arguments](const CLI::results_t& results) {
@@ -202,14 +219,16 @@ void addCommand(CLI::App& app, Arguments& arguments, Command which, const std::s
   };
   command
       .add_option("MODEL", takeModel,
-                  "A .onnx or .onnxtxt file, or a folder with model.onnx and test_data_set_N")
+                  std::format("A .onnx{} file, or a folder with model.onnx and test_data_set_N",
+                              which == Command::Compile || which == Command::Verify ? " or .onnxtxt"
+                                                                                    : ", .onnxtxt or .ww"))
       ->required();
   Options own(command, "Options");
   addOwn(own);
   if (which != Command::Read) addInputOptions(command, arguments);
   own.flag("--json", arguments.json, "Print one JSON object");
-  addShapeOptions(command, arguments.compile);
-  addTargetOptions(command, arguments.compile);
+  addShapeOptions(command, arguments);
+  addTargetOptions(command, arguments);
   addCompilerOptions(command, arguments.compile);
 }
 
@@ -218,11 +237,14 @@ void addCommands(CLI::App& app, Arguments& arguments) {
              "Show a model's inputs, outputs and operators, and what is unsupported",
              "warpweld read flow.onnx --ir --dim batch=1",
              [&](Options& own) { own.flag("--ir", arguments.printIr, "Also print the graph IR"); });
-  addCommand(app, arguments, Command::Compile, "compile", "Compile a model, and show what came of it",
-             "warpweld compile flow.onnx --target cuda --arch sm_90 --dump kernels", [&](Options& own) {
-               own.flag("--explain", arguments.explain,
-                        "List the kernels, and why their neighbours were not fused");
-             });
+  addCommand(
+      app, arguments, Command::Compile, "compile",
+      "Compile a model, for one or more shapes and architectures",
+      "warpweld compile flow.onnx --arch x86-64-v3,x86-64-v4 --dim batch=1,8 -o flow.ww", [&](Options& own) {
+        own.text("-o,--output", "FILE.ww", arguments.savedProgram,
+                 "Save the code and the weights in one file");
+        own.flag("--explain", arguments.explain, "List the kernels, and why their neighbours were not fused");
+      });
   addCommand(app, arguments, Command::Run, "run", "Run a model on files",
              "warpweld run sharpen.onnx -i photo.jpg -o sharp.png", [&](Options& own) {
                own.list("-o,--output", "[NAME=]FILE", arguments.outputs,
@@ -269,7 +291,36 @@ std::optional<Arguments> parseArguments(int count, const char* const* words) {
                        commands.empty() ? "" : commands[0]->get_name() + " "));
   }
   if (app.get_subcommands().empty()) refuse("no command was given\n\n" + app.help());
+  const std::vector<CompileOptions> variants = variantsOf(arguments);
+  if (variants.size() > 1 && arguments.command != Command::Compile)
+    refuse("only compile takes several architectures, or several values for one --shape or --dim");
+  arguments.compile = variants.front();
   return arguments;
+}
+
+std::vector<CompileOptions> variantsOf(const Arguments& arguments) {
+  size_t sets = 1;
+  const auto count = [&](const std::string& name, size_t values) {
+    if (values > 1 && sets > 1 && values != sets) {
+      refuse(
+          std::format("\"{}\" has {} values, but another name has {}\n"
+                      "  give each --shape and --dim name one value, or one for each set of shapes",
+                      name, values, sets));
+    }
+    sets = std::max(sets, values);
+  };
+  for (const auto& [name, values] : arguments.shapes) count(name, values.size());
+  for (const auto& [name, values] : arguments.dims) count(name, values.size());
+  std::vector<CompileOptions> variants;
+  for (const std::string& arch : arguments.archs.empty() ? std::vector<std::string>(1) : arguments.archs) {
+    for (size_t set = 0; set < sets; ++set) {
+      CompileOptions& options = variants.emplace_back(arguments.compile);
+      options.arch = arch;
+      for (const auto& [name, values] : arguments.shapes) options.shapes[name] = values[set % values.size()];
+      for (const auto& [name, values] : arguments.dims) options.dims[name] = values[set % values.size()];
+    }
+  }
+  return variants;
 }
 
 std::string nameOf(Target target) {

@@ -18,7 +18,13 @@ struct Arguments {
   Command command = Command::Read;
   /// A model file, or a test folder.
   std::filesystem::path model;
+  /// With the first value of each of the three lists below.
   CompileOptions compile;
+  /// Each value that was given. Only `compile` takes more than one.
+  std::vector<std::string> archs;
+  std::map<std::string, std::vector<Shape>> shapes;
+  std::map<std::string, std::vector<int64_t>> dims;
+  bool hasTarget = false;
   FileOptions files;
   /// Each is `FILE` or `NAME=FILE`.
   std::vector<std::string> inputs;
@@ -32,6 +38,7 @@ struct Arguments {
 
   // compile
   bool explain = false;
+  std::optional<std::filesystem::path> savedProgram;
 
   // verify
   VerifyOptions checks;
@@ -47,6 +54,10 @@ struct Arguments {
 
 /// Gives nothing if it has printed the help or the version. Throws an Error for bad usage.
 std::optional<Arguments> parseArguments(int count, const char* const* words);
+
+/// The options for each architecture and each set of shapes. The n-th values of all `--shape` and `--dim`
+/// names make a set, and a name with one value has it in every set.
+std::vector<CompileOptions> variantsOf(const Arguments& arguments);
 
 /// As `--target` spells it.
 std::string nameOf(Target target);

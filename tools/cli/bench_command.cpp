@@ -75,11 +75,9 @@ void printProfile(const std::vector<KernelInfo>& kernels) {
 }
 
 void printTimings(const Compiled& compiled, const Timings& timings) {
-  print(std::format("{} -> {} on {}", counted(nodeCount(compiled.model), "node"),
-                    counted(compiled.compilation.kernels.size(), "kernel"),
-                    describeTarget(compiled.options, compiled.compilation)));
+  print(std::format("{} on {}", compiled.describeKernels(), compiled.describeTarget()));
   printTable({{"load", formatSeconds(timings.load)},
-              {"compile", formatSeconds(compiled.compilation.seconds)},
+              {compiled.file.saved() ? "prepare" : "compile", formatSeconds(compiled.compilation.seconds)},
               {"first run", formatSeconds(timings.firstRun)},
               {"fastest", formatSeconds(timings.least)},
               {"median", formatSeconds(timings.median), "of " + counted(timings.runs, "run")},
@@ -93,15 +91,14 @@ void printTimings(const Compiled& compiled, const Timings& timings) {
 
 ExitStatus benchCommand(const Arguments& arguments) {
   const Stopwatch loading;
-  const Model model = loadModel(arguments.model);
+  const ModelFile model(arguments);
   const double loadSeconds = loading.seconds();
-  const NamedTensors inputs = makeInputs(
-      model, arguments.compile, {.given = loadInputsOrTestData(model, arguments), .seed = arguments.seed});
-  const Program program = compile(model, arguments.compile, inputs);
-  const Compiled compiled{model, arguments.compile, program.prepare(inputs)};
-  Timings timings = measure(program, inputs, arguments);
+  const NamedTensors inputs = model.completeInputs(
+      arguments.compile, {.given = loadInputsOrTestData(model, arguments), .seed = arguments.seed});
+  const Compiled compiled = prepare(model, arguments.compile, inputs);
+  Timings timings = measure(compiled.program, inputs, arguments);
   timings.load = loadSeconds;
-  if (arguments.compile.emulate) tell("note", "these times are the emulator's, and say nothing of a GPU");
+  if (compiled.program.isEmulated()) tell("note", "these times are the emulator's, and say nothing of a GPU");
   if (arguments.json) {
     print(benchJson(compiled, timings));
   } else {

@@ -18,27 +18,74 @@ void printExplanation(const Compilation& compilation) {
   for (const std::string& reason : compilation.explanation) print("  " + reason);
 }
 
-Compilation compileFor(const Model& model, const Arguments& arguments) {
-  if (arguments.inputs.empty()) return compile(model, arguments.compile).prepareShapes();
-  const NamedTensors inputs = loadInputs(model, arguments);
-  return compile(model, arguments.compile, inputs).prepare(inputs);
+/// A saved program never takes a model's place, and a missing folder is found before the long work.
+void checkOutput(const std::filesystem::path& path) {
+  const std::filesystem::path folder = path.has_parent_path() ? path.parent_path() : ".";
+  std::string fault;
+  if (!namesSavedProgram(path)) {
+    fault = "the name of a saved program ends in .ww";
+  } else if (std::error_code ignored; !std::filesystem::is_directory(folder, ignored)) {
+    fault = "its folder does not exist";
+  }
+  if (!fault.empty())
+    throw Error(ErrorKind::InvalidInput, std::format("{} cannot be written: {}", path.string(), fault));
+}
+
+Compiled compileFor(const ModelFile& file, const Arguments& arguments) {
+  if (arguments.inputs.empty()) {
+    const Program program = compile(*file.model(), arguments.compile);
+    return {file, program, program.prepareShapes()};
+  }
+  return prepare(file, arguments.compile,
+                 file.completeInputs(arguments.compile, {.given = loadInputs(file, arguments)}));
+}
+
+/// For each architecture and each set of shapes.
+std::vector<Compiled> compileAll(const ModelFile& file, const Arguments& arguments) {
+  const std::vector<CompileOptions> variants = variantsOf(arguments);
+  std::vector<Compiled> all;
+  Arguments one = arguments;
+  for (const CompileOptions& options : variants) {
+    one.compile = options;
+    if (variants.size() > 1 && !options.dumpFolder.empty())
+      one.compile.dumpFolder /= std::to_string(all.size());
+    all.push_back(compileFor(file, one));
+  }
+  return all;
+}
+
+void printCompiled(const Compiled& compiled, bool namesInputs) {
+  const Compilation& compilation = compiled.compilation;
+  print(std::format("{}{} for {} in {}", namesInputs ? compiled.describeInputs() + ": " : "",
+                    compiled.describeKernels(), compiled.describeTarget(),
+                    formatSeconds(compilation.seconds)));
+  print(std::format("{}code {}, weights {}, workspace {}", namesInputs ? "  " : "",
+                    formatBytes(compilation.codeBytes), formatBytes(compilation.weightBytes),
+                    formatBytes(compilation.workspaceBytes)));
 }
 
 }  // namespace
 
 ExitStatus compileCommand(const Arguments& arguments) {
-  const Model model = loadModel(arguments.model);
-  const Compilation compilation = compileFor(model, arguments);
+  if (arguments.savedProgram) checkOutput(*arguments.savedProgram);
+  const ModelFile file(loadModel(arguments.model));
+  const std::vector<Compiled> all = compileAll(file, arguments);
+  if (arguments.savedProgram) {
+    showProgress({.stage = "saving"});
+    std::vector<Program> programs;
+    for (const Compiled& compiled : all) programs.push_back(compiled.program);
+    Program::combine(programs).save(*arguments.savedProgram);
+  }
   if (arguments.json) {
-    print(compileJson({model, arguments.compile, compilation}, arguments.explain));
+    print(compileJson(all, arguments.explain, arguments.savedProgram));
     return ExitStatus::Done;
   }
-  print(std::format("{} -> {} for {} in {}", counted(nodeCount(model), "node"),
-                    counted(compilation.kernels.size(), "kernel"),
-                    describeTarget(arguments.compile, compilation), formatSeconds(compilation.seconds)));
-  print(std::format("code {}, weights {}, workspace {}", formatBytes(compilation.codeBytes),
-                    formatBytes(compilation.weightBytes), formatBytes(compilation.workspaceBytes)));
-  if (arguments.explain) printExplanation(compilation);
+  for (const Compiled& compiled : all) {
+    printCompiled(compiled, all.size() > 1);
+    if (arguments.explain) printExplanation(compiled.compilation);
+  }
+  if (const auto& path = arguments.savedProgram)
+    print(std::format("wrote {} ({})", path->string(), formatBytes(fileBytes(*path))));
   return ExitStatus::Done;
 }
 

@@ -2,8 +2,6 @@
 
 #include <nlohmann/json.hpp>
 
-#include "tools/cli/session.hpp"
-
 namespace warpweld::cli {
 namespace {
 
@@ -27,13 +25,33 @@ Json jsonOf(const KernelInfo& kernel) {
   return json;
 }
 
+Json jsonOf(const Metadata& metadata) {
+  return {{"producer", metadata.producer},
+          {"producer_version", metadata.producerVersion},
+          {"domain", metadata.domain},
+          {"version", metadata.version},
+          {"description", metadata.description},
+          {"graph_name", metadata.graphName},
+          {"graph_description", metadata.graphDescription},
+          {"properties", metadata.properties}};
+}
+
 Json jsonOf(const Compiled& compiled) {
   const Compilation& compilation = compiled.compilation;
-  return {{"target", nameOf(compiled.options.target)},     {"arch", compilation.arch},
-          {"emulated", compiled.options.emulate},          {"nodes", nodeCount(compiled.model)},
-          {"kernels", compilation.kernels.size()},         {"compile_ms", compilation.seconds * 1e3},
-          {"workspace_bytes", compilation.workspaceBytes}, {"weight_bytes", compilation.weightBytes},
-          {"code_bytes", compilation.codeBytes},           {"warnings", compilation.warnings}};
+  const std::optional<size_t> nodes = compiled.file.nodeCount();
+  Json shapes = Json::object();
+  for (const CompiledInput& input : compilation.inputs) shapes[input.name] = input.shape;
+  return {{"target", nameOf(compiled.program.target())},
+          {"arch", compilation.arch},
+          {"emulated", compiled.program.isEmulated()},
+          {"shapes", shapes},
+          {"nodes", nodes ? Json(*nodes) : Json()},
+          {"kernels", compilation.kernels.size()},
+          {"compile_ms", compilation.seconds * 1e3},
+          {"workspace_bytes", compilation.workspaceBytes},
+          {"weight_bytes", compilation.weightBytes},
+          {"code_bytes", compilation.codeBytes},
+          {"warnings", compilation.warnings}};
 }
 
 const char* kindName(ErrorKind kind) {
@@ -48,28 +66,41 @@ const char* kindName(ErrorKind kind) {
 
 }  // namespace
 
-std::string readJson(const Model& model, const std::string& ir) {
-  Json json{{"inputs", Json::array()},
-            {"outputs", Json::array()},
-            {"nodes", nodeCount(model)},
-            {"operators", model.operators()},
-            {"unsupported", model.unsupported()}};
-  for (const ValueInfo& input : model.inputs()) {
+std::string readJson(const ModelFile& file, const std::string& ir) {
+  Json json{{"inputs", Json::array()}, {"outputs", Json::array()}, {"metadata", jsonOf(file.metadata())}};
+  if (const std::optional<Model>& model = file.model()) {
+    json["nodes"] = *file.nodeCount();
+    json["operators"] = model->operators();
+    json["unsupported"] = model->unsupported();
+  } else {
+    for (const Compilation& compilation : file.saved()->compilations())
+      json["compilations"].push_back(jsonOf(Compiled{file, *file.saved(), compilation}));
+  }
+  for (const ValueInfo& input : file.inputs()) {
     Json& entry = json["inputs"].emplace_back(jsonOf(input));
     entry["has_default"] = input.hasDefault;
     entry["decides_shape"] = input.decidesShape;
   }
-  for (const ValueInfo& output : model.outputs()) json["outputs"].push_back(jsonOf(output));
+  for (const ValueInfo& output : file.outputs()) json["outputs"].push_back(jsonOf(output));
   if (!ir.empty()) json["ir"] = ir;
   return text(json);
 }
 
-std::string compileJson(const Compiled& compiled, bool explain) {
-  Json json = jsonOf(compiled);
-  if (explain) {
+std::string compileJson(const std::vector<Compiled>& all, bool explain,
+                        const std::optional<std::filesystem::path>& saved) {
+  Json each = Json::array();
+  for (const Compiled& compiled : all) {
+    Json& json = each.emplace_back(jsonOf(compiled));
+    if (!explain) continue;
     json["launches"] = Json::array();
     for (const KernelInfo& kernel : compiled.compilation.kernels) json["launches"].push_back(jsonOf(kernel));
     json["not_fused"] = compiled.compilation.explanation;
+  }
+  Json json = each.front();
+  if (saved || all.size() > 1) json["compilations"] = each;
+  if (saved) {
+    json["file"] = saved->string();
+    json["file_bytes"] = fileBytes(*saved);
   }
   return text(json);
 }

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include <warpweld/warpweld.hpp>
+#include "tools/cli/model_file.hpp"
 
 /// What `--json` prints. Every key is promised, so all of them are in this one place.
 namespace warpweld::cli {
@@ -21,15 +21,9 @@ struct Timings {
   std::vector<KernelInfo> profile;
 };
 
-/// A model, as it was compiled.
-struct Compiled {
-  const Model& model;
-  const CompileOptions& options;
-  Compilation compilation;
-};
-
-std::string readJson(const Model& model, const std::string& ir);
-std::string compileJson(const Compiled& compiled, bool explain);
+std::string readJson(const ModelFile& file, const std::string& ir);
+std::string compileJson(const std::vector<Compiled>& all, bool explain,
+                        const std::optional<std::filesystem::path>& saved);
 std::string runJson(const Compiled& compiled, double seconds, const NamedTensors& outputs,
                     const std::vector<TensorFile>& files);
 std::string benchJson(const Compiled& compiled, const Timings& timings);

@@ -1,8 +1,8 @@
+#include <algorithm>
 #include <format>
 
 #include "tools/cli/commands.hpp"
 #include "tools/cli/json.hpp"
-#include "tools/cli/session.hpp"
 #include "tools/cli/terminal.hpp"
 
 namespace warpweld::cli {
@@ -20,10 +20,47 @@ void printValues(std::string_view heading, const std::vector<ValueInfo>& values)
   printTable(rows, "lll");
 }
 
-void printSummary(const Model& model) {
-  printValues("inputs", model.inputs());
-  printValues("outputs", model.outputs());
-  print(counted(nodeCount(model), "node"));
+void printMetadata(const Metadata& metadata) {
+  std::vector<std::vector<std::string>> rows;
+  const auto add = [&](const std::string& name, const std::string& text) {
+    // The first line, and whole characters of it. JSON has it all.
+    constexpr size_t most = 100;
+    size_t end = std::min({text.find('\n'), text.size(), most});
+    while (end > 0 && (text[end] & 0xc0) == 0x80) --end;
+    if (!text.empty()) rows.push_back({name, text.substr(0, end) + (end < text.size() ? "..." : "")});
+  };
+  add("producer",
+      metadata.producer + (metadata.producerVersion.empty() ? "" : " " + metadata.producerVersion));
+  add("graph", metadata.graphName);
+  add("domain", metadata.domain);
+  add("version", metadata.version == 0 ? "" : std::to_string(metadata.version));
+  add("description", metadata.description);
+  for (const auto& [name, text] : metadata.properties) add(name, text);
+  if (!rows.empty()) print("metadata");
+  printTable(rows, "ll");
+}
+
+void printInterface(const ModelFile& file) {
+  printValues("inputs", file.inputs());
+  printValues("outputs", file.outputs());
+  printMetadata(file.metadata());
+}
+
+void printSaved(const ModelFile& file) {
+  printInterface(file);
+  std::vector<std::vector<std::string>> rows;
+  for (const Compilation& compilation : file.saved()->compilations()) {
+    const Compiled compiled{file, *file.saved(), compilation};
+    rows.push_back({compiled.describeTarget(), compiled.describeKernels(), compiled.describeInputs()});
+  }
+  print("compiled for");
+  printTable(rows, "lrl");
+}
+
+void printSummary(const ModelFile& file) {
+  const Model& model = *file.model();
+  printInterface(file);
+  print(counted(*file.nodeCount(), "node"));
   std::vector<std::vector<std::string>> rows;
   for (const auto& [name, count] : model.operators()) rows.push_back({name, std::to_string(count)});
   printTable(rows, "lr");
@@ -35,13 +72,18 @@ void printSummary(const Model& model) {
 }  // namespace
 
 ExitStatus readCommand(const Arguments& arguments) {
-  const Model model = loadModel(arguments.model);
+  const ModelFile file(arguments);
+  if (file.saved()) {
+    arguments.json ? print(readJson(file, "")) : printSaved(file);
+    return ExitStatus::Done;
+  }
+  const Model& model = *file.model();
   const bool isSupported = model.unsupported().empty();
   const std::string ir = arguments.printIr && isSupported ? importedIr(model, arguments.compile) : "";
   if (arguments.json) {
-    print(readJson(model, ir));
+    print(readJson(file, ir));
   } else {
-    printSummary(model);
+    printSummary(file);
     if (!ir.empty()) print("\n" + ir.substr(0, ir.find_last_not_of('\n') + 1));
   }
   if (isSupported) return ExitStatus::Done;

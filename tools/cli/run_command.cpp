@@ -11,7 +11,7 @@ namespace warpweld::cli {
 namespace {
 
 /// The files of the `-o` options, with no tensors yet.
-std::vector<TensorFile> outputFiles(const Model& model, const Arguments& arguments) {
+std::vector<TensorFile> outputFiles(const ModelFile& model, const Arguments& arguments) {
   std::vector<TensorFile> files;
   std::vector<std::filesystem::path> unnamed;
   for (const std::string& text : arguments.outputs) {
@@ -52,28 +52,30 @@ void printOutputs(const NamedTensors& outputs, const std::vector<TensorFile>& fi
 }  // namespace
 
 ExitStatus runCommand(const Arguments& arguments) {
-  const Model model = loadModel(arguments.model);
+  const Stopwatch loading;
+  const ModelFile model(arguments);
+  const double loadSeconds = loading.seconds();
   std::vector<TensorFile> files = outputFiles(model, arguments);
   const NamedTensors inputs = loadInputsOrTestData(model, arguments);
   CompileOptions options = arguments.compile;
   for (const TensorFile& file : files) options.extraOutputs.push_back(file.name);
-  const Program program = compile(model, options, inputs);
-  const Compilation compilation = program.prepare(inputs);
+  const Compiled compiled = prepare(model, options, inputs);
 
   showProgress({.stage = "running"});
   const Stopwatch stopwatch;
-  const NamedTensors outputs = program.run(inputs);
+  const NamedTensors outputs = compiled.program.run(inputs);
   const double seconds = stopwatch.seconds();
 
   for (TensorFile& file : files) file.tensor = outputs[file.name];
   saveTensors(files, arguments.files);
   if (arguments.json) {
-    print(runJson({model, options, compilation}, seconds, outputs, files));
+    print(runJson(compiled, seconds, outputs, files));
     return ExitStatus::Done;
   }
-  print(std::format("{} -> {} on {}: compiled in {}, ran in {}", counted(nodeCount(model), "node"),
-                    counted(compilation.kernels.size(), "kernel"), describeTarget(options, compilation),
-                    formatSeconds(compilation.seconds), formatSeconds(seconds)));
+  print(std::format("{} on {}: {} in {}, ran in {}", compiled.describeKernels(), compiled.describeTarget(),
+                    model.saved() ? "loaded" : "compiled",
+                    formatSeconds(compiled.compilation.seconds + (model.saved() ? loadSeconds : 0)),
+                    formatSeconds(seconds)));
   printOutputs(outputs, files);
   return ExitStatus::Done;
 }

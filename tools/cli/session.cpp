@@ -31,7 +31,7 @@ std::string namesOf(const std::vector<ValueInfo>& values) {
   return names.empty() ? "none" : abridged(names, 12);
 }
 
-const ValueInfo& inputNamed(const Model& model, const std::string& name, const fs::path& file) {
+const ValueInfo& inputNamed(const ModelFile& model, const std::string& name, const fs::path& file) {
   const auto found = std::ranges::find(model.inputs(), name, &ValueInfo::name);
   if (found == model.inputs().end())
     refuse(std::format("{}: the model has no input \"{}\"; its inputs: {}", file.string(), name,
@@ -40,7 +40,7 @@ const ValueInfo& inputNamed(const Model& model, const std::string& name, const f
 }
 
 /// Those that need a value come first.
-const ValueInfo& nextInput(const Model& model, const NamedTensors& given, const fs::path& file) {
+const ValueInfo& nextInput(const ModelFile& model, const NamedTensors& given, const fs::path& file) {
   for (const bool hasDefault : {false, true}) {
     for (const ValueInfo& input : model.inputs()) {
       if (input.hasDefault == hasDefault && given.find(input.name) == nullptr) return input;
@@ -51,7 +51,8 @@ const ValueInfo& nextInput(const Model& model, const NamedTensors& given, const 
 }
 
 /// Arrays go to the inputs of their names. A lone array, and those that NumPy called `arr_N`, go in order.
-void addArchive(const Model& model, const fs::path& path, const FileOptions& options, NamedTensors& tensors) {
+void addArchive(const ModelFile& model, const fs::path& path, const FileOptions& options,
+                NamedTensors& tensors) {
   const NamedTensors arrays = loadArchive(path, model.inputs(), options);
   NamedTensors taken = tensors;
   std::vector<std::string> names;
@@ -70,7 +71,7 @@ void addArchive(const Model& model, const fs::path& path, const FileOptions& opt
   }
 }
 
-void checkAgainstOptions(const Model& model, const NamedTensors& tensors, const CompileOptions& options) {
+void checkAgainstOptions(const ModelFile& model, const NamedTensors& tensors, const CompileOptions& options) {
   for (const ValueInfo& input : model.inputs()) {
     const Tensor* tensor = tensors.find(input.name);
     if (tensor == nullptr) continue;
@@ -89,11 +90,6 @@ void checkAgainstOptions(const Model& model, const NamedTensors& tensors, const 
 
 }  // namespace
 
-Model loadModel(const fs::path& path) {
-  showProgress({.stage = "reading the model"});
-  return Model::load(isFolder(path) && isPresent(path / "model.onnx") ? path / "model.onnx" : path);
-}
-
 NamedFile splitName(const std::string& text, std::span<const ValueInfo> known) {
   std::optional<size_t> length;
   for (const ValueInfo& value : known) {
@@ -107,7 +103,7 @@ NamedFile splitName(const std::string& text, std::span<const ValueInfo> known) {
   return {.name = text.substr(0, *length), .path = text.substr(*length + 1)};
 }
 
-NamedTensors loadInputs(const Model& model, const Arguments& arguments) {
+NamedTensors loadInputs(const ModelFile& model, const Arguments& arguments) {
   NamedTensors tensors;
   std::vector<fs::path> unnamed;
   for (const std::string& text : arguments.inputs) {
@@ -130,7 +126,7 @@ NamedTensors loadInputs(const Model& model, const Arguments& arguments) {
   return tensors;
 }
 
-NamedTensors loadInputsOrTestData(const Model& model, const Arguments& arguments) {
+NamedTensors loadInputsOrTestData(const ModelFile& model, const Arguments& arguments) {
   if (!arguments.inputs.empty()) return loadInputs(model, arguments);
   Arguments withData = arguments;
   for (int number = 0;; ++number) {
@@ -138,19 +134,6 @@ NamedTensors loadInputsOrTestData(const Model& model, const Arguments& arguments
     if (!isPresent(file)) return loadInputs(model, withData);
     withData.inputs.push_back(fs::absolute(file).string());
   }
-}
-
-std::string describeTarget(const CompileOptions& options, const Compilation& compilation) {
-  std::vector<std::string> details;
-  if (!compilation.arch.empty()) details.push_back(compilation.arch);
-  if (options.emulate) details.emplace_back("emulated");
-  return nameOf(options.target) + (details.empty() ? "" : " (" + abridged(details) + ")");
-}
-
-size_t nodeCount(const Model& model) {
-  size_t nodes = 0;
-  for (const auto& [name, count] : model.operators()) nodes += count;
-  return nodes;
 }
 
 }  // namespace warpweld::cli

@@ -7,13 +7,10 @@
 
 #include <warpweld/warpweld.hpp>
 
-#include "tools/cli/arguments.hpp"
+#include "tools/cli/model_file.hpp"
 
-/// What the commands share: the model and the files that the command line names.
+/// What the commands share: the files that the command line names.
 namespace warpweld::cli {
-
-/// `path` is a model file, or a folder with `model.onnx`.
-Model loadModel(const std::filesystem::path& path);
 
 struct NamedFile {
   std::optional<std::string> name;
@@ -25,14 +22,9 @@ struct NamedFile {
 NamedFile splitName(const std::string& text, std::span<const ValueInfo> known);
 
 /// The tensors of the `-i` options.
-NamedTensors loadInputs(const Model& model, const Arguments& arguments);
+NamedTensors loadInputs(const ModelFile& model, const Arguments& arguments);
 
 /// The same, or with no `-i` and a test folder, the inputs of its first data set.
-NamedTensors loadInputsOrTestData(const Model& model, const Arguments& arguments);
-
-/// Such as "cpu (znver3)" or "cuda (sm_90, emulated)".
-std::string describeTarget(const CompileOptions& options, const Compilation& compilation);
-
-size_t nodeCount(const Model& model);
+NamedTensors loadInputsOrTestData(const ModelFile& model, const Arguments& arguments);
 
 }  // namespace warpweld::cli

@@ -80,7 +80,7 @@ Tensor withStrides(const std::string& name, const Tensor& tensor, const Shape& s
 
 VerifyOptions checksFor(const Model& model, const Arguments& arguments) {
   VerifyOptions checks = arguments.checks;
-  for (const auto& [name, tensor] : loadInputs(model, arguments)) {
+  for (const auto& [name, tensor] : loadInputs(ModelFile(model), arguments)) {
     const auto strides = arguments.strides.find(name);
     checks.inputs.add(
         name, strides == arguments.strides.end() ? tensor : withStrides(name, tensor, strides->second));

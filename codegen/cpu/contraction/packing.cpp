@@ -97,7 +97,8 @@ std::optional<Tensor> packConstant(const kernel::Kernel& kernel, Expr weight, co
   const bool separable =
       llvm::all_of(index.terms, [](const auto& term) { return term.value.variables().size() == 1; });
   if (!source.defined() || !separable) return std::nullopt;
-  Tensor packed = Tensor::allocate(source.type(), {order.size()});
+  Tensor packed = Tensor::allocate(
+      source.type(), {order.outer.extent(), order.panels(), volumeOf(order.steps), order.width});
   switch (sizeOf(source.type())) {
     case 1: gather<uint8_t>(source, index, order, packed); break;
     case 2: gather<uint16_t>(source, index, order, packed); break;

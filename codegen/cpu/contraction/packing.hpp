@@ -19,7 +19,8 @@ struct PanelOrder {
   Expr index(Expr atOuter, Expr panel, Expr offset) const;
 };
 
-/// The weights in that order and in their stored type, if they are known while compiling.
+/// The weights in that order and in their stored type, if they are known while compiling. The shape is
+/// [outer][panel][step][width], by which a saved program finds the weights that differ only in width.
 std::optional<Tensor> packConstant(const kernel::Kernel& kernel, Expr weight, const PanelOrder& order);
 
 /// A buffer with the weights in that order: a table, or else one that a new launch fills.

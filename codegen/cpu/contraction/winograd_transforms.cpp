@@ -88,8 +88,9 @@ Tensor WinogradTransforms::filter(const Tensor& filters, int64_t size) const {
   const int64_t panels = filters.size() / (taps * taps * size);
   const int64_t chunks = ceilDiv(size, chunk);
   const int64_t area = points() * points();
+  const int64_t width = filters.shape().back();
   const std::vector<FilterRow> matrix = filterMatrix(outputs_);
-  const Tensor result = Tensor::allocate(DataType::F32, {panels * area * size});
+  const Tensor result = Tensor::allocate(DataType::F32, {1, panels, area * size / width, width});
   parallelFor(panels * chunks, [&](int64_t begin, int64_t end) {
     for (int64_t task = begin; task < end; ++task) {
       const int64_t panel = task / chunks;

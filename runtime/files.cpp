@@ -1,4 +1,4 @@
-#include "io/files.hpp"
+#include "runtime/files.hpp"
 
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -74,13 +74,15 @@ PendingFile::~PendingFile() {
   if (isNamed_) unlink(temporary_.c_str());
 }
 
-void PendingFile::write(std::string_view bytes) {
+void PendingFile::write(std::span<const std::string_view> pieces) {
   if (isStream_ && descriptor_ < 0) descriptor_ = open(target_.c_str(), O_WRONLY | O_CLOEXEC);
   if (descriptor_ < 0) refuseForErrno("written");
-  while (!bytes.empty()) {
-    const ssize_t written = ::write(descriptor_, bytes.data(), bytes.size());
-    if (written < 0 && errno != EINTR) refuseForErrno("written");
-    if (written > 0) bytes.remove_prefix(static_cast<size_t>(written));
+  for (std::string_view bytes : pieces) {
+    while (!bytes.empty()) {
+      const ssize_t written = ::write(descriptor_, bytes.data(), bytes.size());
+      if (written < 0 && errno != EINTR) refuseForErrno("written");
+      if (written > 0) bytes.remove_prefix(static_cast<size_t>(written));
+    }
   }
   if (!isStream_ && fdatasync(descriptor_) != 0 && errno != EINVAL) refuseForErrno("written");
 }

@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -28,7 +29,8 @@ class PendingFile {
   ~PendingFile();
 
   const std::filesystem::path& target() const { return target_; }
-  void write(std::string_view bytes);
+  void write(std::span<const std::string_view> pieces);
+  void write(std::string_view bytes) { write(std::span(&bytes, 1)); }
   /// Gives the contents a temporary name: the last step that can fail for want of space.
   void finish();
   void commit();

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "runtime/plan.hpp"
+#include "runtime/signature.hpp"
+
+namespace warpweld::saved {
+
+/// The code for one architecture and one signature.
+struct SavedVariant {
+  Signature signature;
+  std::shared_ptr<const Plan> plan;
+  std::vector<std::string> warnings;
+  /// To be called before the plan's constants are read. They fill those that are made from others, once.
+  std::vector<std::function<void()>> fillers;
+
+  void fillConstants() const {
+    for (const auto& fill : fillers) fill();
+  }
+};
+
+/// What a `.ww` file holds. There is at least one variant, and all are for one target.
+struct Contents {
+  Metadata metadata;
+  std::vector<ValueInfo> inputs;
+  std::vector<ValueInfo> outputs;
+  std::vector<SavedVariant> variants;
+};
+
+/// Hands the file to `write`, in pieces. Equal tensors and equal code are stored once.
+void encode(const Contents& contents, const std::function<void(std::span<const std::string_view>)>& write);
+
+/// `file` is uint8 and aligned to 64 bytes, and the weights stay in it. A message continues the file's name.
+Contents decode(const Tensor& file);
+
+/// Throws unless every index and offset of a variant stays within what it refers to. What the machine code
+/// does cannot be checked.
+void checkVariant(const Contents& contents, const SavedVariant& variant);
+
+}  // namespace warpweld::saved

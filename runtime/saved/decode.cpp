@@ -1,0 +1,239 @@
+#include <cstring>
+#include <mutex>
+#include <utility>
+
+#include "runtime/saved/contents.hpp"
+#include "runtime/saved/frame.hpp"
+#include "runtime/saved/index_generated.h"
+#include "runtime/saved/panels.hpp"
+
+namespace warpweld::saved {
+namespace {
+
+template <typename Ours, typename Stored>
+Ours enumOf(Stored value) {
+  if (value > Stored::MAX) damaged("it has a code that stands for nothing");
+  return static_cast<Ours>(value);
+}
+
+Shape numbers(const flatbuffers::Vector<int64_t>* stored) {
+  // The verifier checks only the alignment of a vector's length.
+  Shape shape(stored->size());
+  if (!shape.empty()) std::memcpy(shape.data(), stored->Data(), shape.size() * sizeof(int64_t));
+  return shape;
+}
+
+int64_t byteCount(DataType type, const Shape& shape) {
+  auto bytes = static_cast<int64_t>(sizeOf(type));
+  for (const int64_t extent : shape) {
+    if (extent < 0 || __builtin_mul_overflow(bytes, extent, &bytes)) damaged("a tensor has no valid size");
+  }
+  return bytes;
+}
+
+class Decoder {
+ public:
+  Decoder(const Tensor& file, std::string_view data) : file_(std::make_shared<Tensor>(file)), data_(data) {}
+
+  Contents contents(const index::Program& program);
+
+ private:
+  template <typename Stored>
+  auto list(const flatbuffers::Vector<flatbuffers::Offset<Stored>>* stored) {
+    std::vector<decltype(get(stored->Get(0)))> items;
+    for (const Stored* item : *stored) items.push_back(get(item));
+    return items;
+  }
+
+  std::span<const std::byte> blob(const index::Blob& stored) const {
+    if (stored.offset() > data_.size() || stored.bytes() > data_.size() - stored.offset() ||
+        stored.offset() % blobAlignment != 0)
+      damaged("a part of it lies outside its data");
+    return std::as_bytes(std::span(data_.substr(stored.offset(), stored.bytes())));
+  }
+
+  void addTensor(const index::Tensor& stored) {
+    const auto type = enumOf<DataType>(stored.type());
+    const Shape shape = numbers(stored.shape());
+    const int64_t bytes = byteCount(type, shape);
+    if (stored.data() != nullptr) {
+      const std::span<const std::byte> data = blob(*stored.data());
+      if (std::ssize(data) != bytes) damaged("a tensor's size does not fit its shape");
+      tensors_.push_back({Tensor::view(type, static_cast<const void*>(data.data()), shape, {}, file_)});
+      return;
+    }
+    // Its pages are not touched until a variant that needs it runs.
+    const Tensor cut = Tensor::allocate(type, shape);
+    const Entry& whole = entry(stored.recut_from());
+    if (whole.fill || !haveSameRows(whole.tensor, cut))
+      damaged("a weight does not fit the one that it shares");
+    tensors_.push_back({cut, [from = whole.tensor, cut, once = std::make_shared<std::once_flag>()] {
+                          std::call_once(*once, recut, from, cut);
+                        }});
+  }
+
+  struct Entry {
+    Tensor tensor;
+    std::function<void()> fill;
+  };
+
+  const Entry& entry(uint32_t place) const {
+    if (place >= tensors_.size()) damaged("it refers to a tensor that it lacks");
+    return tensors_[place];
+  }
+
+  static std::string get(const flatbuffers::String* text) { return text->str(); }
+
+  static Metadata get(const index::Metadata* stored) {
+    Metadata metadata{.producer = get(stored->producer()),
+                      .producerVersion = get(stored->producer_version()),
+                      .domain = get(stored->domain()),
+                      .version = stored->version(),
+                      .description = get(stored->description()),
+                      .graphName = get(stored->graph_name()),
+                      .graphDescription = get(stored->graph_description())};
+    for (const index::Property* property : *stored->properties())
+      metadata.properties[get(property->name())] = get(property->value());
+    return metadata;
+  }
+
+  static Dimension get(const index::Dimension* stored) { return {stored->extent(), get(stored->name())}; }
+
+  ValueInfo get(const index::ValueInfo* stored) {
+    return {.name = get(stored->name()),
+            .type = enumOf<DataType>(stored->type()),
+            .shape = list(stored->shape()),
+            .hasShape = stored->has_shape(),
+            .hasDefault = stored->has_default(),
+            .decidesShape = stored->decides_shape()};
+  }
+
+  static Port get(const index::Port* stored) {
+    Port port{.name = get(stored->name()),
+              .type = enumOf<DataType>(stored->type()),
+              .shape = numbers(stored->shape()),
+              .strides = numbers(stored->strides()),
+              .openAxes = numbers(stored->open_axes())};
+    byteCount(port.type, port.shape);
+    return port;
+  }
+
+  CodeModule get(const index::CodeModule* stored) const {
+    const std::span<const std::byte> code = blob(*stored->code());
+    const std::span<const std::byte> ptx = blob(*stored->ptx());
+    return {.bytes = {code.begin(), code.end()}, .ptx = {ptx.begin(), ptx.end()}};
+  }
+
+  static Routine get(const index::Routine* stored) {
+    return {.kind = enumOf<Routine::Kind>(stored->kind()),
+            .type = enumOf<DataType>(stored->type()),
+            .rows = stored->rows(),
+            .length = stored->length(),
+            .count = stored->count(),
+            .width = stored->width(),
+            .descending = stored->descending(),
+            .update = enumOf<Routine::Update>(stored->update())};
+  }
+
+  static std::array<uint32_t, 3> get(const index::Extents* stored) {
+    return {stored->x(), stored->y(), stored->z()};
+  }
+
+  static KernelEntry get(const index::Kernel* stored) {
+    return {.name = get(stored->name()),
+            .module = stored->module_(),
+            .entryOffset = stored->entry_offset(),
+            .tasks = stored->tasks(),
+            .scratchBytes = stored->scratch_bytes(),
+            .routine = stored->routine() != nullptr ? std::optional(get(stored->routine())) : std::nullopt,
+            .grid = get(stored->grid()),
+            .block = get(stored->block()),
+            .resources = get(stored->resources())};
+  }
+
+  Step get(const index::Step* stored) {
+    Step step{.kernel = stored->kernel(),
+              .nodes = list(stored->nodes()),
+              .bytes = stored->bytes(),
+              .flops = stored->flops(),
+              .sites = list(stored->sites())};
+    for (uint32_t i = 0; i < stored->arguments()->size(); ++i) {
+      index::BufferRef buffer;
+      std::memcpy(&buffer, stored->arguments()->Data() + i * sizeof buffer, sizeof buffer);
+      step.arguments.push_back(
+          {enumOf<Space>(buffer.space()), buffer.index(), buffer.offset(), buffer.bytes()});
+    }
+    if (const index::Loop* loop = stored->loop()) step.loop = {get(loop->body()), loop->carried()};
+    return step;
+  }
+
+  std::shared_ptr<const Plan> get(const index::Plan* stored) {
+    auto plan = std::make_shared<Plan>(Plan{.target = enumOf<Target>(stored->target()),
+                                            .arch = get(stored->arch()),
+                                            .cpuFeatures = list(stored->cpu_features()),
+                                            .emulated = stored->emulated(),
+                                            .oldestDriver = stored->oldest_driver(),
+                                            .oldestPtxDriver = stored->oldest_ptx_driver(),
+                                            .inputs = list(stored->inputs()),
+                                            .outputs = list(stored->outputs()),
+                                            .arenaBytes = stored->arena_bytes(),
+                                            .statusBytes = stored->status_bytes(),
+                                            .modules = list(stored->modules()),
+                                            .kernels = list(stored->kernels()),
+                                            .steps = list(stored->steps())});
+    for (const uint32_t place : *stored->constants()) {
+      const Entry& constant = entry(place);
+      plan->constants.push_back(constant.tensor);
+      if (constant.fill) fillers_.push_back(constant.fill);
+    }
+    return plan;
+  }
+
+  InputForm get(const index::InputForm* stored) const {
+    InputForm form{
+        .given = stored->given(), .shape = numbers(stored->shape()), .strides = numbers(stored->strides())};
+    if (stored->value() < 0) return form;
+    const Entry& value = entry(stored->value());
+    if (value.fill) value.fill();
+    form.value = value.tensor;
+    return form;
+  }
+
+  SavedVariant get(const index::Variant* stored) {
+    return {.signature = list(stored->signature()),
+            .plan = get(stored->plan()),
+            .warnings = list(stored->warnings()),
+            .fillers = std::exchange(fillers_, {})};
+  }
+
+  std::shared_ptr<const void> file_;
+  std::string_view data_;
+  std::vector<Entry> tensors_;
+  /// Those of the variant that is being read.
+  std::vector<std::function<void()>> fillers_;
+};
+
+Contents Decoder::contents(const index::Program& program) {
+  for (const index::Tensor* tensor : *program.tensors()) addTensor(*tensor);
+  return {.metadata = get(program.metadata()),
+          .inputs = list(program.inputs()),
+          .outputs = list(program.outputs()),
+          .variants = list(program.variants())};
+}
+
+}  // namespace
+
+Contents decode(const Tensor& file) {
+  const Frame frame = readFrame({static_cast<const char*>(file.rawData()), static_cast<size_t>(file.size())});
+  const auto* start = reinterpret_cast<const uint8_t*>(frame.index.data());
+  if (frame.index.size() >= FLATBUFFERS_MAX_BUFFER_SIZE) damaged("its index is too long");
+  // A table takes at least 4 bytes, and a loop within a loop three levels.
+  flatbuffers::Verifier verifier(start, frame.index.size(), /*max_depth=*/512, frame.index.size() / 4);
+  if (!index::VerifyProgramBuffer(verifier)) damaged("its index is not well-formed");
+  Contents contents = Decoder(file, frame.data).contents(*index::GetProgram(start));
+  if (contents.variants.empty()) damaged("it has no code");
+  for (const SavedVariant& variant : contents.variants) checkVariant(contents, variant);
+  return contents;
+}
+
+}  // namespace warpweld::saved

@@ -1,0 +1,201 @@
+#include <algorithm>
+#include <map>
+#include <unordered_map>
+
+#include <warpweld/compile.hpp>
+
+#include "runtime/saved/contents.hpp"
+#include "runtime/saved/frame.hpp"
+#include "runtime/saved/index_generated.h"
+#include "runtime/saved/panels.hpp"
+
+namespace warpweld::saved {
+namespace {
+
+using flatbuffers::Offset;
+
+static_assert(static_cast<int>(DataType::F64) == static_cast<int>(index::DataType::MAX) &&
+              static_cast<int>(Target::Hip) == static_cast<int>(index::Target::MAX) &&
+              static_cast<int>(Space::Status) == static_cast<int>(index::Space::MAX));
+
+std::string_view bytesOf(const Tensor& tensor) {
+  return {static_cast<const char*>(tensor.rawData()), tensor.size() * sizeOf(tensor.type())};
+}
+
+std::string_view bytesOf(const std::vector<std::byte>& code) {
+  return {reinterpret_cast<const char*>(code.data()), code.size()};
+}
+
+/// The same for a weight in panels of any width. Empty for a tensor that cannot be in panels.
+std::string firstColumn(const Tensor& tensor) {
+  if (!haveSameRows(tensor, tensor)) return {};
+  return std::string(bytesOf(tensor.strided({tensor.shape()[2]}, {tensor.shape()[3]}).dense()));
+}
+
+bool canBeCutFrom(const Tensor& from, const Tensor& wanted) {
+  if (!haveSameRows(from, wanted)) return false;
+  const Tensor cut = Tensor::allocate(wanted.type(), wanted.shape());
+  recut(from, cut);
+  return bytesOf(cut) == bytesOf(wanted);
+}
+
+class Encoder {
+ public:
+  std::vector<std::string_view> file(const Contents& contents);
+
+ private:
+  using Text = Offset<flatbuffers::String>;
+
+  template <typename Items>
+  auto list(const Items& items) {
+    std::vector<decltype(put(*items.begin()))> entries;
+    for (const auto& item : items) entries.push_back(put(item));
+    return builder_.CreateVector(entries);
+  }
+
+  Offset<flatbuffers::Vector<int64_t>> numbers(const Shape& shape) { return builder_.CreateVector(shape); }
+
+  index::Blob blob(std::string_view bytes) {
+    const auto [entry, isNew] = blobs_.try_emplace(bytes);
+    if (isNew) entry->second = frame_.add(bytes);
+    return {entry->second, bytes.size()};
+  }
+
+  /// Returns its place among the program's tensors.
+  uint32_t put(const Tensor& tensor) {
+    const std::string_view bytes = bytesOf(tensor);
+    const auto [entry, isNew] =
+        places_[bytes].try_emplace({tensor.type(), tensor.shape()}, static_cast<uint32_t>(tensors_.size()));
+    if (!isNew) return entry->second;
+
+    const auto type = static_cast<index::DataType>(tensor.type());
+    std::vector<Stored>& alike = stored_[firstColumn(tensor)];
+    const auto whole =
+        blobs_.contains(bytes) ? alike.end() : std::ranges::find_if(alike, [&](const Stored& other) {
+          return canBeCutFrom(other.tensor, tensor);
+        });
+    if (whole != alike.end()) {
+      tensors_.push_back(index::CreateTensor(builder_, type, numbers(tensor.shape()), nullptr, whole->place));
+    } else {
+      const index::Blob data = blob(bytes);
+      tensors_.push_back(index::CreateTensor(builder_, type, numbers(tensor.shape()), &data));
+      if (haveSameRows(tensor, tensor)) alike.push_back({tensor, entry->second});
+    }
+    return entry->second;
+  }
+
+  Text put(const std::string& text) { return builder_.CreateSharedString(text); }
+
+  Offset<index::Property> put(const std::pair<const std::string, std::string>& property) {
+    return index::CreateProperty(builder_, put(property.first), put(property.second));
+  }
+
+  Offset<index::Dimension> put(const Dimension& dimension) {
+    return index::CreateDimension(builder_, dimension.extent, put(dimension.name));
+  }
+
+  Offset<index::Port> put(const Port& port) {
+    return index::CreatePort(builder_, put(port.name), static_cast<index::DataType>(port.type),
+                             numbers(port.shape), numbers(port.strides), numbers(port.openAxes));
+  }
+
+  Offset<index::CodeModule> put(const CodeModule& module) {
+    const index::Blob code = blob(bytesOf(module.bytes));
+    const index::Blob ptx = blob(bytesOf(module.ptx));
+    return index::CreateCodeModule(builder_, &code, &ptx);
+  }
+
+  Offset<index::Routine> put(const Routine& routine) {
+    return index::CreateRoutine(builder_, static_cast<index::RoutineKind>(routine.kind),
+                                static_cast<index::DataType>(routine.type), routine.rows, routine.length,
+                                routine.count, routine.width, routine.descending,
+                                static_cast<index::Update>(routine.update));
+  }
+
+  Offset<index::Kernel> put(const KernelEntry& kernel) {
+    const index::Extents grid(kernel.grid[0], kernel.grid[1], kernel.grid[2]);
+    const index::Extents block(kernel.block[0], kernel.block[1], kernel.block[2]);
+    return index::CreateKernel(builder_, put(kernel.name), kernel.module, kernel.entryOffset, kernel.tasks,
+                               kernel.scratchBytes, kernel.routine ? put(*kernel.routine) : 0, &grid, &block,
+                               put(kernel.resources));
+  }
+
+  Offset<index::InputForm> put(const InputForm& form) {
+    return index::CreateInputForm(builder_, form.given, numbers(form.shape), numbers(form.strides),
+                                  form.value.defined() ? static_cast<int32_t>(put(form.value)) : -1);
+  }
+
+  Offset<index::Metadata> put(const Metadata& metadata) {
+    return index::CreateMetadata(builder_, put(metadata.producer), put(metadata.producerVersion),
+                                 put(metadata.domain), metadata.version, put(metadata.description),
+                                 put(metadata.graphName), put(metadata.graphDescription),
+                                 list(metadata.properties));
+  }
+
+  Offset<index::ValueInfo> put(const ValueInfo& value) {
+    return index::CreateValueInfo(builder_, put(value.name), static_cast<index::DataType>(value.type),
+                                  list(value.shape), value.hasShape, value.hasDefault, value.decidesShape);
+  }
+
+  Offset<index::Step> put(const Step& step) {
+    std::vector<index::BufferRef> arguments;
+    for (const BufferRef& buffer : step.arguments)
+      arguments.emplace_back(static_cast<index::Space>(buffer.space), buffer.index, buffer.offset,
+                             buffer.bytes);
+    return index::CreateStep(
+        builder_, step.kernel, builder_.CreateVectorOfStructs(arguments), list(step.nodes), step.bytes,
+        step.flops, list(step.sites),
+        step.loop ? index::CreateLoop(builder_, put(*step.loop->body), step.loop->carried) : 0);
+  }
+
+  Offset<index::Plan> put(const Plan& plan) {
+    return index::CreatePlan(builder_, static_cast<index::Target>(plan.target), put(plan.arch),
+                             list(plan.cpuFeatures), plan.emulated, plan.oldestDriver, plan.oldestPtxDriver,
+                             list(plan.inputs), list(plan.outputs), list(plan.constants), plan.arenaBytes,
+                             plan.statusBytes, list(plan.modules), list(plan.kernels), list(plan.steps));
+  }
+
+  Offset<index::Variant> put(const SavedVariant& variant) {
+    variant.fillConstants();
+    return index::CreateVariant(builder_, list(variant.signature), put(*variant.plan),
+                                list(variant.warnings));
+  }
+
+  struct Stored {
+    Tensor tensor;
+    uint32_t place = 0;
+  };
+
+  flatbuffers::FlatBufferBuilder builder_;
+  FrameWriter frame_;
+  std::vector<Offset<index::Tensor>> tensors_;
+  /// These two go by content.
+  std::unordered_map<std::string_view, uint64_t> blobs_;
+  std::unordered_map<std::string_view, std::map<std::pair<DataType, Shape>, uint32_t>> places_;
+  /// The tensors that others may be cut from, by `firstColumn`.
+  std::unordered_map<std::string, std::vector<Stored>> stored_;
+};
+
+std::vector<std::string_view> Encoder::file(const Contents& contents) {
+  const auto variants = list(contents.variants);
+  builder_.Finish(index::CreateProgram(builder_, put(std::string(version())), put(contents.metadata),
+                                       list(contents.inputs), list(contents.outputs),
+                                       builder_.CreateVector(tensors_), variants));
+  return frame_.finish({reinterpret_cast<const char*>(builder_.GetBufferPointer()), builder_.GetSize()});
+}
+
+}  // namespace
+
+void encode(const Contents& contents, const std::function<void(std::span<const std::string_view>)>& write) {
+  for (const SavedVariant& variant : contents.variants) {
+    try {
+      checkVariant(contents, variant);
+    } catch (const Error& error) {
+      throw Error(ErrorKind::Internal, std::string("the program to be saved ") + error.what());
+    }
+  }
+  Encoder encoder;
+  write(encoder.file(contents));
+}
+
+}  // namespace warpweld::saved

@@ -1,0 +1,124 @@
+"""The installed package, moved to another place and used with nothing of the checkout or the toolchain."""
+
+import os
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+BUILD = Path(os.environ.get("WARPWELD_BUILD", ROOT / "build"))
+CMAKE = Path(shutil.which("cmake"))
+TOOLCHAIN = CMAKE.parent.parent
+SYSTEM = {"libc", "libm", "libdl", "librt", "libpthread", "libstdc++", "libgcc_s", "ld-linux-x86-64"}
+
+
+def run(*command, **options):
+    result = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout
+
+
+def stem(path):
+    return Path(path).name.partition(".so")[0]
+
+
+@pytest.fixture(scope="module")
+def prefix(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("installed")
+    for component in ("runtime", "small_runtime", "development"):
+        run(CMAKE, "--install", BUILD, "--prefix", folder / "first", "--component", component)
+    return (folder / "first").rename(folder / "moved here")
+
+
+@pytest.fixture
+def plain(tmp_path):
+    return {"PATH": "/usr/bin:/bin", "XDG_CACHE_HOME": str(tmp_path / "cache")}
+
+
+def build(source, folder, environment, *settings):
+    shutil.copytree(source, folder / "source")
+    ninja = f"-DCMAKE_MAKE_PROGRAM={shutil.which('ninja')}"
+    run(CMAKE, "-S", "source", "-B", "build", "-GNinja", ninja, *settings, cwd=folder, env=environment)
+    run(CMAKE, "--build", "build", "--parallel", "2", cwd=folder, env=environment)
+    return folder / "build"
+
+
+def test_the_examples_build_with_the_systems_compiler(prefix, tmp_path, plain):
+    compiler = shutil.which("g++", path=plain["PATH"])
+    if compiler is None:
+        pytest.skip("the system has no g++")
+    settings = (f"-DCMAKE_PREFIX_PATH={prefix}", f"-DCMAKE_CXX_COMPILER={compiler}")
+    built = build(ROOT / "examples", tmp_path, plain, *settings)
+    assert re.search(r"100% tests passed.* out of 3", run(CMAKE.with_name("ctest"), cwd=built, env=plain))
+    libraries = {stem(path) for path in re.findall(r"=> (/.*) \(", run("ldd", built / "warpweld-deploy"))}
+    assert libraries - SYSTEM == {"libwarpweld_runtime"}
+
+
+def test_a_process_keeps_its_own_protobuf_onnx_and_llvm(prefix, tmp_path, plain):
+    settings = (f"-DCMAKE_PREFIX_PATH={prefix};{TOOLCHAIN}", "-DCMAKE_CXX_COMPILER=clang++")
+    built = build(ROOT / "test/install/neighbours", tmp_path, os.environ, *settings)
+    trace = {"LD_BIND_NOW": "1", "LD_DEBUG": "bindings", "LD_DEBUG_OUTPUT": str(tmp_path / "bindings")}
+    printed = run(built / "neighbours", env=plain | trace)
+    assert printed == "1.22474\nrefused, with 0 exceptions in flight\nours\n"
+
+    text = "".join(file.read_text() for file in tmp_path.glob("bindings.*"))
+    bindings = re.findall(r"binding file (.*) \[0\] to (.*) \[0\]: \w+ symbol `(.*)'", text)
+    assert any(stem(user) == "libwarpweld" and "onnx" in stem(owner) for user, owner, _ in bindings)
+    crossing = {
+        symbol
+        for user, owner, symbol in bindings
+        if stem(user).startswith("libwarpweld") != stem(owner).startswith("libwarpweld")
+        and re.search("protobuf|onnx|absl|llvm|mlir", symbol, re.IGNORECASE)
+        and not symbol.startswith("_ZN8warpweld")
+    }
+    assert crossing == set()
+
+
+def test_nothing_refers_to_the_toolchain_or_a_new_libstdcxx(prefix):
+    for file in [prefix / "bin/warpweld", *prefix.glob("lib/**/*.so.*")]:
+        dynamic = run("llvm-readelf", "--dynamic", "--version-info", file)
+        assert re.findall(r"r(?:un)?path: \[(?!\$ORIGIN)", dynamic) == []
+        assert all(int(number) <= 30 for number in re.findall(r"GLIBCXX_3\.4\.(\d+)", dynamic))
+        needed = {stem(name) for name in re.findall(r"Shared library: \[(.*)\]", dynamic)}
+        assert all(name.startswith("libwarpweld") for name in needed - SYSTEM)
+
+
+def exports_of(library):
+    """The last part of each function's name."""
+    lines = run("llvm-nm", "--dynamic", "--defined-only", "--demangle", "--just-symbol-name", library)
+    functions = [line for line in lines.splitlines() if not line.endswith(" for warpweld::Error")]
+    matches = {
+        name: re.match(r"warpweld::(?:[A-Z]\w+::)?(operator\[\]|\w+)[\[(]", name) for name in functions
+    }
+    assert [name for name, match in matches.items() if not match] == []
+    return {match[1] for match in matches.values()}
+
+
+def functions_of(prefix, *headers):
+    """Those that the headers declare without a body, and all that they mention."""
+    text = re.sub(r"//.*", "", "".join((prefix / "include/warpweld" / name).read_text() for name in headers))
+    declared = re.findall(
+        r"^ {0,2}(?!return)[\w:][^(){};=]* (operator\[\]|\w+)\([^;]*?\)(?: const)?(;| ?[:{])", text, re.M
+    )
+    return {name for name, end in declared if end == ";"}, set(re.findall(r"(operator\[\]|\w+)\(", text))
+
+
+def test_the_library_exports_the_public_api_and_no_more(prefix):
+    declared, mentioned = functions_of(prefix, *os.listdir(prefix / "include/warpweld"))
+    assert (
+        {"compile", "load", "operator[]"}
+        <= declared
+        <= exports_of(prefix / "lib/libwarpweld.so")
+        <= mentioned
+    )
+
+
+def test_the_runtime_is_small_and_has_no_compiler(prefix):
+    library = prefix / "lib/libwarpweld_runtime.so"
+    declared, mentioned = functions_of(prefix, "dlpack.hpp", "program.hpp", "tensor.hpp")
+    assert declared | {"version"} <= exports_of(library) <= mentioned | {"version"}
+    assert library.stat().st_size < 2_000_000
+    assert not re.search(rb"4llvm|4mlir|8protobuf|4onnx", library.read_bytes())

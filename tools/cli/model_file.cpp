@@ -1,0 +1,192 @@
+#include "tools/cli/model_file.hpp"
+
+#include <strings.h>
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <format>
+
+#include "tools/cli/terminal.hpp"
+
+namespace warpweld::cli {
+namespace {
+
+[[noreturn]] void refuse(const std::string& message) { throw Error(ErrorKind::InvalidInput, message); }
+
+const ValueInfo& named(const std::vector<ValueInfo>& values, const std::string& name) {
+  return *std::ranges::find(values, name, &ValueInfo::name);
+}
+
+Program loadSaved(const Arguments& arguments) {
+  const CompileOptions& options = arguments.compile;
+  for (const auto& [isGiven, option] : {std::pair(options.precision != Precision::F32, "--precision"),
+                                        {!options.keepF32.empty(), "--keep-f32"},
+                                        {!options.disabledPasses.empty(), "--disable-pass"},
+                                        {!options.dumpFolder.empty(), "--dump"},
+                                        {arguments.printIr, "--ir"}}) {
+    if (isGiven)
+      refuse(std::format("{} is compiled already, so {} needs the ONNX model", arguments.model.string(),
+                         option));
+  }
+  showProgress({.stage = "loading the program"});
+  Program program = Program::load(arguments.model, {.threads = options.threads,
+                                                    .spin = options.spin,
+                                                    .device = options.device,
+                                                    .arch = options.arch,
+                                                    .lazy = true});
+  if ((arguments.hasTarget && options.target != program.target()) ||
+      (options.emulate && !program.isEmulated())) {
+    refuse(std::format("{} is compiled for {}{}, not for {}{}", arguments.model.string(),
+                       program.isEmulated() ? "emulated " : "", nameOf(program.target()),
+                       options.emulate ? "emulated " : "",
+                       nameOf(arguments.hasTarget ? options.target : program.target())));
+  }
+  return program;
+}
+
+template <typename T, typename Convert>
+void fillWithWave(const Tensor& tensor, uint64_t seed, const Convert& convert) {
+  auto* elements = static_cast<T*>(tensor.mutableRawData());
+  for (int64_t i = 0; i < tensor.size(); ++i)
+    elements[i] =
+        static_cast<T>(convert(std::sin(static_cast<double>(i) * 1e-3 + static_cast<double>(seed))));
+}
+
+/// Without a graph, only these are safe for any use: a slow wave in floats and pixels, and 0 as an index.
+Tensor madeUp(DataType type, const Shape& shape, uint64_t seed) {
+  const auto floatBits = [](double x) { return std::bit_cast<uint32_t>(static_cast<float>(x)); };
+  Tensor tensor = Tensor::allocate(type, shape);
+  switch (type) {
+    case DataType::F64: fillWithWave<double>(tensor, seed, std::identity()); break;
+    case DataType::F32: fillWithWave<float>(tensor, seed, std::identity()); break;
+    case DataType::BF16:
+      fillWithWave<uint16_t>(tensor, seed, [&](double x) { return floatBits(x) >> 16; });
+      break;
+    case DataType::F16:
+      // Scaled so, a float has the bits of the half among its own.
+      fillWithWave<uint16_t>(tensor, seed, [&](double x) {
+        return (x < 0 ? 0x8000 : 0) | floatBits(std::abs(x) * 0x1p-112) >> 13;
+      });
+      break;
+    case DataType::U8: fillWithWave<uint8_t>(tensor, seed, [](double x) { return 128 + 127 * x; }); break;
+    default: std::fill_n(static_cast<char*>(tensor.mutableRawData()), tensor.size() * sizeOf(type), 0);
+  }
+  return tensor;
+}
+
+/// Whether a compilation has the shapes that the options and the given inputs ask for.
+bool suits(const Program& program, const Compilation& compilation, const CompileOptions& options,
+           const NamedTensors& given) {
+  std::map<std::string, Shape> shapes = options.shapes;
+  for (const auto& [name, tensor] : given) shapes[name] = tensor.shape();
+  std::map<std::string, int64_t> unseen = options.dims;
+  for (const CompiledInput& input : compilation.inputs) {
+    if (const auto wanted = shapes.extract(input.name); wanted && wanted.mapped() != input.shape)
+      return false;
+    const std::vector<Dimension>& declared = named(program.inputs(), input.name).shape;
+    for (size_t axis = 0; axis < std::min(declared.size(), input.shape.size()); ++axis) {
+      const auto wanted = options.dims.find(declared[axis].name);
+      if (wanted != options.dims.end() && wanted->second != input.shape[axis]) return false;
+      unseen.erase(declared[axis].name);
+    }
+  }
+  return shapes.empty() && unseen.empty() && (options.arch.empty() || options.arch == compilation.arch);
+}
+
+}  // namespace
+
+Model loadModel(const std::filesystem::path& path) {
+  showProgress({.stage = "reading the model"});
+  std::error_code ignored;
+  return Model::load(std::filesystem::exists(path / "model.onnx", ignored) ? path / "model.onnx" : path);
+}
+
+bool namesSavedProgram(const std::filesystem::path& path) {
+  return strcasecmp(path.extension().c_str(), ".ww") == 0;
+}
+
+int64_t fileBytes(const std::filesystem::path& path) {
+  return std::filesystem::is_regular_file(path) ? static_cast<int64_t>(std::filesystem::file_size(path)) : 0;
+}
+
+ModelFile::ModelFile(const Arguments& arguments) {
+  if (namesSavedProgram(arguments.model)) {
+    saved_ = loadSaved(arguments);
+  } else {
+    model_ = loadModel(arguments.model);
+  }
+}
+
+std::optional<size_t> ModelFile::nodeCount() const {
+  if (!model_) return std::nullopt;
+  size_t nodes = 0;
+  for (const auto& [name, count] : model_->operators()) nodes += count;
+  return nodes;
+}
+
+NamedTensors ModelFile::completeInputs(const CompileOptions& options, const InputOptions& inputs) const {
+  if (model_) return makeInputs(*model_, options, inputs);
+  std::vector<std::string> listed;
+  for (const Compilation& compilation : saved_->compilations()) {
+    const std::string description = Compiled{*this, *saved_, compilation}.describeInputs();
+    if (!suits(*saved_, compilation, options, inputs.given)) {
+      const bool isAllowed = options.arch.empty() || options.arch == compilation.arch;
+      if (isAllowed && std::ranges::count(listed, description) == 0) listed.push_back(description);
+      continue;
+    }
+    NamedTensors all = inputs.given;
+    for (const CompiledInput& input : compilation.inputs) {
+      if (all.find(input.name) != nullptr) continue;
+      const DataType type = named(saved_->inputs(), input.name).type;
+      all.add(input.name,
+              input.value.defined() ? input.value : madeUp(type, input.shape, inputs.seed + all.size()));
+    }
+    if (all.size() > inputs.given.size())
+      tell("note", std::format("timing {}, with inputs that are made up without the graph", description));
+    return all;
+  }
+  std::string message = "the saved program has no code for these shapes; it was compiled for:";
+  for (const std::string& line : listed) message += "\n  " + line;
+  refuse(message);
+}
+
+Compiled prepare(const ModelFile& file, const CompileOptions& options, const NamedTensors& inputs) {
+  if (file.model()) {
+    const Program program = compile(*file.model(), options, inputs);
+    return {file, program, program.prepare(inputs)};
+  }
+  for (const std::string& name : options.extraOutputs) {
+    if (std::ranges::count(file.outputs(), name, &ValueInfo::name) > 0) continue;
+    refuse(std::format(
+        "the saved program has no output \"{}\"\n  values inside the graph need the ONNX model", name));
+  }
+  Compiled compiled{file, *file.saved(), file.saved()->prepare(inputs)};
+  for (const std::string& warning : compiled.compilation.warnings) tell("warning", warning);
+  return compiled;
+}
+
+std::string Compiled::describeKernels() const {
+  const std::optional<size_t> nodes = file.nodeCount();
+  return (nodes ? counted(*nodes, "node") + " -> " : "") + counted(compilation.kernels.size(), "kernel");
+}
+
+std::string Compiled::describeTarget() const {
+  std::vector<std::string> details;
+  if (!compilation.arch.empty()) details.push_back(compilation.arch);
+  if (program.isEmulated()) details.emplace_back("emulated");
+  return nameOf(program.target()) + (details.empty() ? "" : " (" + abridged(details) + ")");
+}
+
+std::string Compiled::describeInputs() const {
+  std::vector<std::string> parts;
+  for (const CompiledInput& input : compilation.inputs) {
+    ValueInfo fixed{.type = named(file.inputs(), input.name).type};
+    for (const int64_t extent : input.shape) fixed.shape.push_back({extent});
+    parts.push_back(
+        std::format("{} {}{}", input.name, describe(fixed), input.strides.empty() ? "" : " (strided)"));
+  }
+  return parts.empty() ? "no inputs" : abridged(parts);
+}
+
+}  // namespace warpweld::cli

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <optional>
+
+#include <warpweld/warpweld.hpp>
+
+#include "tools/cli/arguments.hpp"
+
+namespace warpweld::cli {
+
+/// `path` is an ONNX file, or a folder with `model.onnx`.
+Model loadModel(const std::filesystem::path& path);
+
+/// Whether the name ends in `.ww`.
+bool namesSavedProgram(const std::filesystem::path& path);
+
+/// 0 for a pipe or a device.
+int64_t fileBytes(const std::filesystem::path& path);
+
+/// What MODEL names: an ONNX model, or a saved program.
+class ModelFile {
+ public:
+  explicit ModelFile(Model model) : model_(std::move(model)) {}
+  /// Refuses options that a saved program cannot follow.
+  explicit ModelFile(const Arguments& arguments);
+
+  /// Just one of the two is set.
+  const std::optional<Model>& model() const { return model_; }
+  const std::optional<Program>& saved() const { return saved_; }
+
+  const std::vector<ValueInfo>& inputs() const { return model_ ? model_->inputs() : saved_->inputs(); }
+  const std::vector<ValueInfo>& outputs() const { return model_ ? model_->outputs() : saved_->outputs(); }
+  const Metadata& metadata() const { return model_ ? model_->metadata() : saved_->metadata(); }
+  /// A saved program has no graph to count them in.
+  std::optional<size_t> nodeCount() const;
+
+  /// The given inputs, and made-up ones for the rest.
+  NamedTensors completeInputs(const CompileOptions& options, const InputOptions& inputs) const;
+
+ private:
+  std::optional<Model> model_;
+  std::optional<Program> saved_;
+};
+
+/// A model, as it was compiled.
+struct Compiled {
+  const ModelFile& file;
+  Program program;
+  Compilation compilation;
+
+  /// Such as "9 nodes -> 2 kernels".
+  std::string describeKernels() const;
+  /// Such as "cpu (znver3)" or "cuda (sm_90, emulated)".
+  std::string describeTarget() const;
+  /// Such as "x float32[1,3], sizes int64[2]".
+  std::string describeInputs() const;
+};
+
+/// Compiles or loads the code for `inputs`.
+Compiled prepare(const ModelFile& file, const CompileOptions& options, const NamedTensors& inputs);
+
+}  // namespace warpweld::cli
