@@ -103,8 +103,9 @@ def conv(cin: int, cout: int, stride: int = 1) -> nn.Module:
 class Interpolator(nn.Module):
     """Coarse-to-fine frame interpolation: convolutions between resizes and warps."""
 
-    def __init__(self, widths: tuple[int, ...] = (96, 64, 48)) -> None:
+    def __init__(self, warp: Callable[[Tensor, Tensor], Tensor] = warp) -> None:
         super().__init__()
+        self.warp = warp
         self.stages = nn.ModuleList(
             nn.Sequential(
                 conv(11, c // 2, 2),
@@ -112,16 +113,16 @@ class Interpolator(nn.Module):
                 *(conv(c, c) for _ in range(4)),
                 nn.ConvTranspose2d(c, 5, 4, 2, 1),
             )
-            for c in widths
+            for c in (96, 64, 48)
         )
 
     def forward(self, a: Tensor, b: Tensor) -> Tensor:
-        state, wa, wb = torch.zeros(int(a.shape[0]), 5, int(a.shape[2]), int(a.shape[3])), a, b
+        state, wa, wb = a.new_zeros(a.shape[0], 5, *a.shape[2:]), a, b
         for stage, scale in zip(self.stages, (4, 2, 1), strict=True):
             x = F.interpolate(torch.cat([wa, wb, state], 1), scale_factor=1 / scale, mode="bilinear")
             step = F.interpolate(stage(x), scale_factor=2.0 * scale, mode="bilinear")
             state = state + step * (8 * scale)
-            wa, wb = warp(a, state[:, :2]), warp(b, state[:, 2:4])
+            wa, wb = self.warp(a, state[:, :2]), self.warp(b, state[:, 2:4])
         m = state[:, 4:].sigmoid()
         return wa * m + wb * (1 - m)
 

@@ -1,0 +1,101 @@
+"""Runs each real model on Warpweld and on ONNX Runtime, at two shapes, and compares their outputs and times.
+
+Runs in the peers' environment.
+
+usage: python -m real_models.compare WARPWELD FOLDER THREADS NAME...
+"""
+
+from __future__ import annotations
+
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from benchmark.peer import times_of
+from benchmark.report import figure, table
+from benchmark.runner import TOLERANCE, EngineError, difference, json_from
+
+# These list what they found by falling score, so rounding may reorder their rows, or change the last few.
+DETECTORS = ("rt_detr", "ssdlite", "mask_rcnn")
+LEAST_MATCHED = 0.95
+# ONNX Runtime rounds every value to f16, the sampling grid included, so these are compared on average.
+HALF_TOLERANCE = 5e-3
+
+
+def rows_of(outputs: list[Any]) -> Any:
+    """A row for each detection, with all that is said of it. A mask is summed up by its mean."""
+    arrays = [x.mean(axis=(2, 3)) if x.ndim == 4 else x for x in outputs]
+    count = arrays[0].size // arrays[0].shape[-1]
+    return np.concatenate([x.reshape(count, -1) / max(1, np.abs(x).max()) for x in arrays], axis=1)
+
+
+def compare(name: str, actual: list[Any], expected: list[Any]) -> str:
+    """Empty if they agree."""
+    if [x.shape for x in actual] != [x.shape for x in expected]:
+        return f"the shapes are {[x.shape for x in actual]}, not {[x.shape for x in expected]}"
+    if name.startswith(DETECTORS):
+        if expected[0].size == 0:
+            return "nothing was found, which proves nothing"
+        theirs = rows_of(expected)
+        matched = np.mean([np.abs(theirs - row).max(axis=1).min() <= TOLERANCE for row in rows_of(actual)])
+        return "" if matched >= LEAST_MATCHED else f"only {matched:.0%} of the detections match"
+    if expected[0].dtype == np.float16:
+        error = np.abs(actual[0].astype(np.float32) - expected[0]).mean()
+        return "" if error <= HALF_TOLERANCE else f"the mean error is {error:.3g}"
+    return "; ".join(filter(None, (difference(a, e, 0) for a, e in zip(actual, expected, strict=True))))
+
+
+def check(warpweld: str, folder: Path, threads: int) -> list[list[str]]:
+    """A line of the table for each shape."""
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    import onnxruntime as ort
+
+    options = ort.SessionOptions()
+    options.intra_op_num_threads = threads
+    options.log_severity_level = 3
+    session = ort.InferenceSession(folder / "model.onnx", options, providers=["CPUExecutionProvider"])
+    lines = []
+    for file in sorted(folder.glob("inputs_*.npz")):
+        feed = dict(np.load(file))
+        line = [folder.name, "x".join(map(str, next(iter(feed.values())).shape))]
+        expected = session.run(None, feed)
+        common = [folder / "model.onnx", "-i", file, "--threads", threads, "--json"]
+        with tempfile.TemporaryDirectory() as scratch:
+            outputs = [Path(scratch, f"{i}.npy") for i in range(len(expected))]
+            try:
+                first = json_from([warpweld, "run", *common, "--no-cache", *(f"-o{path}" for path in outputs)])
+                ours = json_from([warpweld, "bench", *common])["median_ms"]
+            except EngineError as error:
+                lines.append([*line, "", "", "", "", f"failed: {error}"])
+                continue
+            problem = compare(folder.name, [np.load(path) for path in outputs], expected)
+        theirs = 1e3 * statistics.median(times_of(lambda feed=feed: session.run(None, feed), 1, fewest=3))  # type: ignore[misc]
+        times = [figure(first["compile_ms"] / 1e3), figure(ours), figure(theirs), f"{theirs / ours:.2f}x"]
+        lines.append([*line, *times, f"wrong: {problem}" if problem else "agrees"])
+    return lines
+
+
+def main(warpweld: str, home: Path, threads: int, names: list[str]) -> int:
+    lines = []
+    for name in names:
+        folder = home / name
+        if not folder.exists():
+            print(f"exporting {name}", file=sys.stderr)
+            subprocess.run([sys.executable, "-m", "real_models.export", folder], stdout=sys.stderr, check=True)
+        if (folder / "refused").exists():
+            print(f"PyTorch cannot export {name}: see {folder / 'refused'}", file=sys.stderr)
+            continue
+        print(f"running {name}", file=sys.stderr)
+        lines += check(warpweld, folder, threads)
+    print(table(["model", "input", "compile s", "Warpweld ms", "ONNX Runtime ms", "speed-up", "result"], lines))
+    return 0 if all(line[-1] == "agrees" for line in lines) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1], Path(sys.argv[2]), int(sys.argv[3]), sys.argv[4:]))
