@@ -63,12 +63,34 @@ Value FunctionEmitter::addressOf(int buffer, const kernel::Sum& index) {
   return builder_.offset(pointer, element, index.constant);
 }
 
+// A prefetch of a page that is not mapped walks the page tables every time, which can take longer than a
+// whole step of a loop. So it stops at the buffer's end, which is seen to outside the innermost loop where it
+// can be.
 void FunctionEmitter::emitPrefetch(int buffer, Expr index) {
-  const kernel::Type type = kernel_->buffers[buffer].type;
-  const LaneIndex lanes = analyzeLanes(index, type, *kernel_, *machine_);
-  const Value base = addressOf(buffer, lanes.uniform);
-  builder_.prefetch(
-      lanes.lanes == 1 ? base : builder_.offset(base, builder_.storedType(type), laneOffsets(lanes)(0)));
+  const kernel::Buffer& memory = kernel_->buffers[buffer];
+  const mlir::Type element = builder_.storedType(memory.type);
+  const LaneIndex lanes = analyzeLanes(index, memory.type, *kernel_, *machine_);
+  kernel::Sum outer = lanes.uniform;
+  outer.terms = outermostFirst(outer.terms);
+  kernel::Sum inner;
+  const auto lastLevel = [&] { return outer.terms.empty() ? 0 : scopes_.levelOf(outer.terms.back().value); };
+  for (const size_t level = lastLevel(); !outer.terms.empty() && lastLevel() == level;)
+    inner.terms.push_back(outer.terms.pop_back_val());
+  const auto upTo = [&](Value address, int64_t last) {
+    return builder_.lowerAddress(address, builder_.offset(buffers_.at(buffer), element, last));
+  };
+  if (lanes.lanes > 1 || index.range().high <= memory.bounds.high ||
+      2 * inner.range().high > memory.bounds.high) {
+    Value address = addressOf(buffer, lanes.uniform);
+    if (lanes.lanes > 1) address = builder_.offset(address, element, laneOffsets(lanes)(0));
+    return builder_.prefetch(index.range().high <= memory.bounds.high ? address
+                                                                      : upTo(address, memory.bounds.high));
+  }
+  const int64_t last = memory.bounds.high - inner.range().high;
+  const Value start =
+      scopes_.memoize(lastLevel(), keyOf(Kind::Address, {buffer, outer.constant, last}, outer.terms),
+                      [&]() -> Values { return {upTo(addressOf(buffer, outer), last)}; })[0];
+  builder_.prefetch(builder_.offset(start, element, sumOf(inner.terms, builder_.getI64Type())));
 }
 
 Value FunctionEmitter::computeLoad(Expr load) {

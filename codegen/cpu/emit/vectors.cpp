@@ -214,6 +214,10 @@ Value VectorBuilder::expect(Value condition) {
   return create<LLVM::ExpectOp>(condition, integer(getI1Type(), 1));
 }
 
+Value VectorBuilder::lowerAddress(Value a, Value b) {
+  return create<LLVM::SelectOp>(create<LLVM::ICmpOp>(LLVM::ICmpPredicate::ult, a, b), a, b);
+}
+
 void VectorBuilder::prefetch(Value pointer) {
   create<LLVM::Prefetch>(pointer, /*rw=*/getI32IntegerAttr(0), /*hint=*/getI32IntegerAttr(3),
                          /*cache=*/getI32IntegerAttr(1));

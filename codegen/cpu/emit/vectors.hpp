@@ -63,6 +63,7 @@ class VectorBuilder : public mlir::ImplicitLocOpBuilder {
   mlir::Value gather(mlir::Value pointer, mlir::Type element, mlir::Value offsets, int64_t count);
   mlir::Value loadPointer(mlir::Value pointer);
   mlir::Value stackSlot(mlir::Block* entry, mlir::Type type);
+  mlir::Value lowerAddress(mlir::Value a, mlir::Value b);
   void prefetch(mlir::Value pointer);
 
  private:
