@@ -23,6 +23,9 @@ ROOT = Path(__file__).resolve().parent.parent
 BUILD = ROOT / "build"
 INCLUDE = re.compile(r'^\s*#\s*include\s*[<"]([^>"]+)[>"]', re.MULTILINE)
 
+# clang-tidy loads all of a precompiled header, and has no use for the bodies of others' functions.
+PCH_FLAGS = ("-Xclang", "-fno-pch-timestamp", "-Xclang", "-skip-function-bodies", "-xc++-header")
+
 
 @dataclass(frozen=True)
 class Unit:
@@ -111,7 +114,7 @@ class Tidy:
         if unit.precompiled is None:
             return []
         text = unit.precompiled.read_text()
-        header = self.cache / f"{digest(self.linters, unit.compiler, text)}.hpp"
+        header = self.cache / f"{digest(self.linters, unit.compiler, PCH_FLAGS, text)}.hpp"
         compiled = header.with_suffix(".pch")
         with self.precompiling:
             if not compiled.exists():
@@ -119,18 +122,7 @@ class Tidy:
                 partial = compiled.with_suffix(f".{os.getpid()}")
                 flags = [flag for flag in unit.flags if not flag.startswith("-D")]
                 command = [str(self.linters / "bin/clang-22"), "-w", *flags, *self.system_flags(unit)]
-                subprocess.run(
-                    [
-                        *command,
-                        "-Xclang",
-                        "-fno-pch-timestamp",
-                        "-xc++-header",
-                        str(header),
-                        "-o",
-                        str(partial),
-                    ],
-                    check=True,
-                )
+                subprocess.run([*command, *PCH_FLAGS, str(header), "-o", str(partial)], check=True)
                 partial.replace(compiled)
         return ["-include-pch", str(compiled)]
 
