@@ -3,6 +3,7 @@ cmake_minimum_required(VERSION 3.16...3.29)
 if(NOT TARGET warpweld::warpweld)
   project(warpweld_examples LANGUAGES CXX)
   find_package(warpweld 0.1 REQUIRED)
+  set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
   enable_testing()
 endif()
 

@@ -89,7 +89,9 @@ def test_nothing_refers_to_the_toolchain_or_a_new_libstdcxx(prefix):
 def exports_of(library):
     """The last part of each function's name."""
     lines = run("llvm-nm", "--dynamic", "--defined-only", "--demangle", "--just-symbol-name", library)
-    functions = [line for line in lines.splitlines() if not line.endswith(" for warpweld::Error")]
+    functions = [
+        line for line in lines.splitlines() if not re.search(r" for warpweld::Error$|::operator=\(", line)
+    ]
     matches = {
         name: re.match(r"warpweld::(?:[A-Z]\w+::)?(operator\[\]|\w+)[\[(]", name) for name in functions
     }

@@ -153,6 +153,38 @@ TEST_CASE("shapes and architectures share the weights, and the best one runs", "
   CHECK(program.toBytes() == bytes);
 }
 
+const std::filesystem::path formatFolder = std::filesystem::path(WARPWELD_SOURCE_DIR) / "test/saved";
+
+void checkEveryKindOfStep(const Program& program, int rows) {
+  const Model model = Model::load(formatFolder / "format1.onnxtxt");
+  const auto inputs = [&](double row) {
+    return NamedTensors{
+        {"x", tensorOf(DataType::F32, {rows, 2}, ramp(2 * rows, -3))},
+        {"at", tensorOf(DataType::I64, {2, 1}, {row, 0})},
+        {"boxes", tensorOf(DataType::F32, {1, 3, 4}, {0, 0, 9, 9, 0, 0, 9, 8, 20, 20, 25, 25})},
+        {"scores", tensorOf(DataType::F32, {1, 1, 3}, {2, 3, 1})}};
+  };
+  const NamedTensors outputs = program.run(inputs(3));
+  checkSame(outputs, compile(model, {.target = Target::Reference}).run(inputs(3)));
+  CHECK(numbersOf(outputs["kept"]) == Numbers{0, 0, 1, 0, 0, 2});
+  CHECK(outputs["found"].shape() == Shape{2, 2 * rows - 1});
+  CHECK_THROWS_WITH(program.run(inputs(rows)), ContainsSubstring("index"));
+}
+
+TEST_CASE("routines, loops and sizes that depend on the data are saved", "[saved]") {
+  CompileOptions options = GENERATE(CompileOptions{}, CompileOptions{.target = Target::Hip, .emulate = true});
+  options.dims = {{"n", 4}};
+  checkEveryKindOfStep(
+      Program::fromBytes(compile(Model::load(formatFolder / "format1.onnxtxt"), options).toBytes()), 4);
+}
+
+TEST_CASE("a file of format 1 still runs", "[saved]") {
+  const Program program = Program::load(formatFolder / "format1.ww", {.arch = "x86-64-v2"});
+  CHECK(program.metadata().properties.at("kept") == "for good");
+  checkEveryKindOfStep(program, 4);
+  checkEveryKindOfStep(program, 6);
+}
+
 TEST_CASE("what cannot be saved or combined is refused", "[saved]") {
   const Model model = lookup();
   const CompileOptions options{.dims = {{"rows", 2}}};

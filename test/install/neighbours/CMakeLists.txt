@@ -1,4 +1,4 @@
-cmake_minimum_required(VERSION 3.16...3.29)
+cmake_minimum_required(VERSION 3.16)
 project(neighbours LANGUAGES CXX)
 find_package(warpweld REQUIRED)
 find_package(Protobuf REQUIRED CONFIG)
