@@ -5,6 +5,7 @@
 #include <cmath>
 #include <cstring>
 #include <span>
+#include <utility>
 
 #include "runtime/shape.hpp"
 
@@ -151,42 +152,83 @@ void scatter(const Routine& routine, void* const* arguments, int64_t task) {
   });
 }
 
-/// The boxes that were chosen, a plane for each coordinate, so that a vector compares with several.
+/// The boxes that were chosen, a plane for each coordinate, so that a vector compares with several. They lie
+/// in bands along the first axis, and a box is compared only with the bands that it touches.
 class Chosen {
  public:
   static constexpr int64_t planes = 5;
   using Box = std::array<float, planes>;
 
-  Chosen(float* memory, int64_t capacity) : memory_(memory), capacity_(capacity) {}
-
-  int64_t size() const { return size_; }
+  /// `lows` has the first coordinate of every box.
+  Chosen(float* memory, std::span<const Entry> candidates, const float* lows, int64_t wanted)
+      : memory_(memory),
+        capacity_(std::ssize(candidates)),
+        count_(std::clamp<int64_t>(std::min(capacity_, wanted) / boxesPerBand, 1, mostBands)) {
+    float last = -INFINITY;
+    for (const Entry& entry : candidates) {
+      if (!std::isfinite(lows[entry.position])) continue;
+      first_ = std::min(first_, lows[entry.position]);
+      last = std::max(last, lows[entry.position]);
+    }
+    scale_ = static_cast<float>(count_) / (last - first_);
+    for (const Entry& entry : candidates) ++bandOf(lows[entry.position]).end;
+    int64_t begin = 0;
+    for (Band& band : std::span(bands_).first(count_)) {
+      band.begin = begin;
+      begin += std::exchange(band.end, begin);
+    }
+  }
 
   void add(const Box& box) {
-    for (int64_t plane = 0; plane < planes; ++plane) memory_[plane * capacity_ + size_] = box[plane];
-    ++size_;
+    Band& band = bandOf(box[0]);
+    for (int64_t plane = 0; plane < planes; ++plane) memory_[plane * capacity_ + band.end] = box[plane];
+    ++band.end;
+    band.low = std::min(band.low, box[0]);
+    band.high = std::max(band.high, box[2]);
   }
 
   bool overlaps(const Box& box, float threshold) const {
-    constexpr int64_t run = 64;
-    for (int64_t first = 0; first < size_; first += run) {
-      int found = 0;
-      for (int64_t i = first; i < std::min(first + run, size_); ++i) {
-        const auto other = [&](int64_t plane) { return memory_[plane * capacity_ + i]; };
-        const float height = std::min(box[2], other(2)) - std::max(box[0], other(0));
-        const float width = std::min(box[3], other(3)) - std::max(box[1], other(1));
-        const float shared = height * width;
-        found |= static_cast<int>(height > 0) & static_cast<int>(width > 0) &
-                 static_cast<int>(shared / (box[4] + other(4) - shared) > threshold);
-      }
-      if (found != 0) return true;
-    }
-    return false;
+    return std::ranges::any_of(std::span(bands_).first(count_), [&](const Band& band) {
+      return band.low < box[2] && box[0] < band.high && overlaps(box, threshold, band);
+    });
   }
 
  private:
+  static constexpr int64_t mostBands = 128;
+  static constexpr int64_t boxesPerBand = 64;
+
+  struct Band {
+    int64_t begin = 0;
+    int64_t end = 0;
+    /// How far its boxes reach.
+    float low = INFINITY;
+    float high = -INFINITY;
+  };
+
+  Band& bandOf(float low) {
+    const float place = (low - first_) * scale_;
+    return bands_[place > 0 ? static_cast<size_t>(std::min(place, static_cast<float>(count_ - 1))) : 0];
+  }
+
+  bool overlaps(const Box& box, float threshold, const Band& band) const {
+    int found = 0;
+    for (int64_t i = band.begin; i < band.end; ++i) {
+      const auto other = [&](int64_t plane) { return memory_[plane * capacity_ + i]; };
+      const float height = std::min(box[2], other(2)) - std::max(box[0], other(0));
+      const float width = std::min(box[3], other(3)) - std::max(box[1], other(1));
+      const float shared = height * width;
+      found |= static_cast<int>(height > 0) & static_cast<int>(width > 0) &
+               static_cast<int>(shared / (box[4] + other(4) - shared) > threshold);
+    }
+    return found != 0;
+  }
+
   float* memory_;
   int64_t capacity_;
-  int64_t size_ = 0;
+  int64_t count_;
+  float first_ = INFINITY;
+  float scale_ = 0;
+  std::array<Band, mostBands> bands_;
 };
 
 void suppress(const Routine& routine, void* const* arguments, int64_t row, void* scratch) {
@@ -201,9 +243,10 @@ void suppress(const Routine& routine, void* const* arguments, int64_t row, void*
   for (int32_t position = 0; position < length; ++position) {
     if (!std::isnan(scores[position])) *end++ = {order(std::bit_cast<uint32_t>(scores[position])), position};
   }
-  Chosen chosen(reinterpret_cast<float*>(entries + length), routine.count);
+  Chosen chosen(reinterpret_cast<float*>(entries + length), {entries, end}, boxes, routine.count);
+  int32_t* const full = result + routine.count;
   // Candidates are sorted only as far as they are looked at.
-  for (Entry *next = entries, *sorted = entries; next != end && chosen.size() < routine.count; ++next) {
+  for (Entry *next = entries, *sorted = entries; next != end && result != full; ++next) {
     if (next == sorted) {
       sorted += std::min<int64_t>(end - sorted, 2 * routine.count + (sorted - entries));
       std::nth_element(next, sorted - 1, end);
@@ -213,10 +256,10 @@ void suppress(const Routine& routine, void* const* arguments, int64_t row, void*
     for (int64_t plane = 0; plane < 4; ++plane) box[plane] = boxes[plane * length + next->position];
     box[4] = (box[2] - box[0]) * (box[3] - box[1]);
     if (chosen.overlaps(box, threshold)) continue;
-    result[chosen.size()] = next->position;
+    *result++ = next->position;
     chosen.add(box);
   }
-  std::fill(result + chosen.size(), result + routine.count, -1);
+  std::fill(result, full, -1);
 }
 
 }  // namespace
@@ -238,7 +281,7 @@ int64_t tasksOf(const Routine& routine) {
 int64_t scratchBytesOf(const Routine& routine) {
   constexpr int64_t entry = sizeof(Entry);
   if (routine.kind == Routine::Kind::Suppress)
-    return routine.length * entry + routine.count * static_cast<int64_t>(sizeof(Chosen::Box));
+    return routine.length * (entry + static_cast<int64_t>(sizeof(Chosen::Box)));
   if (routine.kind == Routine::Kind::Scatter || routine.type == DataType::Bool) return 0;
   return std::min(2 * routine.count + 1, routine.length) * entry;
 }

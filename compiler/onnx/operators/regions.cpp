@@ -100,6 +100,7 @@ struct RegionAxis {
     counts = (sample < count) & (place >= -1) & (place <= extent);
     missesImage = (binStart + 0.5 * bin / count < -1) | (binStart + (count - 0.5) * bin / count > extent);
     const Value inside = where(counts, clip(place, 0, extent - 1), 0);
+    normalized = inside * (2.0 / static_cast<double>(std::max<int64_t>(extent - 1, 1))) - 1;
     const Value fraction = inside - floor(inside);
     const Value index = cast(inside, DataType::I32);
     indices = {index, min(index + 1, extent - 1)};
@@ -112,6 +113,8 @@ struct RegionAxis {
   Value counts;
   /// Whether any sample of the bin is off the image.
   Value missesImage;
+  /// The samples' places, as a sampler that aligns corners takes them.
+  Value normalized;
   std::array<Value, 2> indices;
   std::array<Value, 2> weights;
 };
@@ -130,6 +133,23 @@ Value averageRegions(Value x, Value batch, const RegionAxis& rows, const RegionA
   return matmul(matmul(transpose(weightsOf(rows, 0), {0, 1, 3, 2}), images), weightsOf(columns, 1));
 }
 
+/// The regions of a single image are a grid, which a sampler reads faster than gathers do.
+Value sampleRegions(Value x, Value batch, const RegionAxis& rows, const RegionAxis& columns) {
+  // This is 0, and makes the run fail for another image.
+  const Value check = gather(x.graph().splat(x.type(), {1}, 0), {placeAt(batch, 0, RegionAxis::rank)});
+  Shape points = broadcastShape(rows.normalized.shape(), columns.normalized.shape());
+  const auto coordinate = [&](Value places) { return unsqueeze(broadcast(places, points), -1); };
+  const int64_t each = elementCount(std::span(points).subspan(1));
+  const Value grid =
+      reshape(concat({coordinate(columns.normalized + check), coordinate(rows.normalized)}, -1),
+              {1, points[0], each, 2});
+  const Value samples =
+      x.graph().create<ww::GridSampleOp>(x.type(), {1, x.dim(1), points[0], each}, x.ir(), grid.ir(),
+                                         ww::Interpolation::Linear, ww::SamplePadding::Border, true);
+  points[1] = std::exchange(points[0], x.dim(1));
+  return transpose(reshape(samples, points), {1, 0, 2, 3, 4, 5});
+}
+
 Value roiAlign(const Node& node) {
   const Value x = widen(node.input(0, 4));
   if (node.input(1, 2).shape() != Shape{node.input(2, 1).size(), 4}) {
@@ -144,8 +164,9 @@ Value roiAlign(const Node& node) {
   }
   const Value batch = placeAt(node.input(2), 0, RegionAxis::rank);
   const Value channel = indicesAlong(x.graph(), x.dim(1), 1, RegionAxis::rank);
-  Value samples;
-  for (size_t corner = 0; corner < 4; ++corner) {
+  const bool isGrid = average && x.dim(0) == 1 && batch.size() > 0 && x.size() > 0;
+  Value samples = isGrid ? sampleRegions(x, node.input(2), rows, columns) : Value();
+  for (size_t corner = 0; corner < 4 && !isGrid; ++corner) {
     const Value pixel =
         gather(x, {batch, channel, rows.indices.at(corner / 2), columns.indices.at(corner % 2)});
     const Value term = pixel * (rows.weights.at(corner / 2) * columns.weights.at(corner % 2));
