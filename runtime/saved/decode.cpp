@@ -2,6 +2,7 @@
 #include <mutex>
 #include <utility>
 
+#include "runtime/mapped_file.hpp"
 #include "runtime/saved/contents.hpp"
 #include "runtime/saved/frame.hpp"
 #include "runtime/saved/index_generated.h"
@@ -68,7 +69,10 @@ class Decoder {
     if (whole.fill || !haveSameRows(whole.tensor, cut))
       damaged("a weight does not fit the one that it shares");
     tensors_.push_back({cut, [from = whole.tensor, cut, once = std::make_shared<std::once_flag>()] {
-                          std::call_once(*once, recut, from, cut);
+                          std::call_once(*once, [&] {
+                            recut(from, cut);
+                            releasePages(from);
+                          });
                         }});
   }
 
