@@ -33,5 +33,12 @@ target_link_libraries(warpweld_api INTERFACE warpweld_pipeline warpweld_verify w
 
 add_subdirectory(tools)
 add_subdirectory(cmake/install)
-add_subdirectory(examples)
-add_subdirectory(test)
+# SKBUILD is set when pip builds the wheel.
+if(NOT SKBUILD)
+  add_subdirectory(examples)
+  add_subdirectory(test)
+endif()
+# An ordinary Python cannot load a library that is built with a sanitizer.
+if(NOT CMAKE_CXX_FLAGS MATCHES -fsanitize)
+  add_subdirectory(python)
+endif()

@@ -49,7 +49,7 @@ foreach(part IN LISTS parts)
   endif()
 endforeach()
 
-# The tests that `./dev package` ships, which find their files from the archive's share folder.
+# The tests that `./dev package` ships, which find their files from their own folder.
 add_library(warpweld_packaged_conformance OBJECT EXCLUDE_FROM_ALL conformance/conformance_test.cpp)
 add_dependencies(warpweld_packaged_conformance warpweld_ir_generated)
 target_compile_definitions(warpweld_packaged_conformance PRIVATE

@@ -171,7 +171,7 @@ def main() -> int:
 
     files = [file for file in project_files() if any(file.is_relative_to(path) for path in wanted)]
     cpp = [file for file in files if file.suffix in (".cpp", ".hpp")]
-    python = [file for file in files if file.suffix == ".py"]
+    python = [file for file in files if file.suffix in (".py", ".pyi")]
     typed = [file for file in python if not file.is_relative_to(ROOT / "test")]
     clang_format = str(options.linters / "bin/clang-format")
     results = {

@@ -1,6 +1,6 @@
-"""Packs the command, its tests and the GPU check into one archive that runs wherever it is unpacked.
+"""Packs the release archive and the Python wheel, and tries both outside the checkout.
 
-Started by `./dev package`.
+The archive is the installed tree, with the tests and the script that check a GPU. Started by `./dev package`.
 """
 
 from __future__ import annotations
@@ -18,75 +18,85 @@ import tempfile
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-PROGRAMS = ("warpweld", "warpweld-packaged-tests")
+TESTS = "warpweld-packaged-tests"
 CONFORMANCE_SETS = ("node", "pytorch-converted", "pytorch-operator", "simple")
+# The packages that are linked in, or that the archive takes data from.
+EMBEDDED = {
+    "catch2",
+    "cli11",
+    "dlpack",
+    "flatbuffers",
+    "llvmdev",
+    "mlir",
+    "nanobind",
+    "nlohmann_json",
+    "onnx",
+}
 MOST_BYTES = 50_000_000
-# Both programs hold LLVM. A dictionary that spans one of them stores little of the second.
-COMPRESSION = [{"id": lzma.FILTER_LZMA2, "preset": 3, "dict_size": 96 << 20}]
+# The library and the tests both hold LLVM. A dictionary that reaches back to the first stores little of the
+# second.
+COMPRESSION = [{"id": lzma.FILTER_LZMA2, "preset": 3, "dict_size": 128 << 20}]
+# All that a user's machine is taken to have.
+BARE_PATH = "/usr/bin:/bin"
 
 
-def output_of(*command: object) -> str:
-    return subprocess.check_output(list(map(str, command)), text=True)
+def run(*command: object, environment: dict[str, str] | None = None) -> str:
+    words = list(map(str, command))
+    result = subprocess.run(words, env=environment, capture_output=True, text=True)
+    if result.returncode != 0:
+        sys.exit(f"{result.stdout}{result.stderr}error: {' '.join(words)} failed")
+    return result.stdout
 
 
-def copy_program(program: Path, folder: Path) -> None:
-    """Without its symbols, and looking for libraries beside its own folder."""
-    copy = folder / program.name
-    subprocess.run(["llvm-strip", program, "-o", copy], check=True)
-    old = re.findall(r"runpath: \[(.*)\]", output_of("llvm-readelf", "-d", copy))[0].encode() + b"\0"
-    new = b"$ORIGIN/../lib\0"
-    content = copy.read_bytes()
-    if content.count(old) != 1 or len(old) < len(new):
-        sys.exit(f"error: cannot change the library path of {program}")
-    copy.write_bytes(content.replace(old, new.ljust(len(old), b"\0")))
+def libraries_within(folder: Path, program: Path) -> dict[str, Path]:
+    """Those that `program` loads from there, by the names that it asks for."""
+    found = re.findall(r"(\S+) => (/.*) \(", run("ldd", program, environment={"PATH": BARE_PATH}))
+    return {name: Path(path).resolve() for name, path in found if Path(path).resolve().is_relative_to(folder)}
 
 
-def toolchain_libraries(program: Path, toolchain: Path) -> dict[str, Path]:
-    """By the name that the loader asks for. The C library is the system's."""
-    found = {
-        name: Path(path).resolve()
-        for name, path in re.findall(r"(\S+) => (/.*) \(", output_of("ldd", program))
-    }
-    return {name: path for name, path in found.items() if path.is_relative_to(toolchain)}
-
-
-def notices(files: set[Path], toolchain: Path) -> str:
-    """The packages that the bundled files come from, and those that are linked in."""
-    names = {str(file.relative_to(toolchain)) for file in files}
-    linked = {"mlir", "llvmdev", "cli11", "nlohmann_json", "dlpack", "onnx"}
-    lines = [
-        "Besides Warpweld, this archive holds parts of these conda-forge packages, under their licences:\n"
-    ]
+def notices(build: Path, toolchain: Path) -> str:
+    """The tests load every library that is bundled."""
+    libraries = libraries_within(toolchain, build / "bin" / TESTS).values()
+    files = {str(path.relative_to(toolchain)) for path in libraries}
+    names, texts = [], {}
     for record in sorted(toolchain.glob("conda-meta/*.json")):
         package = json.loads(record.read_text())
-        if package["name"] in linked or names.intersection(package["files"]):
-            lines.append(f"{package['name']} {package['version']}: {package['license']}")
-    return "\n".join(lines) + "\n"
+        if package["name"] in EMBEDDED or files.intersection(package["files"]):
+            names.append(f"{package['name']} {package['version']}: {package['license']}")
+            for file in sorted(
+                Path(package.get("extracted_package_dir", record), "info/licenses").rglob("*")
+            ):
+                if file.is_file():
+                    texts[file.read_text(errors="replace")] = package["name"]
+    start = "Warpweld's packages hold parts of these conda-forge packages, under their own licences:\n"
+    return "\n".join([start, *names, *(f"\n==== {name} ====\n\n{text}" for text, name in texts.items())])
 
 
-def stage(build: Path, toolchain: Path, top: Path) -> None:
-    for folder in ("bin", "lib", "share/test/conformance"):
-        (top / folder).mkdir(parents=True)
-    libraries: dict[str, Path] = {}
-    for name in PROGRAMS:
-        copy_program(build / "bin" / name, top / "bin")
-        libraries |= toolchain_libraries(build / "bin" / name, toolchain)
-    for name, path in libraries.items():
-        subprocess.run(["llvm-strip", "--strip-unneeded", path, "-o", top / "lib" / name], check=True)
-
+def stage_tests(build: Path, toolchain: Path, folder: Path) -> None:
+    """They use the library's insides, so they have their own copy of it and of what it needs."""
+    program = build / "bin" / TESTS
+    (folder / "test/conformance").mkdir(parents=True)
+    for name, path in {TESTS: program, **libraries_within(toolchain, program)}.items():
+        run("llvm-strip", "--strip-unneeded", path, "-o", folder / name)
+        run("patchelf", "--set-rpath", "$ORIGIN", folder / name)
     onnx = importlib.util.find_spec("onnx")
     assert onnx and onnx.origin
     for name in CONFORMANCE_SETS:
-        shutil.copytree(Path(onnx.origin).parent / "backend/test/data" / name, top / "share/onnx" / name)
-    shutil.copy(ROOT / "test/conformance/expected_failures.txt", top / "share/test/conformance")
+        shutil.copytree(Path(onnx.origin).parent / "backend/test/data" / name, folder / "onnx" / name)
+    shutil.copy(ROOT / "test/conformance/expected_failures.txt", folder / "test/conformance")
+
+
+def stage(build: Path, toolchain: Path, notice: Path, top: Path) -> None:
+    run("cmake", "--install", build, "--prefix", top, "--strip")
+    stage_tests(build, toolchain, top / "libexec/tests")
     for name in ("benchmark", "gpu_check"):
-        (top / "share" / name).mkdir()
+        (top / "libexec" / name).mkdir()
         for file in (ROOT / "tools" / name).glob("*.py"):
-            shutil.copy(file, top / "share" / name)
-    shutil.copy(ROOT / "tools/gpu_check/check-gpu", top)
-    shutil.copy(ROOT / "docs/gpu.md", top)
-    shutil.copy(ROOT / "LICENSE", top)
-    (top / "NOTICE").write_text(notices(set(libraries.values()), toolchain))
+            shutil.copy(file, top / "libexec" / name)
+    for name in ("docs", "examples"):
+        shutil.copytree(ROOT / name, top / name, ignore=shutil.ignore_patterns("__pycache__"))
+    for file in (ROOT / "tools/gpu_check/check-gpu", ROOT / "README.md", ROOT / "LICENSE", notice):
+        shutil.copy(file, top)
 
 
 def without_owner(entry: tarfile.TarInfo) -> tarfile.TarInfo:
@@ -95,26 +105,68 @@ def without_owner(entry: tarfile.TarInfo) -> tarfile.TarInfo:
     return entry
 
 
+def try_out(top: Path, command: Path, toolchain: Path) -> None:
+    """Nothing under `top` loads a library of the checkout or the toolchain, and the demo's job works."""
+    for file in (file for file in top.rglob("*") if file.is_file()):
+        with file.open("rb") as content:
+            if content.read(4) != b"\x7fELF":
+                continue
+        if stray := libraries_within(toolchain, file) | libraries_within(ROOT, file):
+            sys.exit(f"error: {file.name} needs {', '.join(map(str, stray.values()))}")
+    job = [ROOT / "examples/demo/enhance.onnxtxt", "-i", ROOT / "examples/demo/photo.jpg", "--no-cache"]
+    run(command, "verify", *job, environment={"PATH": BARE_PATH})
+
+
+def make_archive(build: Path, toolchain: Path, notice: Path, scratch: Path) -> Path:
+    top = scratch / f"warpweld-{run(build / 'bin/warpweld', '--version').split()[-1]}-linux-x86_64"
+    stage(build, toolchain, notice, scratch / "staged")
+    (scratch / "staged").rename(top)
+    try_out(top, top / "bin/warpweld", toolchain)
+    archive = scratch / f"{top.name}.tar.xz"
+    with lzma.open(archive, "wb", filters=COMPRESSION) as file, tarfile.open(fileobj=file, mode="w|") as tar:
+        tar.add(top, top.name, filter=without_owner)
+    if archive.stat().st_size > MOST_BYTES:
+        sys.exit(f"error: the archive takes {archive.stat().st_size} bytes, more than {MOST_BYTES}")
+    return archive
+
+
+def make_wheel(toolchain: Path, notice: Path, scratch: Path) -> Path:
+    glibc = json.loads(next(toolchain.glob("conda-meta/sysroot_linux-64-*.json")).read_text())["version"]
+    python = f"cp{sys.version_info.major}{sys.version_info.minor}"
+    tag = f"{python}-{python}-manylinux_{glibc.replace('.', '_')}_x86_64"
+    settings = [f"-Cwheel.tags={tag}", f"-Ccmake.define.WARPWELD_NOTICE={notice}"]
+    pip = [sys.executable, "-m", "pip"]
+    run(*pip, "wheel", "--no-build-isolation", "--no-deps", "--wheel-dir", scratch, *settings, ROOT)
+    (wheel,) = scratch.glob("*.whl")
+
+    # With the toolchain's NumPy, so that nothing is downloaded.
+    venv = scratch / "venv"
+    run(sys.executable, "-m", "venv", "--without-pip", "--system-site-packages", venv)
+    run(*pip, "--python", venv, "install", "--no-index", wheel)
+    try_out(next(venv.glob("lib/*/site-packages/warpweld")), venv / "bin/warpweld", toolchain)
+    return wheel
+
+
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("build", type=Path)
-    parser.add_argument("toolchain", type=Path)
+    parser = argparse.ArgumentParser(prog="./dev package", description=__doc__)
+    parser.add_argument("build", type=Path, help=argparse.SUPPRESS)
+    parser.add_argument("toolchain", type=Path, help=argparse.SUPPRESS)
+    parser.add_argument("only", nargs="?", choices=["archive", "wheel"], help="both by default")
     options = parser.parse_args()
-    name = f"warpweld-{output_of(options.build / 'bin/warpweld', '--version').split()[-1]}-linux-x86_64"
-    archive = options.build / f"{name}.tar.xz"
-    with tempfile.TemporaryDirectory(dir=options.build) as scratch:
-        stage(options.build, options.toolchain.resolve(), Path(scratch, name))
-        partial = Path(scratch, archive.name)
-        with (
-            lzma.open(partial, "wb", filters=COMPRESSION) as file,
-            tarfile.open(fileobj=file, mode="w|") as tar,
-        ):
-            tar.add(Path(scratch, name), name, filter=without_owner)
-        size = partial.stat().st_size
-        if size > MOST_BYTES:
-            sys.exit(f"error: the archive takes {size} bytes, more than {MOST_BYTES}")
-        partial.rename(archive)
-    print(f"{archive} ({size / 1e6:.1f} MB)")
+    build, toolchain = options.build, options.toolchain.resolve()
+    with tempfile.TemporaryDirectory() as folder:
+        scratch = Path(folder)
+        notice = scratch / "NOTICE"
+        notice.write_text(notices(build, toolchain))
+        makers = {
+            "archive": lambda: make_archive(build, toolchain, notice, scratch),
+            "wheel": lambda: make_wheel(toolchain, notice, scratch),
+        }
+        for name in [options.only] if options.only else makers:
+            print(f"packing the {name}", file=sys.stderr)
+            made = makers[name]()
+            result = Path(shutil.move(made, build / f"{made.name}.partial")).replace(build / made.name)
+            print(f"{result} ({result.stat().st_size / 1e6:.1f} MB)", flush=True)
 
 
 if __name__ == "__main__":

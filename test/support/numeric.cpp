@@ -206,8 +206,9 @@ std::string runCase(const Case& testCase, const CompileOptions& target) {
 
 void checkOn(const CompileOptions& target, const std::vector<Case>& cases) {
   std::map<int64_t, std::vector<const Case*>> joined;
+  const bool isGpu = target.target == Target::Cuda || target.target == Target::Hip;
   for (const Case& testCase : cases) {
-    if (target.emulate && cases.size() > 1 && canJoin(testCase.model.impl())) {
+    if (isGpu && cases.size() > 1 && canJoin(testCase.model.impl())) {
       joined[testCase.model.impl().opset].push_back(&testCase);
       continue;
     }

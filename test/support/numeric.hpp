@@ -65,7 +65,7 @@ Case referenceCase(std::string name, const Model& model, const NamedTensors& inp
 /// How the outputs on `target` differ from those expected, or else nothing. Throws what running throws.
 std::string runCase(const Case& testCase, const CompileOptions& target);
 
-/// An emulated target runs the host's C++ compiler, so there the cases are joined into one model for each
+/// A GPU's compilers are slow to start, so there the cases are joined into one model for each
 /// opset. Prefer a list of cases to many calls.
 void checkOn(const CompileOptions& target, const std::vector<Case>& cases);
 void checkOnAllTargets(const std::vector<Case>& cases);

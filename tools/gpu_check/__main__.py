@@ -15,22 +15,33 @@ from pathlib import Path
 
 from gpu_check.setting import TOP, Setting
 
+TESTS = TOP / "libexec/tests"
 # Catch2's filters.
-SUITES = {"tests": "~[conformance]~[.]", "conformance": "[conformance]*on the GPU targets,[all-gpu-conformance]"}
+SUITES = {
+    "tests": "~[conformance]~[.]",
+    "conformance": "[conformance]*on the GPU targets,[all-gpu-conformance]",
+}
 PARTS = [*SUITES, "bench"]
+
+
+def device_works(setting: Setting) -> bool:
+    """Runs the demo's model, so that a missing driver or compiler is one message and not one a test."""
+    job = [TOP / "examples/demo/enhance.onnxtxt", "-i", TOP / "examples/demo/photo.jpg"]
+    command = [TOP / "bin/warpweld", "run", *job, *setting.flags]
+    return subprocess.run(list(map(str, command)), env=os.environ | setting.environment()).returncode == 0
 
 
 def run_suite(part: str, setting: Setting) -> bool:
     """In a few processes, since most of the time goes into compiling kernels."""
     shards = min(len(os.sched_getaffinity(0)), 2 if part == "conformance" else 8)
-    command = [str(TOP / "bin/warpweld-packaged-tests"), SUITES[part], "--targets", setting.target]
+    command = [str(TESTS / "warpweld-packaged-tests"), SUITES[part], "--targets", setting.target]
     command += ["--reporter", "compact", "--order", "lex", "--shard-count", str(shards)]
     command += [] if setting.emulate else ["--hardware"]
 
     def run_shard(index: int) -> bool:
         result = subprocess.run(
             [*command, "--shard-index", str(index)],
-            cwd=TOP / "share",
+            cwd=TESTS,
             env=os.environ | setting.environment(),
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
@@ -69,8 +80,12 @@ def main() -> int:
     for part in options.parts:
         if part not in PARTS:
             parser.error(f"there is no part {part!r}; choose from {', '.join(PARTS)}")
+    if options.tf32 and options.target != "cuda":
+        parser.error("only cuda has tf32")
     setting = Setting(options.target, options.emulate, options.tf32)
     deadline = time.monotonic() + 60 * options.minutes
+    if not device_works(setting):
+        return 1
 
     failed = []
     for part in options.parts or PARTS:

@@ -20,6 +20,10 @@ class Setting:
     def title(self) -> str:
         return f"emulated {self.target}" if self.emulate else self.target
 
+    @property
+    def flags(self) -> list[str]:
+        return ["--target", self.target, *(["--emulate"] if self.emulate else [])]
+
     def environment(self) -> dict[str, str]:
         """With the run-time compilers that PyTorch's wheels bring, for a machine that has only a driver."""
         patterns = ["nvidia/*/lib/libnvrtc.so*"] if self.target == "cuda" else ["torch/lib/libhiprtc.so*"]

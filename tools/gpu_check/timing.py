@@ -85,13 +85,7 @@ def time_warpweld(row: Row, setting: Setting, scratch: Path) -> None:
     with contextlib.redirect_stdout(io.StringIO()):
         write(workload, folder)
     row.traffic_bytes = least_traffic(workload, folder)
-    flags: list[object] = [
-        folder,
-        "--target",
-        setting.target,
-        "--json",
-        *(["--emulate"] if setting.emulate else []),
-    ]
+    flags: list[object] = [folder, *setting.flags, "--json"]
     program, environment = TOP / "bin/warpweld", setting.environment()
     json_from([program, "run", *flags, "-o", output], environment)
     expected = onnx.numpy_helper.to_array(onnx.load_tensor(folder / "test_data_set_0/output_0.pb"))

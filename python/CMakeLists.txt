@@ -1,0 +1,38 @@
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module ${SKBUILD_SABI_COMPONENT})
+execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
+  OUTPUT_VARIABLE nanobind_DIR OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+find_package(nanobind REQUIRED CONFIG)
+
+# Debian keeps a part of Python's headers here, which the toolchain's own system root hides.
+add_compile_options(-idirafter/usr/include)
+
+nanobind_add_module(warpweld-python STABLE_ABI NB_SUPPRESS_WARNINGS NB_DOMAIN warpweld
+  native/module.cpp native/tensors.cpp)
+target_link_libraries(warpweld-python PRIVATE warpweld_shared warpweld_portable)
+set_target_properties(warpweld-python PROPERTIES OUTPUT_NAME _native
+  LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/warpweld)
+
+if(SKBUILD)
+  install(TARGETS warpweld-python DESTINATION . COMPONENT python)
+  # Not INSTALL_RPATH, since the toolchain's compiler adds its own folder to that.
+  install(CODE "execute_process(COMMAND_ERROR_IS_FATAL ANY COMMAND [[${WARPWELD_PATCHELF}]] --set-rpath [[$ORIGIN/lib]]
+    \"\${CMAKE_INSTALL_PREFIX}/$<TARGET_FILE_NAME:warpweld-python>\")" COMPONENT python)
+  install(FILES ${WARPWELD_NOTICE} DESTINATION ${SKBUILD_METADATA_DIR}/licenses COMPONENT python)
+  return()
+endif()
+
+# Links make build/python/warpweld a whole package, which `./dev exec python` can import.
+file(GLOB sources CONFIGURE_DEPENDS warpweld/*.py warpweld/*.pyi warpweld/py.typed)
+file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/warpweld)
+add_dependencies(warpweld-python warpweld)
+foreach(source IN LISTS sources ITEMS ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
+  cmake_path(GET source FILENAME name)
+  file(CREATE_LINK ${source} ${CMAKE_CURRENT_BINARY_DIR}/warpweld/${name} SYMBOLIC)
+endforeach()
+
+# The manual's test is here, since it runs Python code too.
+set(pytest ${Python_EXECUTABLE} -m pytest -q -p no:cacheprovider)
+add_test(NAME python COMMAND ${pytest} ${PROJECT_SOURCE_DIR}/test/python)
+add_test(NAME docs COMMAND ${pytest} ${PROJECT_SOURCE_DIR}/test/docs --programs=${CMAKE_RUNTIME_OUTPUT_DIRECTORY}
+  --library=$<TARGET_FILE:warpweld_shared> --compiler=${CMAKE_CXX_COMPILER})
+set_tests_properties(python docs PROPERTIES ENVIRONMENT PYTHONPATH=${CMAKE_CURRENT_BINARY_DIR})

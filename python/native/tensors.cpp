@@ -1,0 +1,99 @@
+#include "python/native/tensors.hpp"
+
+#include <dlpack/dlpack.h>
+#include <nanobind/ndarray.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
+
+#include <warpweld/dlpack.hpp>
+
+namespace warpweld::python {
+namespace {
+
+namespace nb = nanobind;
+
+DataType typeNamed(std::string_view name) {
+  for (uint8_t number = 0; number <= static_cast<uint8_t>(DataType::F64); ++number) {
+    if (nameOf(static_cast<DataType>(number)) == name) return static_cast<DataType>(number);
+  }
+  throw Error(ErrorKind::InvalidInput, "the type " + std::string(name) + " is not supported");
+}
+
+/// The format is not asked for, since NumPy has none for bfloat16. Each stride is a whole number of elements.
+Tensor viewBuffer(nb::handle array, std::string_view typeName) {
+  const DataType type = typeNamed(typeName);
+  auto requested = std::make_unique<Py_buffer>();
+  if (PyObject_GetBuffer(array.ptr(), requested.get(), PyBUF_STRIDES) != 0) throw nb::python_error();
+  const std::shared_ptr<Py_buffer> buffer(requested.release(), [](Py_buffer* done) {
+    const nb::gil_scoped_acquire gil;
+    PyBuffer_Release(done);
+    delete done;
+  });
+  const Shape shape(buffer->shape, buffer->shape + buffer->ndim);
+  Shape strides(buffer->strides, buffer->strides + buffer->ndim);
+  for (int64_t& stride : strides) stride /= buffer->itemsize;
+  if (buffer->readonly != 0)
+    return Tensor::view(type, static_cast<const void*>(buffer->buf), shape, strides, buffer);
+  return Tensor::view(type, buffer->buf, shape, strides, buffer);
+}
+
+/// A capsule from before DLPack 1.0 holds the same tensor under another header.
+DLManagedTensorVersioned* versioned(DLManagedTensor* old) {
+  const auto release = [](DLManagedTensorVersioned* self) {
+    auto* inner = static_cast<DLManagedTensor*>(self->manager_ctx);
+    if (inner->deleter != nullptr) inner->deleter(inner);
+    delete self;
+  };
+  return new DLManagedTensorVersioned{.version = {DLPACK_MAJOR_VERSION, 0},
+                                      .manager_ctx = old,
+                                      .deleter = release,
+                                      .dl_tensor = old->dl_tensor};
+}
+
+Tensor viewCapsule(const nb::capsule& capsule) {
+  const bool isOld = PyCapsule_IsValid(capsule.ptr(), "dltensor") != 0;
+  void* managed = PyCapsule_GetPointer(capsule.ptr(), isOld ? "dltensor" : "dltensor_versioned");
+  if (managed == nullptr) throw nb::python_error();
+  PyCapsule_SetName(capsule.ptr(), isOld ? "used_dltensor" : "used_dltensor_versioned");
+  return fromDlpack(isOld ? versioned(static_cast<DLManagedTensor*>(managed))
+                          : static_cast<DLManagedTensorVersioned*>(managed));
+}
+
+Tensor viewAddress(uintptr_t address, std::string_view type, const Shape& shape, std::string_view target,
+                   int device) {
+  using enum Device::Kind;
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): Python passes addresses as integers.
+  const Tensor tensor = Tensor::view(typeNamed(type), reinterpret_cast<void*>(address), shape);
+  return target == "cpu" ? tensor : tensor.onDevice({target == "cuda" ? Cuda : Hip, device});
+}
+
+/// Shares the elements. NumPy has no bfloat16 of its own, so those come as their bits.
+nb::ndarray<nb::numpy> toNumpy(const Tensor& tensor) {
+  if (!tensor.isOnHost()) throw Error(ErrorKind::InvalidInput, "a tensor on a GPU cannot be a NumPy array");
+  DLManagedTensorVersioned* managed = toDlpack(tensor);
+  const nb::capsule owner(managed, [](void* pointer) noexcept {
+    auto* done = static_cast<DLManagedTensorVersioned*>(pointer);
+    done->deleter(done);
+  });
+  const DLTensor& view = managed->dl_tensor;
+  const std::vector<size_t> shape(tensor.shape().begin(), tensor.shape().end());
+  const uint8_t code = view.dtype.code == kDLBfloat ? uint8_t{kDLUInt} : view.dtype.code;
+  return {view.data, shape.size(), shape.data(), owner, view.strides, {code, view.dtype.bits, 1}};
+}
+
+}  // namespace
+
+void bindTensors(nb::module_& module) {
+  nb::class_<Tensor>(module, "Tensor")
+      .def_static("view_buffer", viewBuffer)
+      .def_static("view_capsule", viewCapsule)
+      .def_static("view_address", viewAddress)
+      .def_prop_ro("dtype", [](const Tensor& tensor) { return nameOf(tensor.type()); })
+      .def_prop_ro("shape", &Tensor::shape)
+      .def_prop_ro("address",
+                   [](const Tensor& tensor) { return reinterpret_cast<uintptr_t>(tensor.rawData()); })
+      .def_prop_ro("on_host", &Tensor::isOnHost)
+      .def("numpy", toNumpy, nb::rv_policy::reference);
+}
+
+}  // namespace warpweld::python

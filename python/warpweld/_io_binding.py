@@ -1,0 +1,202 @@
+"""ONNX Runtime's way to name the memory of a run's inputs and outputs."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from warpweld._errors import InvalidInputError, UnsupportedError, warn
+from warpweld._native import Tensor
+from warpweld._program import Program
+from warpweld._tensors import Array, numpy_type, to_numpy, view
+
+# By the numbers of ONNX's TensorProto.
+_ONNX_TYPES = {
+    1: "float32", 2: "uint8", 3: "int8", 4: "uint16", 5: "int16", 6: "int32", 7: "int64", 9: "bool",
+    10: "float16", 11: "float64", 12: "uint32", 13: "uint64", 16: "bfloat16",
+}  # fmt: skip
+
+
+def type_string(dtype: str) -> str:
+    spelling = {"float32": "float", "float64": "double"}.get(dtype, dtype)
+    return f"tensor({spelling})"
+
+
+def _type_name(element_type: Any) -> str:
+    """Of a NumPy type, or of ONNX's number for one."""
+    if not isinstance(element_type, int):
+        return np.dtype(element_type).name
+    if element_type not in _ONNX_TYPES:
+        raise UnsupportedError(f"ONNX's type {element_type} is not supported")
+    return _ONNX_TYPES[element_type]
+
+
+def _stay_on_host(device_type: str) -> None:
+    if device_type != "cpu":
+        warn(f"the tensor lies on the host, not on {device_type}: for a GPU's memory, bind an address")
+
+
+class OrtValue:
+    """A view of an array, or of memory that the caller owns."""
+
+    def __init__(self, tensor: Tensor, array: Array | None = None) -> None:
+        self._tensor, self._array = tensor, array
+
+    @staticmethod
+    def ortvalue_from_numpy(numpy_obj: Array, device_type: str = "cpu", device_id: int = 0) -> OrtValue:
+        _stay_on_host(device_type)
+        return OrtValue(view(numpy_obj, "numpy_obj"), numpy_obj)
+
+    @staticmethod
+    def ortvalue_from_shape_and_type(
+        shape: Sequence[int], element_type: Any, device_type: str = "cpu", device_id: int = 0
+    ) -> OrtValue:
+        return OrtValue.ortvalue_from_numpy(
+            np.zeros(shape, numpy_type(_type_name(element_type))), device_type
+        )
+
+    def numpy(self) -> Array:
+        return to_numpy(self._tensor) if self._array is None else self._array
+
+    def update_inplace(self, np_arr: Array) -> None:
+        mine = self.numpy()
+        if (np_arr.dtype, np_arr.shape) != (mine.dtype, mine.shape):
+            raise InvalidInputError(f"{_describe(np_arr)} does not fit an OrtValue of {_describe(mine)}")
+        np.copyto(mine, np_arr)
+
+    def shape(self) -> list[int]:
+        return self._tensor.shape
+
+    def data_type(self) -> str:
+        return type_string(self._tensor.dtype)
+
+    def data_ptr(self) -> int:
+        return self._tensor.address
+
+    def device_name(self) -> str:
+        return "cpu" if self._tensor.on_host else "cuda"
+
+    def is_tensor(self) -> bool:
+        return True
+
+    def _operand(self) -> Array | Tensor:
+        """The array if there is one, since a view of an oddly laid out one is a copy."""
+        return self._tensor if self._array is None else self._array
+
+
+def _describe(array: Array) -> str:
+    return f"{array.dtype}[{','.join(map(str, array.shape))}]"
+
+
+class IOBinding:
+    """Comes from `InferenceSession.io_binding`. Bound memory is read and written in place at each run."""
+
+    def __init__(self, program: Program) -> None:
+        self._program = program
+        self._inputs: dict[str, OrtValue] = {}
+        # None asks the run to allocate it.
+        self._outputs: dict[str, OrtValue | None] = {}
+        self._results: list[OrtValue] | None = None
+
+    def _at(
+        self, device_type: str, device: int, element_type: Any, shape: Sequence[int], at: int
+    ) -> OrtValue:
+        if device_type not in ("cpu", "cuda", "hip"):
+            raise UnsupportedError(f"memory of the device type {device_type!r} cannot be bound")
+        if not at and 0 not in shape:
+            raise InvalidInputError("buffer_ptr is null")
+        # PyTorch and ONNX Runtime call AMD's GPUs "cuda" too.
+        kind = "hip" if device_type == "cuda" and self._program.target == "hip" else device_type
+        return OrtValue(Tensor.view_address(at, _type_name(element_type), list(shape), kind, device or 0))
+
+    def bind_cpu_input(self, name: str, arr_on_cpu: Array) -> None:
+        self._inputs[name] = OrtValue(view(arr_on_cpu, name), arr_on_cpu)
+
+    def bind_input(
+        self,
+        name: str,
+        device_type: str,
+        device_id: int,
+        element_type: Any,
+        shape: Sequence[int],
+        buffer_ptr: int,
+    ) -> None:
+        self._inputs[name] = self._at(device_type, device_id, element_type, shape, buffer_ptr)
+
+    def bind_ortvalue_input(self, name: str, ortvalue: OrtValue) -> None:
+        self._inputs[name] = ortvalue
+
+    def bind_output(
+        self,
+        name: str,
+        device_type: str = "cpu",
+        device_id: int = 0,
+        element_type: Any = None,
+        shape: Sequence[int] | None = None,
+        buffer_ptr: int | None = None,
+    ) -> None:
+        if buffer_ptr is None:
+            _stay_on_host(device_type)
+            self._bind_output(name, None)
+        elif element_type is None or shape is None:
+            raise InvalidInputError("buffer_ptr needs element_type and shape")
+        else:
+            self._bind_output(name, self._at(device_type, device_id, element_type, shape, buffer_ptr))
+
+    def bind_ortvalue_output(self, name: str, ortvalue: OrtValue) -> None:
+        self._bind_output(name, ortvalue)
+
+    def _bind_output(self, name: str, value: OrtValue | None) -> None:
+        check_output_names(self._program, [name])
+        self._outputs[name] = value
+
+    def get_outputs(self) -> list[OrtValue]:
+        """Those of the last run, in the order in which they were bound."""
+        if self._results is None:
+            raise InvalidInputError("there are no outputs before run_with_iobinding")
+        return list(self._results)
+
+    def copy_outputs_to_cpu(self) -> list[Array]:
+        return [value.numpy().copy() for value in self.get_outputs()]
+
+    def clear_binding_inputs(self) -> None:
+        self._inputs.clear()
+
+    def clear_binding_outputs(self) -> None:
+        self._outputs.clear()
+        self._results = None
+
+    def synchronize_inputs(self) -> None:
+        """There is nothing to wait for: binding copies nothing."""
+
+    def synchronize_outputs(self) -> None:
+        """There is nothing to wait for: a run does."""
+
+    def _run(self) -> None:
+        if not self._outputs:
+            raise InvalidInputError("no output is bound")
+        self._results = None
+        inputs = {name: value._operand() for name, value in self._inputs.items()}
+        bound = {name: value for name, value in self._outputs.items() if value is not None}
+        # A run either allocates every output or writes into the caller's.
+        arrays = self._program.run(inputs) if len(bound) < len(self._outputs) else {}
+        direct = {
+            name: value._operand() for name, value in bound.items() if not (arrays and value._tensor.on_host)
+        }
+        if direct:
+            self._program.run(inputs, direct)
+        for name in bound.keys() - direct.keys():
+            bound[name].update_inplace(arrays[name])
+        self._results = [
+            bound.get(name) or OrtValue.ortvalue_from_numpy(arrays[name]) for name in self._outputs
+        ]
+
+
+def check_output_names(program: Program, names: Sequence[str]) -> None:
+    known = [output.name for output in program.outputs]
+    for name in names:
+        if name not in known:
+            listed = ", ".join(f'"{other}"' for other in known)
+            raise InvalidInputError(f'the model has no output "{name}"; its outputs: {listed}')

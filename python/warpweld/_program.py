@@ -1,0 +1,194 @@
+"""Compiling, loading and running a model."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Self, Unpack, overload
+
+from warpweld import _native
+from warpweld._errors import warn
+from warpweld._options import FilePath, ModelSource, Options, assign, compile_options, read_model
+from warpweld._tensors import Array, Tensors, to_numpy, view_all
+
+
+@dataclass(frozen=True)
+class ValueInfo:
+    """An input or output as the model declares it.
+
+    An extent is a number, a name, or None. `shape` is None if the model does not even give the rank.
+    """
+
+    name: str
+    dtype: str
+    shape: tuple[int | str | None, ...] | None
+    has_default: bool
+
+
+@dataclass(frozen=True)
+class Metadata:
+    producer: str
+    producer_version: str
+    domain: str
+    version: int
+    description: str
+    graph_name: str
+    graph_description: str
+    properties: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Compilation:
+    """The code for one set of input shapes. `kernels` names the launches of a run."""
+
+    shapes: dict[str, list[int]]
+    arch: str
+    kernels: list[str]
+    seconds: float
+
+
+def report_warnings() -> None:
+    for message in _native.take_warnings():
+        warn(message)
+
+
+class Signature:
+    """Matches the caller's arrays with a model's inputs and outputs."""
+
+    def __init__(self, source: _native.Model | _native.Program) -> None:
+        self.inputs = tuple(ValueInfo(*value) for value in source.inputs())
+        self.outputs = tuple(ValueInfo(*value) for value in source.outputs())
+        # In a list, the inputs that need a value come first.
+        self._input_types = {x.name: x.dtype for x in sorted(self.inputs, key=lambda x: x.has_default)}
+        self._output_types = {y.name: None if y.shape is None else y.dtype for y in self.outputs}
+
+    def view_inputs(self, tensors: Tensors) -> list[tuple[str, _native.Tensor]]:
+        return view_all(tensors, self._input_types, "input")
+
+    def view_outputs(self, tensors: Tensors) -> list[tuple[str, _native.Tensor]]:
+        return view_all(tensors, self._output_types, "output")
+
+    def view_expected(self, tensors: Tensors) -> list[tuple[str, _native.Tensor]]:
+        return view_all(tensors, self._output_types, "expected value")
+
+
+class Program:
+    """A compiled model, from `compile` or `load`. Threads can share it, and no call holds the GIL.
+
+    Its pickle holds what `save` writes, so the copy runs the shapes that were compiled by then.
+    """
+
+    def __init__(self, native: _native.Program, running: Mapping[str, Any]) -> None:
+        self._native, self._running, self._signature = native, running, Signature(native)
+
+    @property
+    def inputs(self) -> tuple[ValueInfo, ...]:
+        return self._signature.inputs
+
+    @property
+    def outputs(self) -> tuple[ValueInfo, ...]:
+        return self._signature.outputs
+
+    @property
+    def target(self) -> str:
+        return self._native.target().name
+
+    @property
+    def metadata(self) -> Metadata:
+        return Metadata(*self._native.metadata())
+
+    @property
+    def compilations(self) -> list[Compilation]:
+        return [Compilation(*fields) for fields in self._native.compilations()]
+
+    @overload
+    def run(self, inputs: Tensors) -> dict[str, Array]: ...
+    @overload
+    def run(self, inputs: Tensors, outputs: Tensors) -> None: ...
+
+    def run(self, inputs: Tensors, outputs: Tensors | None = None) -> dict[str, Array] | None:
+        """Returns every output by name, or else writes into `outputs`, which may be only some of them.
+
+        Inputs are read where they lie, whatever their strides. New shapes or strides are compiled for first.
+        """
+        given = self._signature.view_inputs(inputs)
+        try:
+            if outputs is None:
+                return {name: to_numpy(tensor) for name, tensor in self._native.run(given)}
+            self._native.run_into(given, self._signature.view_outputs(outputs))
+            return None
+        finally:
+            report_warnings()
+
+    def prepare(self, examples: Tensors) -> Compilation:
+        """Compiles for inputs with these shapes and strides, unless that is done, and keeps the code."""
+        try:
+            return Compilation(*self._native.prepare(self._signature.view_inputs(examples)))
+        finally:
+            report_warnings()
+
+    def prepare_shapes(self, shapes: Mapping[str, Sequence[int]]) -> Compilation:
+        """The same for dense inputs. Those not named have the shapes that the model and options give."""
+        try:
+            return Compilation(*self._native.prepare_shapes(shapes))
+        finally:
+            report_warnings()
+
+    def save(self, path: FilePath) -> None:
+        """Writes the code that is compiled so far, the weights and the metadata, as a `.ww` file."""
+        self._native.save(path)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpickle, (self._native.to_bytes(), dict(self._running))
+
+    def __copy__(self) -> Self:
+        """Not by pickling, since that copy could not compile."""
+        return self
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
+
+    def __repr__(self) -> str:
+        inputs, outputs = (", ".join(value.name for value in side) for side in (self.inputs, self.outputs))
+        return f"<warpweld.Program ({inputs}) -> ({outputs}) for {self.target}>"
+
+
+def compile_parsed(model: _native.Model, examples: Tensors | None, options: Mapping[str, Any]) -> Program:
+    viewed = None if examples is None else Signature(model).view_inputs(examples)
+    try:
+        native = _native.compile(model, compile_options(options), viewed)
+    finally:
+        report_warnings()
+    return Program(native, {name: options[name] for name in ("threads", "spin", "device") if name in options})
+
+
+def compile(model: ModelSource, examples: Tensors | None = None, **options: Unpack[Options]) -> Program:
+    """Compiles a model, which is a path, an ONNX file's bytes or an `onnx.ModelProto`.
+
+    The code is for inputs like `examples`, or else for dense ones. If the model and the options leave a shape
+    open, compiling waits for the first run; an unsupported model is refused at once all the same.
+    """
+    return compile_parsed(read_model(model), examples, options)
+
+
+def _load(source: FilePath | bytes, running: Mapping[str, Any], lazy: bool) -> Program:
+    options = _native.LoadOptions()
+    assign(options, {**running, "lazy": lazy})
+    if isinstance(source, str | os.PathLike):
+        return Program(_native.Program.load(source, options), running)
+    if isinstance(source, bytes | bytearray | memoryview):
+        return Program(_native.Program.from_bytes(bytes(source), options), running)
+    raise TypeError(f"a saved program is a path or bytes, not {type(source).__name__}")
+
+
+def _unpickle(content: bytes, running: Mapping[str, Any]) -> Program:
+    """Pickles name this function. A machine that only passes the program on need not be able to run it."""
+    return _load(content, running, lazy=True)
+
+
+def load(
+    source: FilePath | bytes, *, threads: int = 0, spin: bool = True, device: int = 0, arch: str = ""
+) -> Program:
+    """Loads a `.ww` file, or its bytes. It holds machine code: trust it as you would a shared library."""
+    return _load(source, {"threads": threads, "spin": spin, "device": device, "arch": arch}, lazy=False)

@@ -1,0 +1,202 @@
+"""ONNX Runtime's options and providers, and what they mean to Warpweld."""
+
+from __future__ import annotations
+
+import enum
+import functools
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from warpweld import _native
+from warpweld._errors import DeviceError, InvalidInputError, warn
+from warpweld._options import Options, compile_options
+from warpweld._tensors import view
+
+Providers: TypeAlias = Sequence[str | tuple[str, Mapping[str, Any]]]
+
+CPU_PROVIDER = "CPUExecutionProvider"
+_TARGETS = {
+    "CUDAExecutionProvider": "cuda",
+    "TensorrtExecutionProvider": "cuda",
+    "MIGraphXExecutionProvider": "hip",
+    "ROCMExecutionProvider": "hip",
+    CPU_PROVIDER: "cpu",
+}
+_SPINNING = "session.intra_op.allow_spinning"
+
+
+class GraphOptimizationLevel(enum.IntEnum):
+    ORT_DISABLE_ALL = 0
+    ORT_ENABLE_BASIC = 1
+    ORT_ENABLE_EXTENDED = 2
+    ORT_ENABLE_LAYOUT = 3
+    ORT_ENABLE_ALL = 99
+
+
+class ExecutionMode(enum.IntEnum):
+    ORT_SEQUENTIAL = 0
+    ORT_PARALLEL = 1
+
+
+class ExecutionOrder(enum.IntEnum):
+    DEFAULT = 0
+    PRIORITY_BASED = 1
+    MEMORY_EFFICIENT = 2
+
+
+@dataclass(slots=True)
+class SessionOptions:
+    """The threads, their spinning and the dimensions' values are used. Setting another gets a warning."""
+
+    intra_op_num_threads: int = 0
+    inter_op_num_threads: int = 0
+    execution_mode: ExecutionMode = ExecutionMode.ORT_SEQUENTIAL
+    execution_order: ExecutionOrder = ExecutionOrder.DEFAULT
+    graph_optimization_level: GraphOptimizationLevel = GraphOptimizationLevel.ORT_ENABLE_ALL
+    optimized_model_filepath: str = ""
+    enable_cpu_mem_arena: bool = True
+    enable_mem_pattern: bool = True
+    enable_mem_reuse: bool = True
+    enable_profiling: bool = False
+    profile_file_prefix: str = "onnxruntime_profile_"
+    use_deterministic_compute: bool = False
+    use_per_session_threads: bool = True
+    logid: str = ""
+    log_severity_level: int = -1
+    log_verbosity_level: int = 0
+    _dims: dict[str, int] = field(default_factory=dict, init=False, repr=False)
+    _entries: dict[str, str] = field(default_factory=dict, init=False, repr=False)
+
+    def add_free_dimension_override_by_name(self, name: str, value: int) -> None:
+        self._dims[name] = value
+
+    def add_free_dimension_override_by_denotation(self, denotation: str, value: int) -> None:
+        warn(f"the denotation {denotation} has no meaning in Warpweld: shapes come from the inputs")
+
+    def add_session_config_entry(self, key: str, value: str) -> None:
+        self._entries[key] = value
+
+    def get_session_config_entry(self, key: str) -> str:
+        if key not in self._entries:
+            raise InvalidInputError(f"there is no session config entry {key!r}")
+        return self._entries[key]
+
+    def register_custom_ops_library(self, path: str) -> None:
+        warn(f"{path} is not loaded: Warpweld has no custom operators")
+
+
+@dataclass(slots=True)
+class RunOptions:
+    """Setting any of these gets a warning."""
+
+    logid: str = ""
+    log_severity_level: int = -1
+    log_verbosity_level: int = 0
+    only_execute_path_to_fetches: bool = False
+    terminate: bool = False
+
+    def add_run_config_entry(self, key: str, value: str) -> None:
+        warn_ignored(f"the run config entry {key}")
+
+
+def warn_ignored(what: str) -> None:
+    warn(f"{what} has no meaning in Warpweld, and is ignored")
+
+
+def warn_if_set(options: SessionOptions | RunOptions, used: str = "") -> None:
+    for option in fields(options):
+        if option.init and option.name != used and getattr(options, option.name) != option.default:
+            warn_ignored(f"{type(options).__name__}.{option.name}")
+
+
+def translate_session_options(options: SessionOptions) -> dict[str, Any]:
+    if not isinstance(options, SessionOptions):
+        kind = type(options)
+        raise TypeError(f"sess_options is a warpweld.SessionOptions, not {kind.__module__}.{kind.__name__}")
+    warn_if_set(options, used="intra_op_num_threads")
+    for key in sorted(options._entries.keys() - {_SPINNING}):
+        warn_ignored(f"the session config entry {key}")
+    spin = options._entries.get(_SPINNING) != "0"
+    return {"threads": options.intra_op_num_threads, "spin": spin, "dims": dict(options._dims)}
+
+
+@functools.cache
+def why_unavailable(target: str, device: int = 0) -> str:
+    """Empty if a kernel compiles and runs there."""
+    if target == "cpu":
+        return ""
+    probe = _native.Model.from_text(
+        '<ir_version: 10, opset_import: ["" : 20]> g (float[1] x) => (y) { y = Neg(x) }'
+    )
+    try:
+        program = _native.compile(probe, compile_options({"target": target, "device": device}), None)
+        program.run([("x", view(np.zeros(1, np.float32), "x"))])
+    except DeviceError as error:
+        return str(error)
+    return ""
+
+
+def _translate_provider(name: str, given: Mapping[str, Any]) -> tuple[dict[str, Any], list[str]]:
+    """Warpweld's options, and the keys that have no meaning."""
+    options: dict[str, Any] = {"target": _TARGETS[name]}
+    ignored = []
+    for key, value in given.items():
+        if key == "device_id" and name != CPU_PROVIDER:
+            options["device"] = int(value)
+        elif key == "use_tf32" and options["target"] == "cuda":
+            options.setdefault("precision", "tf32" if str(value) in ("1", "True") else "f32")
+        elif key in Options.__annotations__:
+            options[key] = value
+        else:
+            ignored.append(key)
+    return options, ignored
+
+
+@dataclass(frozen=True)
+class Provider:
+    name: str
+    given: Mapping[str, Any]
+    options: Mapping[str, Any]
+
+
+def provider_for(target: str) -> str:
+    return next(name for name, own in _TARGETS.items() if own == target)
+
+
+def choose_provider(providers: Providers | None, settings: Sequence[Mapping[str, Any]] | None) -> Provider:
+    """The first that works here, or else the CPU's. Each one that is passed over gets a warning."""
+    if isinstance(providers, str):
+        raise TypeError(f"providers is a list, such as [{providers!r}]")
+    listed = [(entry, {}) if isinstance(entry, str) else entry for entry in providers or []]
+    if settings:
+        if len(settings) != len(listed):
+            raise InvalidInputError("provider_options needs one dict for each of the providers")
+        listed = [(name, {**own, **more}) for (name, own), more in zip(listed, settings, strict=True)]
+    for name, given in listed:
+        if name not in _TARGETS:
+            warn(f"{name} is not used: Warpweld has {', '.join(_TARGETS)}")
+            continue
+        options, ignored = _translate_provider(name, given)
+        if not options.get("emulate") and (why := why_unavailable(_TARGETS[name], options.get("device", 0))):
+            warn(f"{name} is not used: {why}")
+            continue
+        for key in ignored:
+            warn_ignored(f"the option {key} of {name}")
+        return Provider(name, given, options)
+    return Provider(CPU_PROVIDER, {}, {})
+
+
+def get_available_providers() -> list[str]:
+    """Those that work on this machine. Finding out starts the GPU's driver, if there is one."""
+    return [name for name, target in _TARGETS.items() if not why_unavailable(target)]
+
+
+def get_device() -> str:
+    return "CPU" if get_available_providers() == [CPU_PROVIDER] else "GPU"
+
+
+def set_default_logger_severity(severity: int) -> None:
+    warn("Warpweld has no logger: filter WarpweldWarning with Python's warnings module")

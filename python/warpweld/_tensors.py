@@ -1,0 +1,106 @@
+"""Views of the caller's arrays, and arrays that view Warpweld's results."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from warpweld._errors import Error, InvalidInputError, UnsupportedError
+from warpweld._native import Tensor
+
+Array: TypeAlias = NDArray[Any]
+# By name, or in the model's order. Each is a NumPy array, has `__dlpack__`, or is a number or a list.
+Tensors: TypeAlias = Mapping[str, Any] | Sequence[Any]
+
+# `dtype.name` takes longer than a small model's run.
+_NAMES = {np.dtype(code): np.dtype(code).name for code in "?bhilBHILefd"}
+# By DLPack's device type: the default stream of CUDA and of ROCm, which a run is ordered after.
+_DEFAULT_STREAMS = {2: 1, 10: 0}
+
+
+def numpy_type(name: str) -> np.dtype[Any]:
+    if name != "bfloat16":
+        return np.dtype(name)
+    try:
+        import ml_dtypes
+    except ImportError:
+        raise UnsupportedError("NumPy has bfloat16 only with the package ml_dtypes: install it") from None
+    return np.dtype(ml_dtypes.bfloat16)
+
+
+def to_numpy(tensor: Tensor) -> Array:
+    array = tensor.numpy()
+    return array.view(numpy_type("bfloat16")) if tensor.dtype == "bfloat16" else array
+
+
+def _view_array(array: Array, written: bool) -> Tensor:
+    if type(array) is not np.ndarray and np.ma.isMaskedArray(array):
+        raise InvalidInputError("a masked array would lose its mask: fill it first")
+    size = array.itemsize or 1
+    if not array.dtype.isnative or (not array.flags.c_contiguous and any(s % size for s in array.strides)):
+        if written:
+            raise InvalidInputError("it needs this machine's byte order, and strides of whole elements")
+        array = array.astype(array.dtype.newbyteorder("="), order="C")
+    return Tensor.view_buffer(array, _NAMES.get(array.dtype) or array.dtype.name)
+
+
+def _view_dlpack(value: Any, written: bool) -> Tensor:
+    # DLPack cannot carry PyTorch's gradients or its lazy negation.
+    if hasattr(value, "is_neg"):
+        if written and value.is_neg():
+            raise InvalidInputError("it is a negated view")
+        if not written and (value.requires_grad or value.is_neg()):
+            value = value.detach().resolve_neg()
+    stream = _DEFAULT_STREAMS.get(value.__dlpack_device__()[0])
+    try:
+        capsule = value.__dlpack__(stream=stream, max_version=(1, 0))
+    except TypeError:
+        capsule = value.__dlpack__(stream=stream)
+    return Tensor.view_capsule(capsule)
+
+
+def _convert(value: Any, dtype: str | None) -> Array:
+    """Python's numbers have no width, so they take the model's type if that keeps whole numbers whole."""
+    array = np.asarray(value)
+    if dtype is None or array.dtype.kind not in "biuf" or not isinstance(value, list | tuple | int | float):
+        return array
+    with np.errstate(invalid="ignore"):
+        converted = array.astype(numpy_type(dtype))
+    if converted.dtype.kind in "biu" and not np.array_equal(converted, array):
+        raise InvalidInputError(f"its values do not fit {dtype}")
+    return converted
+
+
+def view(value: Any, name: str, dtype: str | None = None, role: str = "input") -> Tensor:
+    """`dtype` is the type that the model declares. Only in the role "output" is the result written to."""
+    written = role == "output"
+    try:
+        if isinstance(value, np.ndarray):
+            return _view_array(value, written)
+        if isinstance(value, Tensor):
+            return value
+        if hasattr(value, "__dlpack__"):
+            return _view_dlpack(value, written)
+        if written:
+            raise InvalidInputError(f"a {type(value).__name__} cannot be written to: give an array")
+        return _view_array(_convert(value, dtype), written)
+    except (Error, BufferError, ValueError) as error:
+        kind = type(error) if isinstance(error, Error) else InvalidInputError
+        raise kind(f'{role} "{name}": {error}') from None
+
+
+def view_all(tensors: Tensors, types: Mapping[str, str | None], role: str) -> list[tuple[str, Tensor]]:
+    """`types` has the declared ones by name, in the order that a list goes in."""
+    if isinstance(tensors, (list, tuple)):
+        if len(tensors) > len(types):
+            raise InvalidInputError(f"{len(tensors)} {role}s are given, but the model has {len(types)}")
+        tensors = dict(zip(types, tensors, strict=False))
+    elif not isinstance(tensors, (dict, Mapping)):
+        raise TypeError(f"{role}s are a dict or a list of arrays, not {type(tensors).__name__}")
+    for name in tensors:
+        if not isinstance(name, str):
+            raise TypeError(f"the names of {role}s are strings, not {name!r}")
+    return [(name, view(value, name, types.get(name), role)) for name, value in tensors.items()]

@@ -1,0 +1,73 @@
+"""Checks a model's kernels against the reference interpreter."""
+
+from __future__ import annotations
+
+import importlib.util
+import json
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Unpack
+
+from warpweld import _native
+from warpweld._options import FilePath, ModelSource, Options, assign, compile_options, read_model
+from warpweld._program import Signature, report_warnings
+from warpweld._tensors import Tensors
+
+
+@dataclass(frozen=True)
+class Report:
+    """True if nothing mismatched. `details` is the object that `warpweld verify --json` prints."""
+
+    passed: bool
+    text: str
+    details: dict[str, Any] = field(repr=False)
+
+    def __bool__(self) -> bool:
+        return self.passed
+
+    def __str__(self) -> str:
+        return self.text
+
+
+def _onnxruntime_library() -> Path | None:
+    """This interpreter's, which need not be the one on PATH."""
+    spec = importlib.util.find_spec("onnxruntime")
+    if spec is None or spec.origin is None:
+        return None
+    return next(Path(spec.origin).parent.glob("capi/libonnxruntime.so*"), None)
+
+
+def verify(
+    model: ModelSource,
+    inputs: Tensors = (),
+    *,
+    expected: Tensors = (),
+    seed: int = 0,
+    stress: bool = False,
+    rtol: float | None = None,
+    atol: float | None = None,
+    against_onnxruntime: bool = False,
+    reduce: FilePath | None = None,
+    report: FilePath | None = None,
+    **options: Unpack[Options],
+) -> Report:
+    """Checks each kernel, each pass and the whole model. A mismatch is reported, not raised.
+
+    Inputs that are not given are made up. `expected` has another framework's values for outputs, or for any
+    other ONNX values. `reduce` is a folder for the smallest failing case, and `report` an HTML file.
+    """
+    compiling = compile_options(options)
+    parsed = read_model(model)
+    signature = Signature(parsed)
+    checks = _native.VerifyOptions()
+    library = _onnxruntime_library() if against_onnxruntime else None
+    assign(checks, {"seed": seed, "stress": stress, "rtol": rtol, "atol": atol})
+    assign(checks, {"against_onnxruntime": against_onnxruntime, "onnxruntime_library": library})
+    assign(checks, {"reduce": reduce, "report": report})
+    try:
+        passed, text, details = _native.verify(
+            parsed, compiling, checks, signature.view_inputs(inputs), signature.view_expected(expected)
+        )
+    finally:
+        report_warnings()
+    return Report(passed, text, json.loads(details))

@@ -1,0 +1,144 @@
+"""ONNX Runtime's interface, and onnx.backend's."""
+
+import pickle
+import unittest
+
+import numpy as np
+import onnx
+import onnx.backend.test
+import pytest
+from numpy.testing import assert_array_equal
+
+import warpweld as ort
+from warpweld import backend
+
+pytestmark = pytest.mark.filterwarnings("error::warpweld.WarpweldWarning")
+X = np.float32([[1, 1, 1], [0, 1, 2]])
+Y = np.float32([[1, 2, 3], [0, 2, 6]])
+TOTAL = np.float32([[6], [8]])
+
+
+def assert_outputs(actual, expected):
+    for got, wanted in zip(actual, expected, strict=True):
+        assert_array_equal(got, wanted, strict=True)
+
+
+def test_run_returns_the_named_outputs_in_order(affine):
+    session = ort.InferenceSession(affine.SerializeToString(), providers=["CPUExecutionProvider"])
+    assert_outputs(session.run(None, {"x": X}), [Y, TOTAL])
+    assert_outputs(session.run([], {"x": X[:1].tolist()}, ort.RunOptions()), [Y[:1], TOTAL[:1]])
+    assert_outputs(session.run(["total", "y"], {"x": ort.OrtValue.ortvalue_from_numpy(X)}), [TOTAL, Y])
+    assert_outputs(pickle.loads(pickle.dumps(session)).run(["y"], {"x": X[1:]}), [Y[1:]])
+    (value,) = session.run_with_ort_values(["y"], {"x": ort.OrtValue.ortvalue_from_numpy(X)})
+    assert (value.shape(), value.data_type(), value.device_name()) == ([2, 3], "tensor(float)", "cpu")
+    with pytest.raises(ValueError, match='no output "z"; its outputs: "y", "total"'):
+        session.run(["z"], {"x": X})
+    with pytest.raises(ValueError, match='input "x" is missing'):
+        session.run(None, {})
+
+
+def test_a_session_describes_the_model(parse):
+    header = (
+        ', producer_name: "p", domain: "d", doc_string: "t", model_version: 3, metadata_props: ["k": "v"]'
+    )
+    graph = """g (double[n,?,2] x, double[2] bias) => (bool[n,?,2] y) <double[2] bias = {1, 2}>
+        { y = Less(x, bias) }"""
+    session = ort.InferenceSession(parse(graph, header))
+    assert session.get_inputs() == [ort.NodeArg("x", "tensor(double)", ["n", None, 2])]
+    assert session.get_overridable_initializers() == [ort.NodeArg("bias", "tensor(double)", [2])]
+    assert session.get_outputs() == [ort.NodeArg("y", "tensor(bool)", ["n", None, 2])]
+    assert session.get_modelmeta() == ort.ModelMetadata("p", "g", "d", "t", "", 3, {"k": "v"})
+
+
+def test_options_with_a_meaning_are_used_and_the_others_warn(affine):
+    options = ort.SessionOptions()
+    options.intra_op_num_threads = 1
+    options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_ENABLE_ALL
+    options.add_free_dimension_override_by_name("rows", 2)
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    session = ort.InferenceSession(affine, options)
+    assert session.get_inputs()[0].shape == [2, 3]
+    assert session._program._running == {"threads": 1, "spin": False}
+
+    options.enable_mem_pattern = False
+    options.add_session_config_entry("session.disable_prepacking", "1")
+    options.add_free_dimension_override_by_name("columns", 2)
+    with pytest.warns(ort.WarpweldWarning) as caught:
+        session = ort.InferenceSession(affine, options, [("CPUExecutionProvider", {"arena": 1})], shy=True)
+        session.run(None, {"x": X}, ort.RunOptions(logid="mine"))
+    names = ["shy", "enable_mem_pattern", "disable_prepacking", "arena", "columns", "logid"]
+    assert all(name in str(warning.message) for name, warning in zip(names, caught, strict=True))
+    with pytest.raises(AttributeError):
+        options.intra_op_threads = 1
+
+
+def test_a_provider_that_is_passed_over_gets_a_warning(affine):
+    providers = ["CoreMLExecutionProvider", ("CUDAExecutionProvider", {"device_id": "1000"})]
+    with pytest.warns(ort.WarpweldWarning, match="is not used") as caught:
+        session = ort.InferenceSession(affine, providers=providers)
+    assert len(caught) == 2 and session.get_providers() == ["CPUExecutionProvider"]
+    assert ort.get_available_providers()[-1] == "CPUExecutionProvider"
+    assert_outputs(session.run(["y"], {"x": X}), [Y])
+
+
+def test_a_session_takes_a_saved_program(affine, tmp_path):
+    ort.compile(affine, [X]).save(tmp_path / "affine.ww")
+    session = ort.InferenceSession(tmp_path / "affine.ww")
+    assert session.get_modelmeta().graph_name == "affine"
+    assert_outputs(session.run(None, {"x": X}), [Y, TOTAL])
+
+
+def test_bound_memory_is_used_in_place_at_each_run(affine):
+    session, x, y = ort.InferenceSession(affine), np.zeros_like(X), np.zeros_like(Y)
+    binding = session.io_binding()
+    binding.bind_cpu_input("x", x)
+    with pytest.raises(ValueError, match="no output is bound"):
+        session.run_with_iobinding(binding)
+    binding.bind_output("y", "cpu", 0, np.float32, y.shape, y.ctypes.data)
+    x[:] = X
+    session.run_with_iobinding(binding)
+    assert_outputs([y, *binding.copy_outputs_to_cpu()], [Y, Y])
+
+    x *= 2
+    binding.bind_input("x", "cpu", 0, onnx.TensorProto.FLOAT, x.shape, x.ctypes.data)
+    binding.bind_output("total")
+    session.run_with_iobinding(binding)
+    assert_outputs([y, *(value.numpy() for value in binding.get_outputs())], [2 * Y, 2 * Y, 2 * TOTAL])
+
+    binding.bind_ortvalue_output("y", ort.OrtValue.ortvalue_from_shape_and_type([4, 2, 3], np.float32))
+    with pytest.raises(ValueError, match=r"float32\[2,3\] does not fit"):
+        session.run_with_iobinding(binding)
+    with pytest.raises(ValueError, match="another session"):
+        ort.InferenceSession(affine).run_with_iobinding(binding)
+
+
+def test_device_memory_is_bound_by_its_address(affine):
+    session = ort.InferenceSession(affine, None, ["ROCMExecutionProvider"], [{"emulate": True}])
+    assert session.get_providers() == ["ROCMExecutionProvider", "CPUExecutionProvider"]
+    binding, y = session.io_binding(), np.zeros_like(Y)
+    binding.bind_input("x", "cuda", 0, np.float32, X.shape, X.ctypes.data)
+    binding.bind_output("y", "cuda", 0, np.float32, y.shape, y.ctypes.data)
+    with pytest.warns(ort.WarpweldWarning, match="lies on the host"):
+        binding.bind_output("total", "cuda")
+    session.run_with_iobinding(binding)
+    assert [value.device_name() for value in binding.get_outputs()] == ["cuda", "cpu"]
+    assert_outputs([y, binding.get_outputs()[1].numpy()], [Y, TOTAL])
+
+
+def test_the_backend_runs_models_and_nodes(affine, parse):
+    outputs = backend.prepare(affine, threads=1).run(X)
+    assert_outputs([outputs[0], outputs["total"], backend.run_model(affine, {"x": X}).y], [Y, TOTAL, Y])
+    assert_outputs(backend.run_node(onnx.helper.make_node("Mul", ["a", "a"], ["b"]), [Y, Y]), [Y * Y])
+    clip = onnx.helper.make_node("Clip", ["x", "", "most"], ["y"])
+    assert_outputs(backend.run_node(clip, [Y, np.float32(2)], opset_version=13), [Y.clip(None, 2)])
+    assert backend.is_compatible(affine)
+    assert not backend.is_compatible(parse("g (float[1] x) => (y) { y = custom.Unheard(x) }"))
+    assert not backend.supports_device("CUDA:1000") and not backend.supports_device("TPU")
+
+
+def test_the_backend_passes_in_onnxs_own_runner():
+    cases = onnx.backend.test.BackendTest(backend).test_cases["OnnxBackendNodeModelTest"]
+    names = [name for name in dir(cases) if name.startswith("test_gridsample") and name.endswith("_cpu")]
+    result = unittest.TestSuite(map(cases, names)).run(unittest.TestResult())
+    assert (result.errors, result.failures, result.skipped) == ([], [], [])
+    assert result.testsRun >= 18
