@@ -22,7 +22,7 @@ class Backend {
  public:
   virtual ~Backend() = default;
 
-  /// Schedules one kernel, and may add buffers to it. The kernel outlives `finish`.
+  /// Schedules one kernel, and may add buffers to it. It outlives `finish` if a launch is of new code.
   virtual std::vector<Launch> add(Kernel& kernel) = 0;
 
   /// Compiles what was added, and fills the plan's `arch`, `modules` and `kernels`.

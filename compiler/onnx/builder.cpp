@@ -16,6 +16,8 @@ namespace {
 constexpr int64_t maxFoldedElements = 64;
 /// `evaluate` computes nothing larger, though it looks through larger constants and views.
 constexpr int64_t maxEvaluatedElements = int64_t{1} << 16U;
+/// Resize's tables have an entry for each position on an axis.
+constexpr int64_t maxResizedExtent = int64_t{1} << 24U;
 
 bool isCheapToEvaluate(mlir::Operation* op) {
   if (mlir::isa<ww::SliceOp, ww::TransposeOp, ww::BroadcastOp>(op)) return true;
@@ -30,6 +32,23 @@ bool foldsAtOnce(mlir::Operation* op) {
          (!isHalf(ww::dataType(result)) || op->hasTrait<ww::View>()) &&
          llvm::all_of(op->getOperands(),
                       [](mlir::Value value) { return value.getDefiningOp<ww::ConstantOp>(); });
+}
+
+/// Which limit `op` is past, among those on work that its result's size does not bound. Empty if none.
+std::string excessOf(mlir::Operation* op) {
+  if (auto pool = mlir::dyn_cast<ww::WindowReduceOp>(op)) {
+    auto taps = static_cast<double>(ww::sizeOf(pool));
+    for (const int64_t extent : pool.getWindow()) taps *= static_cast<double>(extent);
+    if (taps > static_cast<double>(maxElements))
+      return std::format("its windows of {} are over the limit of 2^40 taps in all",
+                         describe(pool.getWindow().vec()));
+  } else if (auto resize = mlir::dyn_cast<ww::ResizeOp>(op)) {
+    for (const auto [from, to] : llvm::zip(ww::shapeOf(resize.getInput()), ww::shapeOf(resize))) {
+      if (std::max(from, to) > maxResizedExtent)
+        return std::format("resizing an axis from {} to {} is over the limit of 2^24", from, to);
+    }
+  }
+  return {};
 }
 
 /// Throws if `op`, which is then erased, breaks a rule of the IR.
@@ -181,6 +200,10 @@ Value Graph::create(llvm::StringRef name, DataType type, const Shape& shape,
 
 Value Graph::finish(mlir::Operation* op) {
   verifyOrErase(op);
+  if (const std::string excess = excessOf(op); !excess.empty()) {
+    op->erase();
+    invalid(excess);
+  }
   const Value result(*this, op->getResult(0));
   std::optional<Tensor> folded;
   auto source = op->hasTrait<ww::View>() ? op->getOperand(0).getDefiningOp<ww::ConstantOp>() : nullptr;

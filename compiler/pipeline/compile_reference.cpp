@@ -2,6 +2,7 @@
 
 #include "compiler/ir/graph.hpp"
 #include "compiler/reference/interpreter.hpp"
+#include "runtime/files.hpp"
 #include "runtime/shape.hpp"
 
 namespace warpweld::pipeline {
@@ -43,20 +44,12 @@ Port portOf(mlir::StringAttr name, mlir::Value value, Shape strides) {
   return {name.str(), ww::dataType(value), ww::shapeOf(value).vec(), std::move(strides)};
 }
 
-void dump(mlir::ModuleOp module, const std::filesystem::path& folder) {
-  std::error_code ignored;
-  std::filesystem::create_directories(folder, ignored);
-  const std::filesystem::path path = folder / "00_import.mlir";
-  if (!(std::ofstream(path) << printed(module) << std::flush))
-    throw Error(ErrorKind::InvalidInput, std::format("cannot write {}", path.string()));
-}
-
 }  // namespace
 
 CompiledPlan compileForReference(std::unique_ptr<mlir::MLIRContext> context,
                                  mlir::OwningOpRef<mlir::ModuleOp> module, const CompileOptions& options) {
   auto graph = std::make_shared<Graph>(std::move(context), std::move(module));
-  if (!options.dumpFolder.empty()) dump(*graph->module, options.dumpFolder);
+  if (!options.dumpFolder.empty()) writeDump(options.dumpFolder / "00_import.mlir", printed(*graph->module));
   mlir::func::FuncOp function = ww::mainFunction(*graph->module);
   auto plan = std::make_shared<Plan>(Plan{.target = Target::Reference});
   for (const mlir::BlockArgument argument : function.getArguments()) {
@@ -70,6 +63,19 @@ CompiledPlan compileForReference(std::unique_ptr<mlir::MLIRContext> context,
     plan->outputs.back().openAxes = ww::openAxesOf(function, result.getOperandNumber());
   }
   return {.plan = plan, .load = [graph, plan] { return std::make_unique<ReferenceExecutable>(graph, plan); }};
+}
+
+void writeDump(const std::filesystem::path& path, std::string_view text) {
+  std::error_code ignored;  // Writing the file fails then too.
+  std::filesystem::create_directories(path.parent_path(), ignored);
+  try {
+    io::PendingFile file(path);
+    file.write(text);
+    file.finish();
+    file.commit();
+  } catch (const Error& error) {
+    throw Error(error.kind(), path.string() + ": " + error.what());
+  }
 }
 
 std::string printed(mlir::ModuleOp module) {

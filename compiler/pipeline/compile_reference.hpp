@@ -15,4 +15,7 @@ CompiledPlan compileForReference(std::unique_ptr<mlir::MLIRContext> context,
 /// The IR's text form.
 std::string printed(mlir::ModuleOp module);
 
+/// Writes a file of the dump folder whole, or not at all.
+void writeDump(const std::filesystem::path& path, std::string_view text);
+
 }  // namespace warpweld::pipeline

@@ -14,7 +14,12 @@ int64_t bytesOf(mlir::Value value) {
   return ww::sizeOf(value) * static_cast<int64_t>(sizeOf(ww::dataType(value)));
 }
 
-[[noreturn]] void refuse(mlir::OpResult value, int64_t needed) {
+bool runsHere(const CompileOptions& options) {
+  const bool isNative = options.target == Target::Cpu && (options.arch.empty() || options.arch == "native");
+  return isNative || options.emulate || options.target == Target::Reference;
+}
+
+[[noreturn]] void refuse(mlir::OpResult value, double neededBytes) {
   mlir::Operation* maker = value.getOwner();
   if (auto fusion = mlir::dyn_cast<ww::FusionOp>(maker)) {
     const mlir::Value inner = fusion.getBody()->getTerminator()->getOperand(value.getResultNumber());
@@ -22,10 +27,10 @@ int64_t bytesOf(mlir::Value value) {
   }
   const std::vector<std::string> nodes = ww::nodeNames(maker);
   throw Error(ErrorKind::InvalidInput,
-              std::format("{} {}, with which a run needs {:.1f} GB of memory; this process may use {:.1f} GB",
+              std::format("{} {}, for which a run needs {:.1f} GB of memory; this process may use {:.1f} GB",
                           nodes.empty() ? "an output is" : std::format("node \"{}\" gives", nodes.front()),
-                          describe(ww::dataType(value), ww::shapeOf(value)),
-                          static_cast<double>(needed) / 1e9, static_cast<double>(memoryLimit()) / 1e9));
+                          describe(ww::dataType(value), ww::shapeOf(value)), neededBytes / 1e9,
+                          static_cast<double>(memoryLimit()) / 1e9));
 }
 
 void checkFunction(mlir::func::FuncOp function, int64_t limit) {
@@ -44,7 +49,7 @@ void checkFunction(mlir::func::FuncOp function, int64_t limit) {
     for (const mlir::OpResult result : op.getResults()) {
       if (!passes::needsKernel(&op) && llvm::none_of(result.getUsers(), llvm::IsaPred<mlir::func::ReturnOp>))
         continue;
-      if (alive + bytesOf(result) > limit) refuse(result, alive + bytesOf(result));
+      if (alive + bytesOf(result) > limit) refuse(result, static_cast<double>(alive + bytesOf(result)));
       if (result.use_empty()) continue;
       alive += bytesOf(result);
       usesLeft[result] = std::distance(result.use_begin(), result.use_end());
@@ -56,10 +61,18 @@ void checkFunction(mlir::func::FuncOp function, int64_t limit) {
 }  // namespace
 
 void checkMemory(mlir::ModuleOp module, const CompileOptions& options) {
-  const bool isNative = options.target == Target::Cpu && (options.arch.empty() || options.arch == "native");
-  if (!isNative && !options.emulate && options.target != Target::Reference) return;
+  if (!runsHere(options)) return;
   for (const mlir::func::FuncOp function : module.getOps<mlir::func::FuncOp>())
     checkFunction(function, memoryLimit());
+}
+
+void checkMemory(ww::FusionOp fusion, const kernel::Kernel& kernel, const CompileOptions& options) {
+  double bytes = 0;
+  for (const kernel::Buffer& buffer : kernel.buffers) {
+    if (buffer.kind == kernel::Buffer::Kind::Temporary || buffer.kind == kernel::Buffer::Kind::Local)
+      bytes += static_cast<double>(buffer.bounds.high + 1) * kernel::bitsOf(buffer.type) / 8;
+  }
+  if (runsHere(options) && bytes > static_cast<double>(memoryLimit())) refuse(fusion->getResult(0), bytes);
 }
 
 }  // namespace warpweld::pipeline

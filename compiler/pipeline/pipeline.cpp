@@ -4,12 +4,12 @@
 
 #include <deque>
 #include <format>
-#include <fstream>
 
 #include "codegen/cpu/backend.hpp"
 #include "codegen/gpu/backend.hpp"
 #include "codegen/kernel/lowering.hpp"
 #include "compiler/ir/graph.hpp"
+#include "compiler/pipeline/compile_reference.hpp"
 #include "compiler/pipeline/memory_check.hpp"
 #include "compiler/pipeline/planner.hpp"
 #include "compiler/pipeline/precision.hpp"
@@ -39,12 +39,7 @@ void checkDisabledPasses(const CompileOptions& options) {
 }
 
 void dump(const CompileOptions& options, const std::string& name, llvm::function_ref<std::string()> text) {
-  if (options.dumpFolder.empty()) return;
-  std::error_code ignored;  // Opening the file fails then too.
-  std::filesystem::create_directories(options.dumpFolder, ignored);
-  std::ofstream file(options.dumpFolder / name);
-  if (!(file << text() << std::flush))
-    throw Error(ErrorKind::InvalidInput, "cannot write " + (options.dumpFolder / name).string());
+  if (!options.dumpFolder.empty()) writeDump(options.dumpFolder / name, text());
 }
 
 std::string textOf(mlir::ModuleOp module) {
@@ -121,6 +116,7 @@ CompiledGraph generateFunction(mlir::func::FuncOp function, const CompileOptions
   Plan& plan = *graph.plan;
 
   Planner planner(function, plan);
+  llvm::DenseSet<uint32_t> distinct;
   const llvm::DenseSet<mlir::Operation*> rounded = roundedContractions(function, options);
   for (const ww::FusionOp fusion : function.front().getOps<ww::FusionOp>()) {
     kernel::Kernel& kernel = generated->kernels.emplace_back(kernel::lowerFusion(fusion));
@@ -135,10 +131,17 @@ CompiledGraph generateFunction(mlir::func::FuncOp function, const CompileOptions
     } else if (!kernel.stages.empty() || kernel.routine) {
       launches = generated->backend->add(kernel);
     }
+    checkMemory(fusion, kernel, options);
     economize(kernel);
     graph.fusions.push_back({fusion, kernel.buffers, plan.steps.size(), launches});
     planner.add(fusion, kernel, launches);
-    if (loop) plan.steps.back().loop = std::move(loop);
+    const size_t known = distinct.size();
+    if (loop) {
+      plan.steps.back().loop = std::move(loop);
+    } else {
+      for (const kernel::Launch& launch : launches) distinct.insert(launch.kernel);
+    }
+    if (distinct.size() == known) generated->kernels.pop_back();
   }
   planner.finish();
   generated->backend->finish(plan);

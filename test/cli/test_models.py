@@ -185,6 +185,17 @@ def test_a_bad_weight_is_named_with_its_file(cli, kind):
     [
         ("[last] y = Neg(b) \n [ring] b = Add(x, c) \n c = Neg(b)", 'cycle: node "ring" (Add) reads "c"'),
         ('y = Softmax<axis = "last">(x)', 'it is the text "last"'),
+        ('s = Constant<value_ints = [2, 500000000]>() \n y = Resize(x, "", "", s)', "from 2 to 500000000"),
+        (
+            "s = Constant<value_ints = [1, 1, 2, 2]>() \n r = Reshape(x, s) \n"
+            "y = MaxPool<kernel_shape = [4000000, 4000000], pads = [3999999, 3999999, 0, 0]>(r)",
+            "[1,1,4000000,4000000]",
+        ),
+        (
+            "s = Constant<value_ints = [1, 1, 2, 2]>() \n r = Reshape(x, s) \n"
+            "y = Conv<strides = [4000000, 4000000], pads = [4000000, 4000000, 0, 0]>(r, r)",
+            'node "y" gives float32[1,1,2,2]',
+        ),
         ("y = Softmax<axis = 0, axis = 1>(x)", '"axis": it is given twice'),
     ],
 )
