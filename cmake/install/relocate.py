@@ -1,8 +1,8 @@
 """Makes an installed library or program independent of the toolchain, and of the process that loads it.
 
-The libraries that it needs, other than those of C and C++, are copied into the folder `warpweld` beside it. Their
-file names and all their symbols get a prefix, so that they neither replace nor are replaced by a process's own
-protobuf, ONNX or libpng. Prints the copies' paths as a CMake list.
+The libraries that it needs, other than those of C and C++, are copied into the folder `warpweld` beside it.
+Their file names and all their symbols get a prefix, so that they neither replace nor are replaced by a
+process's own protobuf, ONNX or libpng. Prints the copies' paths as a CMake list.
 """
 
 import argparse

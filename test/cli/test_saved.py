@@ -8,7 +8,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-TEXT = """<ir_version: 10, opset_import: ["" : 20], producer_name: "a test", metadata_props: ["labels": "cat,dog"]>
+TEXT = """<ir_version: 10, opset_import: ["" : 20], producer_name: "a test",
+       metadata_props: ["labels": "cat,dog"]>
 g (float[rows,3] a, float[rows,columns] b) => (float[rows,3] y) {
     total = ReduceSum(b)
     y = Mul(a, total) }"""

@@ -18,10 +18,10 @@ int main() {
   const char* text = R"(<ir_version: 10, opset_import: ["" : 22]>
     g (float[3] x) => (float[3] y) { y = MeanVarianceNormalization<axes = [0]>(x) })";
   if (!onnx::OnnxParser::Parse(proto, text).IsOK()) return 1;
-  // Warpweld's own ONNX still knows its operators.
-  const size_t known = onnx::OpSchemaRegistry::get_all_schemas().size();
-  onnx::DeregisterOnnxOperatorSetSchema();
-  if (known == 0 || !onnx::OpSchemaRegistry::get_all_schemas().empty()) return 1;
+  // The process's ONNX forgets its operators, and Warpweld's still knows them.
+  if (onnx::OpSchemaRegistry::Schema("MeanVarianceNormalization") == nullptr) return 1;
+  onnx::OpSchemaRegistry::OpSchemaDeregisterAll();
+  if (onnx::OpSchemaRegistry::Schema("MeanVarianceNormalization") != nullptr) return 1;
 
   const auto model = warpweld::Model::fromBytes(proto.SerializeAsString());
   const std::array<float, 3> x{1, 4, 7};
