@@ -1,10 +1,10 @@
 #include "compiler/pipeline/compile.hpp"
 
 #include <llvm/ADT/StringExtras.h>
-#include <malloc.h>
 
 #include "compiler/ir/graph.hpp"
 #include "compiler/pipeline/compile_reference.hpp"
+#include "compiler/pipeline/footprint.hpp"
 #include "compiler/pipeline/memory_check.hpp"
 #include "compiler/pipeline/pipeline.hpp"
 #include "runtime/compilation.hpp"
@@ -58,10 +58,7 @@ class ModelCompiler {
 
   CompiledPlan compile(const Signature& signature) {
     CompiledPlan compiled = compileInNewContext(signature);
-#ifdef __GLIBC__
-    // The compiler's heap is free now, and would otherwise count toward the peak beside the arena.
-    malloc_trim(0);
-#endif
+    pipeline::releaseCompiler(*compiled.plan);
     return compiled;
   }
 

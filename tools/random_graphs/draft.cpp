@@ -88,7 +88,7 @@ std::vector<Value> Draft::infer(const std::vector<std::string>& names) {
       importer::importModel(Model(std::make_shared<const Model::Impl>(model_)), specialization, *context_);
   std::vector<Value> values;
   for (const mlir::Value result :
-       ww::mainFunction(graph.module.get()).front().getTerminator()->getOperands()) {
+       ww::mainFunction(graph.module.get()).front().getTerminator()->getOperands().take_front(names.size())) {
     if (ww::sizeOf(result) > largestResult) throw Error(ErrorKind::InvalidInput, "the result is too large");
     values.push_back(
         {.name = names[values.size()], .type = ww::dataType(result), .shape = ww::shapeOf(result).vec()});

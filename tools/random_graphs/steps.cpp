@@ -201,6 +201,32 @@ Value addReduction(Draft& draft) {
   return draft.node(type, {x, draft.integers(axes)}, {{"keepdims", keeps}});
 }
 
+Value addOrdering(Draft& draft) {
+  const Value x = asNumber(draft, pickArray(draft));
+  const int64_t axis = anyAxis(draft, x);
+  const int64_t extent = x.shape[axis];
+  const int64_t flag = draft.random().between(0, 1);
+  switch (extent == 0 ? 0 : draft.random().between(0, 3)) {
+    case 0:
+      return draft.node("CumSum", {x, draft.integers({axis})},
+                        {{"reverse", flag}, {"exclusive", draft.random().between(0, 1)}});
+    case 1: {
+      const auto results =
+          draft.nodeWithOutputs(2, "TopK", {x, draft.integers({draft.random().between(1, extent)})},
+                                {{"axis", axis}, {"largest", flag}});
+      draft.offer(results[1]);
+      return results[0];
+    }
+    case 2:
+      return draft.node(
+          "ScatterElements", {x, draft.input(DataType::I64, x.shape), draft.input(x.type, x.shape)},
+          {{"axis", axis}, {"reduction", pickWord(draft, {"none", "add", "mul", "min", "max"})}});
+    default:
+      const Value some = draft.node("Compress", {x, draft.input(DataType::Bool, {extent})}, {{"axis", axis}});
+      return draft.node(flag == 0 ? "ReduceSum" : "ReduceMax", {some, draft.integers({axis})});
+  }
+}
+
 }  // namespace
 
 DataType anyType(Draft& draft) {
@@ -225,7 +251,7 @@ Model generate(uint64_t seed) {
       addBinary,  addBinary,  addSelection,  addCast,       addCast,          addTranspose, addTranspose,
       addReshape, addReshape, addSlice,      addSlice,      addRepeat,        addPad,       addConcat,
       addSplit,   addGather,  addReduction,  addReduction,  addNormalization, addMatmul,    addConv,
-      addConv,    addPool,    addGridSample, addGridSample, addResize,        addResize};
+      addConv,    addPool,    addGridSample, addGridSample, addResize,        addResize,    addOrdering};
   Draft draft(seed);
   draft.attempt(addInput);
   for (int64_t left = draft.random().between(1, draft.random().oneIn(8) ? 16 : 6); left > 0; --left)
