@@ -2,6 +2,8 @@
 
 #include <malloc.h>
 
+#include <unistd.h>
+
 #include <catch2/catch_test_macros.hpp>
 #include <fstream>
 

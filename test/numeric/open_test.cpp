@@ -20,7 +20,7 @@ constexpr std::string_view constants = R"(
 
 /// Each makes `y` from `x`, which has 4 columns and any number of rows. Those after the first `mayBeEmpty`
 /// need a row.
-constexpr size_t mayBeEmpty = 27;
+constexpr size_t mayBeEmpty = 31;
 constexpr auto formulas = std::to_array<std::string_view>({
     "a = Sigmoid(x) b = Mul(a, row) y = Sub(b, x)",
     "a = Transpose(x) y = MatMul(a, x)",
@@ -41,6 +41,10 @@ constexpr auto formulas = std::to_array<std::string_view>({
     "y = Slice(x, start, end, zero, two)",
     "y = Slice(x, zero, last, zero)",
     "y = Tile(x, twice)",
+    "p = Concat<axis = 0>(twice, side) y = Pad(x, p, half)",
+    "n = Shape<end = 1>(x) m = Sub(three, n) p = Concat<axis = 0>(zero, m) y = Pad(x, p, half, zero)",
+    "n = Shape<end = 1>(x) p = Concat<axis = 0>(n, one) y = Pad(x, p, half, last)",
+    "a = Greater(x, half) b = Cast<to = 7>(a) n = ReduceSum<keepdims = 0>(b) y = Range(i0, n, i1)",
     "s = Shape(x) a = ConstantOfShape(s) y = Expand(row, s)",
     "s = Shape(x) n = Gather(s, i0) y = Range(n, i0, back)",
     "y = CumSum<reverse = 1, exclusive = 1>(x, i0)",

@@ -28,6 +28,12 @@ TEST_CASE("a kernel that is both producer and sibling is merged once", "[regress
   verifyOnAllTargets("g (float[16,48] x) => (b, c) { a = Abs(x)  b = Neg(a)  c = Sub(a, b) }");
 }
 
+TEST_CASE("a prefetch may have a constant address past its buffer", "[regression]") {
+  verifyOnAllTargets(
+      "g (float[1,3,1,2] x, float[3,9,1,1] w, float[9] b) => (y) { y = ConvTranspose<strides = [3, 3]>(x, w, "
+      "b) }");
+}
+
 TEST_CASE("a cubic sample at an infinite coordinate has all of its taps", "[regression]") {
   // It is reflected to pixel 0, whose neighbour counts although its weight is 0.
   const Model model = test::parse(R"(g (float[1,1,1,4] x, float[1,1,1,2] at) => (y) {

@@ -79,7 +79,7 @@ void FunctionEmitter::emitPrefetch(int buffer, Expr index) {
   const auto upTo = [&](Value address, int64_t last) {
     return builder_.lowerAddress(address, builder_.offset(buffers_.at(buffer), element, last));
   };
-  if (lanes.lanes > 1 || index.range().high <= memory.bounds.high ||
+  if (lanes.lanes > 1 || inner.terms.empty() || index.range().high <= memory.bounds.high ||
       2 * inner.range().high > memory.bounds.high) {
     Value address = addressOf(buffer, lanes.uniform);
     if (lanes.lanes > 1) address = builder_.offset(address, element, laneOffsets(lanes)(0));

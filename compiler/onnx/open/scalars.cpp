@@ -52,6 +52,18 @@ std::optional<Interval> rangeOfArithmetic(mlir::Operation* op, Interval a, Inter
   return std::nullopt;
 }
 
+/// Of integers.
+std::optional<Interval> rangeOfReduction(mlir::Operation* op, Interval each) {
+  const int64_t terms = ww::sizeOf(op->getOperand(0)) / ww::sizeOf(op->getResult(0));
+  auto window = mlir::dyn_cast<ww::WindowReduceOp>(op);
+  const ww::Combiner combiner = window ? window.getCombiner() : mlir::cast<ww::ReduceOp>(op).getCombiner();
+  const auto most = static_cast<double>(window ? elementCount(window.getWindow()) : terms);
+  if (combiner == ww::Combiner::Sum && std::max(-each.low, each.high) * most < exactLimit)
+    return hull({0, each.low * most, each.high * most});
+  const bool chooses = combiner == ww::Combiner::Min || combiner == ww::Combiner::Max;
+  return chooses && !window && terms > 0 ? std::optional(each) : std::nullopt;
+}
+
 std::optional<bool> decide(llvm::StringRef comparison, Interval a, Interval b) {
   if (comparison == ww::EqualOp::getOperationName())
     return a.high < b.low || b.high < a.low ? std::optional(false) : std::nullopt;
@@ -121,7 +133,15 @@ Interval Scalars::deriveRange(Value value, int depth) {
     return {std::ranges::min(numbers), std::ranges::max(numbers)};
   }
   if (op->hasTrait<ww::View>() || isa<ww::GatherOp>(op)) return operand(0);
-  if (isa<ww::WhereOp>(op)) return hull({operand(1).low, operand(1).high, operand(2).low, operand(2).high});
+  if (isa<ww::WhereOp, ww::ConcatOp, ww::PadOp>(op)) {
+    Interval all = operand(op->getNumOperands() - 1);
+    for (size_t i = isa<ww::WhereOp>(op) ? 1 : 0; i < op->getNumOperands(); ++i)
+      all = hull({all.low, all.high, operand(i).low, operand(i).high});
+    return all;
+  }
+  if (isa<ww::SortOp>(op)) return {0, static_cast<double>(ww::shapeOf(op->getOperand(0)).back() - 1)};
+  if (isa<ww::ReduceOp, ww::WindowReduceOp>(op) && !isFloat(value.type()))
+    return rangeOfReduction(op, operand(0)).value_or(limits);
   if (!op->hasTrait<ww::Pointwise>()) return limits;
   const Interval a = operand(0);
   const Interval b = operand(op->getNumOperands() - 1);
@@ -236,6 +256,8 @@ Value Scalars::simplify(llvm::StringRef name, DataType type, const Values& opera
   if ((is(ww::MulOp()) || is(ww::DivOp())) && equals(y, 1)) return a;
   if ((is(ww::AddOp()) && equals(x, 0)) || (is(ww::MulOp()) && equals(x, 1))) return b;
   if (is(ww::SubOp()) && same) return number(a.graph(), type, 0);
+  if (auto rest = b.ir().getDefiningOp<ww::SubOp>(); rest && is(ww::AddOp()) && rest.getRhs() == a.ir())
+    return {a.graph(), rest.getLhs()};
   if (auto sum = a.ir().getDefiningOp<ww::AddOp>(); sum && is(ww::SubOp()) && sum.getLhs() == b.ir())
     return {a.graph(), sum.getRhs()};
   return {};

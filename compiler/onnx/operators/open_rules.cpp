@@ -18,7 +18,7 @@ constexpr double infinity = std::numeric_limits<double>::infinity();
 /// The entries of the list that was the attribute `name` in early opsets, each an int64 of rank 0.
 Values entriesOf(const Node& node, std::string_view name, size_t index) {
   const Value list = node.hasAttr(name) ? node.graph().integers(node.attr<Shape>(name)) : node.input(index);
-  if (isFloat(list.type()) || list.size() > std::max<int64_t>(maxRank, node.outputCount()))
+  if (isFloat(list.type()) || list.size() > std::max<int64_t>(2 * maxRank, node.outputCount()))
     invalid(std::format("its {} cannot be {}", name, list.describe()));
   Values entries;
   for (int64_t i = 0; i < list.size(); ++i)
@@ -205,6 +205,42 @@ Items split(const Node& node) {
   return parts;
 }
 
+Items padNode(const Node& node) {
+  if (node.opset() < 11 || node.attr<std::string>("mode", "constant") != "constant")
+    return importPadded(node);
+  Item x = node.item(0);
+  Graph& graph = x.graph();
+  const Values amounts = entriesOf(node, "pads", 1);
+  const Shape axes = node.has(3) ? node.integers(3) : axisRange(0, x.rank());
+  if (amounts.size() != 2 * sortedAxes(axes, x.rank()).size()) invalid("its pads do not fit " + x.describe());
+  const Value fill =
+      node.has(2) && node.input(2).size() > 0 ? reshape(node.input(2), {}) : graph.splat(x.type(), {}, 0);
+  for (const auto [i, given] : llvm::enumerate(axes)) {
+    const int64_t axis = x.axis(given);
+    const Value low = amounts[i];
+    const Value high = amounts[axes.size() + i];
+    if (knownIntegers(low) == Shape{0} && knownIntegers(high) == Shape{0}) continue;
+    const Value length = x.extent(axis).length(graph);
+    Extents extents = x.extents();
+    extents[axis] = extentsOf(length + high + low).front();
+    const std::optional<Shape> known = knownIntegers(low);
+    if (known && known->front() >= 0 && x.isStored() && isStorable(extents)) {
+      Shape before(x.rank());
+      before[axis] = known->front();
+      const Value shifted = pad(x.filled(fill), before, Shape(x.rank()), ww::PadMode::Constant, fill);
+      Shape after(x.rank());
+      after[axis] = extents[axis].room - shifted.dim(axis);
+      x = Item(pad(shifted, Shape(x.rank()), after, ww::PadMode::Constant, fill), extents);
+      continue;
+    }
+    x = Item::generate(graph, x.type(), extents, [=](Values indices) {
+      indices[axis] = indices[axis] - low;
+      return where((indices[axis] >= 0) & (indices[axis] < length), x.at(indices), fill);
+    });
+  }
+  return {x};
+}
+
 /// Once the indices along `axis` are checked against its length, the rest of its room is never read.
 Items gatherAlongAxis(const Node& node) {
   const Item& x = node.item(0);
@@ -366,6 +402,7 @@ void addOpenRules(Registry& registry) {
   add({"Tile"}, tile);
   add({"Slice"}, sliceNode);
   add({"Split"}, split);
+  add({"Pad"}, padNode);
   add({"Concat"}, [](const Node& node) { return Items{join(node.givenItems(), node.attr("axis", 1))}; });
   add({"Gather", "GatherElements"}, gatherAlongAxis);
   add({"GatherND"}, gatherND);
