@@ -77,7 +77,9 @@ class Backend(base.Backend):
             for name, array in arrays.items()
         ]
         results = [helper.make_empty_tensor_value_info(name) for name in node.output if name]
-        opsets = {node.domain: 1, "": kwargs.pop("opset_version", onnx.defs.onnx_opset_version())}
+        # The operator's last change, since the package onnx may know later opsets than Warpweld does.
+        newest = onnx.defs.get_schema(node.op_type).since_version if onnx.defs.has(node.op_type) else 1
+        opsets = {node.domain: 1, "": kwargs.pop("opset_version", newest)}
         model = helper.make_model(
             helper.make_graph([node], node.op_type, declared, results),
             opset_imports=[helper.make_opsetid(domain, version) for domain, version in opsets.items()],
