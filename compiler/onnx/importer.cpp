@@ -266,8 +266,12 @@ void addResults(const std::vector<std::string>& names, mlir::func::FuncOp functi
       add(name, item.filled(0), open.axes);
       for (const mlir::Value count : open.counts) counts.push_back(reshape(Value(graph, count), {1}));
     } catch (const Error& error) {
+      const auto& nodes = scope.model().graph.nodes;
+      const auto producer =
+          llvm::find_if(nodes, [&](const NodeDef& node) { return llvm::is_contained(node.outputs, name); });
       throw Error(error.kind(),
-                  std::format("{}: output \"{}\": {}", scope.model().source, name, error.what()));
+                  std::format("{}: output \"{}\"{}: {}", scope.model().source, name,
+                              producer == nodes.end() ? "" : " of " + describe(*producer), error.what()));
     }
   }
   if (!graph.checks().empty()) counts.push_back(reshape(graph.sumOfChecks(), {1}));

@@ -3,6 +3,7 @@
 #include <format>
 
 #include "runtime/gpu/executable.hpp"
+#include "runtime/gpu/weights.hpp"
 #include "runtime/loop.hpp"
 
 namespace warpweld::gpu {
@@ -63,7 +64,7 @@ LoadedPlan::LoadedPlan(std::shared_ptr<const Plan> plan, int device)
   }
   const Context::Scope scope(context_);
   loadCode();
-  uploadConstants();
+  constants_ = uploadWeights(context_, plan_->constants);
 }
 
 void LoadedPlan::loadCode() {
@@ -82,18 +83,6 @@ void LoadedPlan::loadCode() {
         driver.findFunction(&functions_.emplace_back(), modules_[kernel.module].get(), kernel.name.c_str()),
         "find the kernel " + kernel.name);
   }
-}
-
-void LoadedPlan::uploadConstants() {
-  const Driver& driver = context_.driver();
-  const Resource stream = context_.createStream();
-  for (const Tensor& constant : plan_->constants) {
-    const size_t bytes = static_cast<size_t>(constant.size()) * sizeOf(constant.type());
-    void* memory = constants_.emplace_back(context_.allocate(static_cast<int64_t>(bytes))).get();
-    if (bytes > 0)
-      context_.check(driver.upload(memory, constant.rawData(), bytes, stream.get()), "upload weights");
-  }
-  context_.check(driver.waitForStream(stream.get()), "upload weights");
 }
 
 KernelCall LoadedPlan::callOf(const Step& step, void** arguments) const {

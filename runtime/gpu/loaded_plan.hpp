@@ -16,7 +16,7 @@ class LoadedPlan {
 
   const Plan& plan() const { return *plan_; }
   const Context& context() const { return context_; }
-  std::byte* constant(size_t index) const { return bytesOf(constants_[index]); }
+  std::byte* constant(size_t index) const { return constants_[index].get(); }
 
   /// `arguments` holds the address of each argument's value.
   KernelCall callOf(const Step& step, void** arguments) const;
@@ -26,13 +26,12 @@ class LoadedPlan {
 
  private:
   void loadCode();
-  void uploadConstants();
 
   std::shared_ptr<const Plan> plan_;
   Context context_;
   std::vector<Resource> modules_;
   std::vector<Handle> functions_;
-  std::vector<Resource> constants_;
+  std::vector<std::shared_ptr<std::byte>> constants_;
   std::map<const Step*, std::unique_ptr<Executable>> bodies_;
 };
 

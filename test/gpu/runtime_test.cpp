@@ -57,6 +57,19 @@ TEST_CASE("a GPU run uploads only its inputs, and replays one graph", "[gpu]") {
   CHECK(counters().graphLaunches - before.graphLaunches == 3);
 }
 
+TEST_CASE("shapes share their weights on a GPU", "[gpu]") {
+  const Model open = Model::fromText(std::format("g (float[n,16] x) => (y) <{}> {{ y = MatMul(x, w) }}",
+                                                 initializer("float", {16, 16}, "w")));
+  const Program program = compile(open, emulated(Target::Cuda));
+  const auto uploadedFor = [&](int64_t rows) {
+    const int64_t before = counters().uploadedBytes;
+    program.run({{"x", smallNumbers(DataType::F32, {rows, 16})}});
+    return counters().uploadedBytes - before - rows * 16 * 4;
+  };
+  CHECK(uploadedFor(8) >= 16 * 16 * 4);
+  CHECK(uploadedFor(9) == 0);
+}
+
 TEST_CASE("device tensors are not copied, and new addresses need no new graph", "[gpu]") {
   const Program program = compile(model(), emulated(Target::Cuda));
   const emulator::Counters before = counters();

@@ -67,7 +67,9 @@ TEST_CASE("what depends on data or chance is refused by name", "[importer]") {
     checkFails([&] { importedIr(parse(graph, opset)); }, ErrorKind::Unsupported, parts);
   };
   check("g (float[2,2] x) => (y) { m = ReduceMax<keepdims=0>(x)\n y = Range(m, m, m) }",
-        {"(Range)", "\"m\"", "depends on the data"});
+        {"(Range)", "depends on the data", "does not keep it within"});
+  check("g (int64[1,1] x) => (y) <int64[1] one = {1}> { m = Reshape(x, one) y = ReduceSum(x, m) }",
+        {"(ReduceSum)", "\"m\"", "depends on the data"});
   check("g (float[2] x) => (y) <float r = {0.5}, bool on = {1}> { y = Dropout(x, r, on) }",
         {"training mode"});
   check("g (string[2] x) => (y) { y = Identity(x) }", {"input \"x\"", "string"});

@@ -110,14 +110,20 @@ def chart(rows: list[Row]) -> str:
     return "\n".join([*parts, "</svg>\n"])
 
 
-def publish(docs: Path, section: str, rows: list[Row], conditions: str) -> None:
-    """Replaces what lies between the section's two markers in performance.md, and the section's chart."""
-    page, picture = docs / "performance.md", f"performance-{section}.svg"
+def replace_section(docs: Path, section: str, body: str) -> None:
+    """Replaces what lies between the section's two markers in performance.md."""
+    page = docs / "performance.md"
     begin, end = f"<!-- begin {section} -->", f"<!-- end {section} -->"
     before, _, rest = page.read_text().partition(begin)
     _, found, after = rest.partition(end)
     if not found:
         raise SystemExit(f"error: {page} lacks the markers {begin} and {end}")
-    (docs / picture).write_text(chart(rows))
-    body = f"![The speed-up on each workload]({picture})\n\n{markdown(rows, conditions)}"
     page.write_text(f"{before}{begin}\n{body}\n{end}{after}")
+
+
+def publish(docs: Path, section: str, rows: list[Row], conditions: str) -> None:
+    picture = f"performance-{section}.svg"
+    replace_section(
+        docs, section, f"![The speed-up on each workload]({picture})\n\n{markdown(rows, conditions)}"
+    )
+    (docs / picture).write_text(chart(rows))

@@ -7,25 +7,31 @@ usage: python -m real_models.compare WARPWELD FOLDER THREADS NAME...
 
 from __future__ import annotations
 
+import datetime
+import functools
 import os
 import statistics
 import subprocess
 import sys
 import tempfile
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from benchmark.peer import times_of
-from benchmark.report import figure, table
+from benchmark.peer import Run, times_of
+from benchmark.report import figure, replace_section, table
 from benchmark.runner import TOLERANCE, EngineError, difference, json_from
+from real_models.__main__ import NAMES, ROOT
 
 # These list what they found by falling score, so rounding may reorder their rows, or change the last few.
 DETECTORS = ("rt_detr", "ssdlite", "mask_rcnn")
 LEAST_MATCHED = 0.95
 # ONNX Runtime rounds every value to f16, the sampling grid included, so these are compared on average.
 HALF_TOLERANCE = 5e-3
+# The engines take turns of three runs, and the best median of each counts.
+TURNS = 2
 
 
 def rows_of(outputs: list[Any]) -> Any:
@@ -51,6 +57,10 @@ def compare(name: str, actual: list[Any], expected: list[Any]) -> str:
     return "; ".join(filter(None, (difference(a, e, 0) for a, e in zip(actual, expected, strict=True))))
 
 
+def median_ms(run: Run) -> float:
+    return 1e3 * statistics.median(times_of(run, 0, fewest=3))
+
+
 def check(warpweld: str, folder: Path, threads: int) -> list[list[str]]:
     """A line of the table for each shape."""
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
@@ -69,13 +79,19 @@ def check(warpweld: str, folder: Path, threads: int) -> list[list[str]]:
         with tempfile.TemporaryDirectory() as scratch:
             outputs = [Path(scratch, f"{i}.npy") for i in range(len(expected))]
             try:
-                first = json_from([warpweld, "run", *common, "--no-cache", *(f"-o{path}" for path in outputs)])
-                ours = json_from([warpweld, "bench", *common])["median_ms"]
+                first = json_from(
+                    [warpweld, "run", *common, "--no-cache", *(f"-o{path}" for path in outputs)]
+                )
+                run = functools.partial(session.run, None, feed)
+                turns = [
+                    (json_from([warpweld, "bench", *common, "--runs", 3])["median_ms"], median_ms(run))
+                    for _ in range(TURNS)
+                ]
             except EngineError as error:
                 lines.append([*line, "", "", "", "", f"failed: {error}"])
                 continue
             problem = compare(folder.name, [np.load(path) for path in outputs], expected)
-        theirs = 1e3 * statistics.median(times_of(lambda feed=feed: session.run(None, feed), 1, fewest=3))  # type: ignore[misc]
+        ours, theirs = map(min, zip(*turns, strict=True))
         times = [figure(first["compile_ms"] / 1e3), figure(ours), figure(theirs), f"{theirs / ours:.2f}x"]
         lines.append([*line, *times, f"wrong: {problem}" if problem else "agrees"])
     return lines
@@ -87,13 +103,21 @@ def main(warpweld: str, home: Path, threads: int, names: list[str]) -> int:
         folder = home / name
         if not folder.exists():
             print(f"exporting {name}", file=sys.stderr)
-            subprocess.run([sys.executable, "-m", "real_models.export", folder], stdout=sys.stderr, check=True)
+            subprocess.run(
+                [sys.executable, "-m", "real_models.export", folder], stdout=sys.stderr, check=True
+            )
         if (folder / "refused").exists():
             print(f"PyTorch cannot export {name}: see {folder / 'refused'}", file=sys.stderr)
             continue
         print(f"running {name}", file=sys.stderr)
         lines += check(warpweld, folder, threads)
-    print(table(["model", "input", "compile s", "Warpweld ms", "ONNX Runtime ms", "speed-up", "result"], lines))
+    text = table(
+        ["model", "input", "compile s", "Warpweld ms", "ONNX Runtime ms", "speed-up", "result"], lines
+    )
+    print(text)
+    if names == NAMES:
+        conditions = f"{threads} threads, {datetime.date.today()}, ONNX Runtime {version('onnxruntime')}."
+        replace_section(ROOT / "docs", "models", f"{conditions}\n\n{text}")
     return 0 if all(line[-1] == "agrees" for line in lines) else 1
 
 
