@@ -116,7 +116,7 @@ def main() -> None:
 
     program = BUILD / f"bin/warpweld-fuzz-{options.target}"
     flags = [f"-max_total_time={round(60 * options.minutes)}", f"-max_len={LONGEST}", "-timeout=25"]
-    flags += ["-rss_limit_mb=4096", "-print_final_stats=1", f"-artifact_prefix={folder}/"]
+    flags += ["-rss_limit_mb=4096", "-print_funcs=0", "-print_final_stats=1", f"-artifact_prefix={folder}/"]
     # With the name of a file, libFuzzer runs only that.
     inputs = [] if any(Path(word).is_file() for word in others) else [str(corpus)]
     # MLIR's and protobuf's libraries are not instrumented, so they do not keep up the marks of their headers.
