@@ -55,7 +55,8 @@ def read_units() -> list[Unit]:
         words = iter(
             word for word in rest[: rest.index("-o")] if word not in ("-Xclang", "-fno-pch-timestamp")
         )
-        flags, precompiled = [], None
+        flags: list[str] = []
+        precompiled = None
         for word in words:
             if word == "-include-pch":
                 precompiled = Path(next(words)).with_suffix("")

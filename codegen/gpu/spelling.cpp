@@ -110,7 +110,7 @@ std::string spellDivision(Expr node, const std::string& operand) {
   const std::string shifted =
       periods == 0 ? operand : std::format("({} + {}{})", operand, periods * divisor, narrow ? "" : "ll");
   std::string text = std::format("({}){} {} {}", wrapping(narrow ? Type::U32 : Type::U64), shifted,
-                                       node.op() == Op::FloorDiv ? "/" : "%", divisor);
+                                 node.op() == Op::FloorDiv ? "/" : "%", divisor);
   if (periods == 0 || node.op() == Op::FloorMod) return text;
   return std::format("({})({}) - {}", narrow ? "int" : "long long", text, periods);
 }

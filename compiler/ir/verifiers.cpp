@@ -170,9 +170,10 @@ LogicalResult LoopOp::verify() {
     return emitOpError("needs a body that returns the condition, and a value for each result");
   for (const auto [position, result] : llvm::enumerate(getResults())) {
     const auto whole = mlir::cast<mlir::RankedTensorType>(result.getType());
-    const bool fits = position < carried
-                          ? whole == returned[position + 1] && whole == getInputs()[position].getType()
-                          : whole.getRank() > 0 && whole.clone(whole.getShape().drop_front()) == returned[position + 1];
+    const bool fits =
+        position < carried
+            ? whole == returned[position + 1] && whole == getInputs()[position].getType()
+            : whole.getRank() > 0 && whole.clone(whole.getShape().drop_front()) == returned[position + 1];
     if (!fits) return emitOpError() << "has a result " << position << " that its body does not give";
   }
   return success();

@@ -104,7 +104,8 @@ class NeededValues {
     const Operator* known = Registry::get().find(operatorName(node));
     if (known == nullptr) return false;
     // What these find in their inputs is data, even if a shape follows from it.
-    if (llvm::is_contained({"NonZero", "Compress", "Unique", "NonMaxSuppression", "TopK", "ArgMin", "ArgMax"},
+    if (llvm::is_contained({"NonZero", "Compress", "Unique", "NonMaxSuppression", "TopK", "ArgMin", "ArgMax",
+                            "Less", "LessOrEqual", "Greater", "GreaterOrEqual", "Equal"},
                            node.type))
       return false;
     return llvm::is_contained(known->inputs.constant, index) ||

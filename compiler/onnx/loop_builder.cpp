@@ -52,7 +52,8 @@ Values Graph::loop(Value condition, const Values& initial, int64_t rows,
     });
     builder_.setInsertionPointToEnd(&block);
     Values values = body(arguments);
-    if (!checks_.empty()) values[0] = values[0] & equal(sumOfChecks(), 0);
+    // Whatever the condition is, this cannot be simplified to leave the checks out.
+    if (!checks_.empty()) values[0] = equal(cast(values[0], DataType::I64) + sumOfChecks(), 1);
     for (const Value value : values) returned.push_back(value.ir());
     builder_.create<mlir::func::ReturnOp>(location_, returned);
   }

@@ -223,7 +223,7 @@ void checkSeeds(unsigned count, const std::function<Case(Generator&)>& make) {
     const Case testCase = make(generator);
     const std::string& arch = names[seed % names.size()];
     CAPTURE(seed);
- check(testCase, optionsFor(arch));
+    check(testCase, optionsFor(arch));
   }
 }
 

@@ -51,6 +51,32 @@ TEST_CASE("a Loop that appends to a value gives a row for each turn", "[numeric]
                     ContainsSubstring("grows with each turn"));
 }
 
+TEST_CASE("a Loop may append pieces of different lengths", "[numeric][control]") {
+  const auto collecting = [](int turns) {
+    return parse(
+        std::format(R"(g (float[1,3] x, float[0] none) => (y) <int64 n = {{{}}}, int64[1] all = {{-1}}> {{
+      list = Reshape(x, all)
+      y = Loop(n, , none) <body = b (int64 i, bool go, float[?] a) => (bool go2, a2) {{ go2 = Identity(go)
+        f = Cast<to = 1>(i)  above = Greater(list, f)  piece = Compress(list, above)
+        a2 = Concat<axis = 0>(a, piece) }}> }})",
+                    turns));
+  };
+  const std::vector<Numbers> inputs = {{1, 3, 2}, {}};
+  checkOn({}, {caseOf("none", collecting(0), inputs, {{}}),
+               caseOf("written out", collecting(2), inputs, {{1, 3, 2, 3, 2}})});
+  checkOnAllTargets(collecting(40), inputs, {1, 3, 2, 3, 2, 3});
+}
+
+TEST_CASE("a branch that does not fit its shapes fails only if it is taken", "[numeric][control]") {
+  const Model model =
+      parse(R"(g (float[1,1] x, float[0] none) => (y) <float limit = {0}, int64[1] zero = {0}> {
+    positive = Greater(x, limit)
+    y = If(positive) <then_branch = a () => (t) { t = Gather(none, zero) },
+                      else_branch = b () => (e) { e = Neg(x) }> })");
+  checkOn({}, {caseOf("else", model, {{-2}, {}}, {{2}})});
+  CHECK_THROWS_WITH(caseOf("then", model, {{2}, {}}, {{}}), ContainsSubstring("out of range"));
+}
+
 TEST_CASE("a long Scan is one step of the plan", "[numeric][control]") {
   const Model model = parse(R"(g (float[3] first, float[3,100] x) => (total, y) {
     total, y = Scan(first, x) <num_scan_inputs = 1, scan_input_axes = [1], scan_output_axes = [-1], scan_input_directions = [1],

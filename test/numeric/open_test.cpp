@@ -20,7 +20,7 @@ constexpr std::string_view constants = R"(
 
 /// Each makes `y` from `x`, which has 4 columns and any number of rows. Those after the first `mayBeEmpty`
 /// need a row.
-constexpr size_t mayBeEmpty = 31;
+constexpr size_t mayBeEmpty = 32;
 constexpr auto formulas = std::to_array<std::string_view>({
     "a = Sigmoid(x) b = Mul(a, row) y = Sub(b, x)",
     "a = Transpose(x) y = MatMul(a, x)",
@@ -28,6 +28,7 @@ constexpr auto formulas = std::to_array<std::string_view>({
     "y = Gemm(x, w, bias)",
     "y = ReduceSum(x, zero)",
     "y = ReduceProd(x, zero)",
+    "a = Greater(x, row) y = ReduceMax(a, zero)",
     "y = ReduceMean(x, one)",
     "y = Softmax<axis = 0>(x)",
     "y = Reshape(x, pairs)",
@@ -55,6 +56,10 @@ constexpr auto formulas = std::to_array<std::string_view>({
     "\"mul\">(x, c, d)",
     "a = Round(x) v, f, y, n = Unique<sorted = 0>(a)",
     "y = ReduceMax(x, zero)",
+    "a = Unsqueeze(x, one) b = Slice(x, zero, one, zero) c = Unsqueeze(b, last) y = MatMul(a, c)",
+    "a = Slice(x, zero, three, zero) b = Transpose(a) n = Shape<end = 1>(a) c = Slice(x, zero, n, zero) "
+    "y = MatMul(b, c)",
+    "a = ArgMax<axis = 1>(row) y = GatherElements<axis = 1>(x, a)",
     "y = ReduceMean(x, zero)",
     "y = ArgMin(x)",
     "y = Gather(x, back)",
@@ -129,11 +134,24 @@ TEST_CASE("counts that change from run to run compile nothing", "[numeric][open]
                     ContainsSubstring("the model gives float32[7,4]"));
 }
 
+TEST_CASE("a count of a list's elements is data, and is not compiled for", "[numeric][open]") {
+  const Model model = parse(R"(g (float[4] x) => (y) <float half = {0.5}, int64[1] zero = {0}> {
+    big = Greater(x, half)  ones = Cast<to = 7>(big)  n = ReduceSum(ones)  y = Slice(x, zero, n) })");
+  const Program program = compile(model, {.preparedOnly = true});
+  CHECK(numbersOf(program.run({{"x", tensorOf(DataType::F32, {4}, {3, 0, 2, 0})}})[0]) == Numbers{3, 0});
+}
+
 TEST_CASE("what does not fit an open axis fails when it runs, and names the node", "[numeric][open]") {
   const NamedTensors inputs = masked(randomTensor(DataType::F32, {rows, 4}, 1), {1, 1, 1, 0, 0, 0, 0});
   for (const CompileOptions& target : allTargets()) {
     const auto run = [&](std::string_view formula) { compile(withOpenRows(formula), target).run(inputs); };
     CHECK_THROWS_WITH(run("y = Gather(x, three)"), ContainsSubstring("node \"y\": an index is out of range"));
+    CHECK_THROWS_WITH(run("c = MatMul(all, w) y = Gemm(x, w, c)"),
+                      ContainsSubstring("node \"y\": the lengths of two"));
+    CHECK_THROWS_WITH(run(R"(m = ReduceMax(all) on = Greater(m, half) k = Add(two, three)
+        y = If(on) <then_branch = a () => (t) { t, at = TopK<axis = 0>(x, k) },
+                    else_branch = b () => (e) { e = Identity(x) }>)"),
+                      ContainsSubstring("k is out of range"));
     CHECK_THROWS_WITH(run("y = Add(x, all)"),
                       ContainsSubstring("node \"y\": the shapes of its inputs do not broadcast"));
   }

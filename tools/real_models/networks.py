@@ -75,7 +75,9 @@ def mask_rcnn() -> nn.Module:
 
 
 def ssdlite() -> nn.Module:
-    return detector(detection.ssdlite320_mobilenet_v3_large(weights_backbone=None), "boxes", "labels", "scores")
+    return detector(
+        detection.ssdlite320_mobilenet_v3_large(weights_backbone=None), "boxes", "labels", "scores"
+    )
 
 
 def rt_detr() -> nn.Module:

@@ -226,7 +226,8 @@ void writeEpilogue(Writer& writer, const Gemm& gemm, const Tile& tile, const Mul
       byColumns ? std::pair(tile.rows, tile.columns) : std::pair(tile.columns, tile.rows);
   const auto [slowExtent, fastExtent] =
       byColumns ? std::pair(gemm.rows, gemm.columns) : std::pair(gemm.columns, gemm.rows);
-  // Padding spreads the writes over the banks, but AMD's shared memory holds two of the largest tile only without.
+  // Padding spreads the writes over the banks, but AMD's shared memory holds two of the largest tile only
+  // without.
   const int64_t pitch = fastSide + (writer.arch().isCuda() || slowSide * fastSide < 8192 ? 4 : 0);
   writer.reuseShared();
   const int sums = writer.addShared("result", Type::F32, slowSide * pitch);

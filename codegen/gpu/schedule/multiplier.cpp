@@ -44,7 +44,8 @@ class FmaMultiplier final : public Multiplier {
 
   void multiply(Writer& writer, const std::string& lhs, const std::string& rhs) const override {
     // Given the whole loop, AMD's compiler does every load first, and takes twice the registers.
-    writer.open(std::format("#pragma unroll {}\nfor (int d = 0; d < {}; ++d)", writer.arch().isCuda() ? depth() : 4, depth()));
+    writer.open(std::format("#pragma unroll {}\nfor (int d = 0; d < {}; ++d)",
+                            writer.arch().isCuda() ? depth() : 4, depth()));
     writer.line(std::format("const auto a = ww_load<{}>({} + d * {} + firstRow);", rows_, lhs,
                             layoutOf(tile_.rows).along));
     writer.line(std::format("const auto b = ww_load<{}>({} + d * {} + firstColumn);", columns, rhs,

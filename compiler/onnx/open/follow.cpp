@@ -26,7 +26,15 @@ class Follower {
     return found != open_.end() ? found->second : Item(Value(graph_, value)).extents();
   }
 
+  /// Notes the known axes of an input that have the room of an open one, and so could be taken for it.
+  void defineKnown(Value value, const Extents& extents, const std::set<int64_t>& rooms) {
+    for (const auto [axis, extent] : llvm::enumerate(extents)) {
+      if (!extent.isOpen() && rooms.contains(extent.room)) known_[value.ir()].insert(axis);
+    }
+  }
+
   void follow(mlir::Operation* op) {
+    const std::set<size_t> known = known_[op->getResult(0)] = followKnown(op);
     if (llvm::none_of(op->getOperands(), [&](mlir::Value operand) { return open_.contains(operand); }))
       return;
     result_ = Item(Value(graph_, op->getResult(0))).extents();
@@ -35,13 +43,36 @@ class Follower {
         if (extent.isOpen()) carry(use, axis, extent);
       }
     }
+    for (const size_t axis : known)
+      common(graph_, result_[axis], {.room = result_[axis].room}, "the lengths of two of its axes differ");
     open_[op->getResult(0)] = result_;
   }
 
  private:
+  /// Where the result has the axes that `defineKnown` noted.
+  std::set<size_t> followKnown(mlir::Operation* op) {
+    std::set<size_t> axes;
+    for (mlir::OpOperand& use : op->getOpOperands()) {
+      if (mlir::isa<ww::GatherOp>(op) && use.getOperandNumber() == 0) continue;
+      for (const size_t axis : known_.lookup(use.get())) {
+        result_ = Item(Value(graph_, op->getResult(0))).extents();
+        placed_.reset();
+        try {
+          carry(use, axis, {.room = ww::shapeOf(use.get())[axis]});
+        } catch (const Error&) {
+          // The op uses the axis up.
+          continue;
+        }
+        if (placed_) axes.insert(*placed_);
+      }
+    }
+    return axes;
+  }
+
   void put(size_t axis, const Extent& extent) {
     Extent& place = result_.at(axis);
     if (place.room != extent.room) refuse();
+    placed_ = axis;
     place = place.isOpen() ? common(graph_, place, extent, "the lengths of two of its axes differ") : extent;
   }
 
@@ -58,6 +89,7 @@ class Follower {
       if (to[target] == 1 || elementCount(to.take_front(target)) != elementCount(from.take_front(axis)))
         continue;
       if (to[target] == extent.room) return put(target, extent);
+      if (!extent.isOpen()) break;
       const Extents source = extentsOf(op.getInput());
       int64_t factor = 1;
       for (size_t next = axis + 1; next < from.size() && !source[next].isOpen(); ++next) {
@@ -81,15 +113,6 @@ class Follower {
     put(*target, extent);
   }
 
-  void carryThroughMatmul(mlir::OpOperand& use, size_t axis, const Extent& extent) {
-    const size_t summed = result_.size() - 1 - use.getOperandNumber();
-    if (axis != summed) return put(axis, extent);
-    if (!isNeutral_) refuse();
-    const size_t other = 1 - use.getOperandNumber();
-    common(graph_, extent, extentsOf(use.getOwner()->getOperand(other))[result_.size() - 1 - other],
-           "the lengths of the axes that it multiplies differ");
-  }
-
   void carry(mlir::OpOperand& use, size_t axis, const Extent& extent) {
     const bool isFirst = use.getOperandNumber() == 0;
     if (use.getOwner()->hasTrait<ww::Pointwise>()) return put(axis, extent);
@@ -111,7 +134,7 @@ class Follower {
           putIf(op.getWindow()[axis] == 1 && op.getStrides()[axis] == 1 && op.getLow()[axis] == 0, axis,
                 extent);
         })
-        .Case([&](ww::MatmulOp) { carryThroughMatmul(use, axis, extent); })
+        .Case([&](ww::MatmulOp) { putIf(axis != result_.size() - 1 - use.getOperandNumber(), axis, extent); })
         .Case([&](ww::ConvOp) { putIf(isFirst && axis == 0, axis, extent); })
         .Case([&](ww::GridSampleOp) {
           putIf(isFirst ? axis < 2 : axis + 1 < result_.size(), isFirst || axis == 0 ? axis : axis + 1,
@@ -126,7 +149,10 @@ class Follower {
   Graph& graph_;
   bool isNeutral_;
   llvm::DenseMap<mlir::Value, Extents> open_;
+  llvm::DenseMap<mlir::Value, std::set<size_t>> known_;
   Extents result_;
+  /// The axis that `put` last gave an extent.
+  std::optional<size_t> placed_;
 };
 
 }  // namespace
@@ -142,10 +168,21 @@ Items importPadded(const Node& node, const Operator& known, std::optional<double
       refuse();
     // Integers may be indices, which have to be in range in the padding too.
     const bool isFilled = neutral || !isFloat(input.type());
-    const Value padded = graph.distinct(isFilled ? input.filled(neutral.value_or(0)) : input.padded());
+    const double fill =
+        input.type() == DataType::Bool ? std::max(neutral.value_or(0), 0.0) : neutral.value_or(0);
+    const Value padded = graph.distinct(isFilled ? input.filled(fill) : input.padded());
     follower.define(padded, input.extents());
     if (first == nullptr) first = padded.ir().getDefiningOp();
     input = padded;
+  }
+  std::set<int64_t> rooms;
+  for (const Item& input : node.items()) {
+    for (size_t axis = 0; input.isOpen() && axis < input.extents().size(); ++axis) {
+      if (input.extents()[axis].isOpen()) rooms.insert(input.extents()[axis].room);
+    }
+  }
+  for (const auto [given, input] : llvm::zip(node.items(), inputs)) {
+    if (input) follower.defineKnown(input.padded(), given.extents(), rooms);
   }
   Items outputs = known.import(node.with(std::move(inputs)));
   if (first == nullptr) return outputs;

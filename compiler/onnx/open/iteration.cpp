@@ -20,8 +20,6 @@ std::optional<int64_t> knownNumber(Value scalar) {
 
 /// A tensor passes between functions as its padded elements, and then a count for each open axis of `form`.
 void flatten(const Item& item, const Extents& form, Values& values) {
-  if (item.isSequence())
-    unsupported("a sequence passes through it, so its course has to be known when compiling");
   values.push_back(fit(item.padded(), roomOf(form)));
   for (const auto [wanted, extent] : llvm::zip_equal(form, item.extents())) {
     if (wanted.isOpen()) values.push_back(extent.length(item.graph()));
@@ -75,24 +73,66 @@ Item stackOf(Extents form, const Extent& turns, std::span<const Value>& stacks) 
   return {padded, form};
 }
 
+/// [turns, n, ...] as [turns * n, ...], after `start`.
+Item appended(const Item& start, const Item& stack) {
+  if (stack.rank() < 2) invalid("it cannot append " + stack.describe());
+  Extents extents(stack.extents().begin() + 1, stack.extents().end());
+  if (start.rank() == std::ssize(extents)) {
+    // With no turn, the stack does not know the shape of its rows.
+    const Value isEmpty = equal(stack.extent(0).length(stack.graph()), 0);
+    for (int64_t axis = 1; axis < start.rank(); ++axis) {
+      require(isEmpty | equal(extents[axis].length(stack.graph()), start.extent(axis).length(stack.graph())),
+              std::format("{} cannot be appended to {}", stack.describe(), start.describe()));
+      extents[axis] = start.extent(axis);
+    }
+  }
+  extents.insert(extents.begin(), stack.extent(0));
+  const Item rows(stack.padded(), extents);
+  extents.erase(extents.begin());
+  extents[0] = extentOf(countOf(stack.graph(), std::span(rows.extents()).first(2)));
+  return join({start, reshape(rows, extents)}, 0);
+}
+
+/// The same for pieces of `form`, whose lengths may differ.
+Item appended(const Item& start, Extents form, const Extent& turns, std::span<const Value>& stacks) {
+  if (form.empty() || !form[0].isOpen()) return appended(start, stackOf(form, turns, stacks));
+  Values own(stacks.begin(), stacks.begin() + 1 + std::ranges::count_if(form, &Extent::isOpen));
+  stacks = stacks.subspan(own.size());
+  // A turn that did not run has the length 0.
+  const Value lengths = own[1];
+  own.erase(own.begin() + 1);
+  form[0].count = {};
+  std::span<const Value> rest(own);
+  Extents extents = stackOf(form, turns, rest).extents();
+  const Value mask = positionsAlong(start.graph(), form[0].room, 1, 2) < unsqueeze(lengths, 1);
+  extents.erase(extents.begin());
+  extents[0] = {.room = mask.size()};
+  const Item pieces(reshape(own[0], roomOf(extents)), extents);
+  return join({start, take(pieces, 0, positionsOfTrue(reshape(mask, {mask.size()})))}, 0);
+}
+
 /// Nothing if a condition is not known, or there are more than `mostTurns`.
-std::optional<Items> writeOut(Value turns, Value starts, const Items& initial, const LoopBody& body,
+std::optional<Items> writeOut(Value turns, Value starts, const LoopState& initial, const LoopBody& body,
                               int64_t mostTurns) {
   Graph& graph = turns.graph();
   const size_t checks = graph.checks().size();
   const std::optional<int64_t> limit = knownNumber(turns);
-  Turn turn{.goesOn = starts, .carried = initial};
+  Turn turn{.goesOn = starts, .carried = initial.carried};
   std::vector<Items> stacks;
+  std::vector<Items> pieces;
+  for (const Item& start : initial.grown) pieces.push_back({start});
   int64_t number = 0;
   for (; limit && number < *limit && knownNumber(turn.goesOn) == 1 && number < mostTurns; ++number) {
     turn = body(Extent{.room = number}.length(graph), turn.carried);
+    for (const auto [list, piece] : llvm::zip(pieces, turn.pieces)) list.push_back(piece);
     stacks.resize(turn.rows.size());
     for (const auto [stack, row] : llvm::zip(stacks, turn.rows)) stack.push_back(unsqueeze(row, 0));
   }
-  if (number == 0 || (number < *limit && knownNumber(turn.goesOn) != 0)) {
+  if (!limit || (number == 0 && initial.hasRows) || (number < *limit && knownNumber(turn.goesOn) != 0)) {
     graph.checks().resize(checks);
     return std::nullopt;
   }
+  for (const Items& list : pieces) turn.carried.push_back(join(list, 0));
   for (const Items& stack : stacks) turn.carried.push_back(join(stack, 0));
   return turn.carried;
 }
@@ -100,13 +140,13 @@ std::optional<Items> writeOut(Value turns, Value starts, const Items& initial, c
 /// Thrown out of a body that has to be built again.
 struct Widened {};
 
-Items runAsLoop(Value turns, Value starts, const Items& initial, const LoopBody& body,
+Items runAsLoop(Value turns, Value starts, const LoopState& initial, const LoopBody& body,
                 std::vector<Extents>& forms) {
   Graph& graph = turns.graph();
   const double most = std::max(graph.scalars().rangeOf(turns).high, 0.0);
   const int64_t room = static_cast<int64_t>(std::min<double>(most, maxPaddedElements + 1));
   Values entering = {graph.splat(DataType::I64, {}, 0)};
-  for (const auto [item, form] : llvm::zip(initial, forms)) flatten(item, form, entering);
+  for (const auto [item, form] : llvm::zip(initial.carried, forms)) flatten(item, form, entering);
   std::vector<Extents> rowForms;
   bool neverBreaks = false;
   const Values results =
@@ -120,11 +160,11 @@ Items runAsLoop(Value turns, Value starts, const Items& initial, const LoopBody&
         neverBreaks = knownNumber(turn.goesOn) == 1;
         bool changed = false;
         for (size_t i = 0; i < forms.size(); ++i)
-          changed = widen(forms[i], turn.carried[i], initial[i].type()) || changed;
+          changed = widen(forms[i], turn.carried[i], initial.carried[i].type()) || changed;
         if (changed) throw Widened();
         Values returned = {turn.goesOn & (number + 1 < turns), number + 1};
         for (const auto [item, form] : llvm::zip(turn.carried, forms)) flatten(item, form, returned);
-        for (const Item& row : turn.rows) {
+        for (const Item& row : llvm::concat<const Item>(turn.pieces, turn.rows)) {
           flatten(row, rowForms.emplace_back(formOf(row)), returned);
           if (room > maxPaddedElements / std::max<int64_t>(row.padded().size(), 1) &&
               !(neverBreaks && knownNumber(turns)))
@@ -140,13 +180,15 @@ Items runAsLoop(Value turns, Value starts, const Items& initial, const LoopBody&
   std::span<const Value> left = std::span(results).subspan(1);
   Items items;
   for (const Extents& form : forms) items.push_back(unflatten(form, left));
-  for (const Extents& form : rowForms) items.push_back(stackOf(form, done, left));
+  for (const auto [i, form] : llvm::enumerate(rowForms))
+    items.push_back(i < initial.grown.size() ? appended(initial.grown[i], form, done, left)
+                                             : stackOf(form, done, left));
   return items;
 }
 
-Items runAsLoop(Value turns, Value starts, const Items& initial, const LoopBody& body) {
+Items runAsLoop(Value turns, Value starts, const LoopState& initial, const LoopBody& body) {
   std::vector<Extents> forms;
-  for (const Item& item : initial) forms.push_back(formOf(item));
+  for (const Item& item : initial.carried) forms.push_back(formOf(item));
   for (int attempt = 0; attempt <= mostWidenings; ++attempt) {
     try {
       return runAsLoop(turns, starts, initial, body, forms);
@@ -160,7 +202,7 @@ Items runAsLoop(Value turns, Value starts, const Items& initial, const LoopBody&
 
 }  // namespace
 
-Items iterate(Value turns, Value starts, const Items& initial, const LoopBody& body) {
+Items iterate(Value turns, Value starts, const LoopState& initial, const LoopBody& body) {
   turns = turns.graph().scalars().elementOf(turns, 0);
   const int64_t limit = knownNumber(turns).value_or(0);
   if (limit <= shortLoop || limit == INT64_MAX) {
@@ -192,8 +234,19 @@ Items branch(Value condition, const std::function<Items(bool)>& import) {
     for (const Extents& form : forms) items.push_back(unflatten(form, left));
     return items;
   };
-  const Items chosen = run(true);
-  const Items others = run(false);
+  // A branch that does not fit these shapes is an error only in a run that takes it.
+  std::array<std::optional<Items>, 2> branches;
+  for (const bool which : {true, false}) {
+    try {
+      branches.at(which ? 0 : 1) = run(which);
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::InvalidInput || (!which && !branches[0])) throw;
+      require(which ? ~condition : condition, error.what());
+    }
+  }
+  if (!branches[0] || !branches[1]) return branches[0] ? *branches[0] : *branches[1];
+  const Items& chosen = *branches[0];
+  const Items& others = *branches[1];
   if (chosen.size() != others.size()) invalid("its branches have different numbers of outputs");
   Items results;
   for (const auto [a, b] : llvm::zip(chosen, others)) {

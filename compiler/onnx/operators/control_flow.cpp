@@ -37,26 +37,6 @@ std::optional<size_t> appendingNode(const GraphDef& body, size_t index) {
   return found;
 }
 
-/// [turns, n, ...] as [turns * n, ...], after `start`.
-Item appended(const Item& start, const Item& stack) {
-  if (stack.rank() < 2) invalid("it cannot append " + stack.describe());
-  Extents extents(stack.extents().begin() + 1, stack.extents().end());
-  if (start.rank() == std::ssize(extents)) {
-    // With no turn, the stack does not know the shape of its rows.
-    const Value isEmpty = equal(stack.extent(0).length(stack.graph()), 0);
-    for (int64_t axis = 1; axis < start.rank(); ++axis) {
-      require(isEmpty | equal(extents[axis].length(stack.graph()), start.extent(axis).length(stack.graph())),
-              std::format("{} cannot be appended to {}", stack.describe(), start.describe()));
-      extents[axis] = start.extent(axis);
-    }
-  }
-  extents.insert(extents.begin(), stack.extent(0));
-  const Item rows(stack.padded(), extents);
-  extents.erase(extents.begin());
-  extents[0] = extentOf(countOf(stack.graph(), std::span(rows.extents()).first(2)));
-  return join({start, reshape(rows, extents)}, 0);
-}
-
 Items loop(const Node& node) {
   Graph& graph = node.graph();
   GraphDef body = node.subgraph("body");
@@ -65,7 +45,7 @@ Items loop(const Node& node) {
     invalid("its body does not fit its inputs");
   // A value that only grows is stacked, rather than copied in each turn.
   std::vector<bool> grows;
-  Items initial;
+  LoopState initial{.hasRows = body.outputs.size() > count + 1};
   for (size_t i = 0; i < count; ++i) {
     const std::optional<size_t> position =
         node.item(i + 2).isSequence() ? std::nullopt : appendingNode(body, i);
@@ -73,9 +53,8 @@ Items loop(const Node& node) {
     if (position) {
       body.outputs[i + 1] = body.nodes[*position].inputs.back();
       body.nodes.erase(body.nodes.begin() + static_cast<ptrdiff_t>(*position));
-    } else {
-      initial.push_back(node.item(i + 2));
     }
+    (position ? initial.grown : initial.carried).push_back(node.item(i + 2));
   }
   const Value yes = graph.splat(DataType::Bool, {}, 1);
   const Value turns =
@@ -88,15 +67,14 @@ Items loop(const Node& node) {
     const Items returned = node.scope().inlineGraph(body, arguments);
     Turn turn{.goesOn = node.has(1) ? scalarOf(returned[0], DataType::Bool) : yes};
     for (size_t i = 0; i + 1 < returned.size(); ++i)
-      (i < count && !grows[i] ? turn.carried : turn.rows).push_back(returned[i + 1]);
+      (i >= count ? turn.rows : grows[i] ? turn.pieces : turn.carried).push_back(returned[i + 1]);
     return turn;
   });
   Items outputs;
   auto carried = results.begin();
-  auto stack = results.begin() + std::ssize(initial);
-  for (size_t i = 0; i < count; ++i)
-    outputs.push_back(grows[i] ? appended(node.item(i + 2), *stack++) : *carried++);
-  outputs.insert(outputs.end(), stack, results.end());
+  auto grown = results.begin() + std::ssize(initial.carried);
+  for (size_t i = 0; i < count; ++i) outputs.push_back(grows[i] ? *grown++ : *carried++);
+  outputs.insert(outputs.end(), grown, results.end());
   return outputs;
 }
 
@@ -129,8 +107,10 @@ Items scanOver(const Node& node, const Items& inputs) {
                     "its inputs differ in length");
   const Value turns = length.length(graph);
   const Value yes = graph.splat(DataType::Bool, {}, 1);
-  Items results =
-      iterate(turns, yes, Items(inputs.begin(), inputs.begin() + states), [&](Value number, Items arguments) {
+  Items results = iterate(
+      turns, yes,
+      {.carried = {inputs.begin(), inputs.begin() + states}, .hasRows = std::ssize(body.outputs) > states},
+      [&](Value number, Items arguments) {
         for (int64_t i = 0; i < scanned; ++i) {
           const Item& input = inputs[states + i];
           const int64_t axis = input.axis(entry("scan_input_axes", i));

@@ -248,8 +248,14 @@ Items gatherAlongAxis(const Node& node) {
   const int64_t axis = x.axis(node.attr("axis", 0));
   if (!x.isStored() && node.definition().type == "Gather" && indices.rank() == 0)
     return {squeeze(slice(x, axis, checkedIndices(indices, x.extent(axis)), {.room = 1}), axis)};
-  if (!x.extent(axis).isOpen()) return importPadded(node);
   Extents extents = x.extents();
+  for (int64_t i = 0; node.definition().type == "GatherElements" && i < std::min(x.rank(), indices.rank());
+       ++i) {
+    if (i == axis || !extents[i].isOpen()) continue;
+    require(indices.extent(i).length(x.graph()) <= extents[i].count, "its indices reach outside its data");
+    extents[i] = {.room = std::max(extents[i].room, indices.extent(i).room)};
+  }
+  if (!x.extent(axis).isOpen()) return importPadded(node.with({Item(x.padded(), extents), indices}));
   extents[axis].count = {};
   return importPadded(node.with(
       {Item(x.padded(), extents), Item(checkedIndices(indices, x.extent(axis)), indices.extents())}));
@@ -271,6 +277,28 @@ Items gatherND(const Node& node) {
     extents[batch + i].count = {};
   }
   return importPadded(node.with({Item(x.padded(), extents), Item(concat(columns, -1), points.extents())}));
+}
+
+Item product(const Item& a, const Item& b) {
+  if (a.rank() == 0 || b.rank() == 0)
+    invalid(std::format("{} cannot be multiplied by {}", a.describe(), b.describe()));
+  if (b.rank() == 1) return squeeze(product(a, unsqueeze(b, 1)), -1);
+  if (a.rank() == 1) return squeeze(product(unsqueeze(a, 0), b), -2);
+  const auto batchOf = [](const Item& x) { return Extents(x.extents().begin(), x.extents().end() - 2); };
+  const Extents batch = broadcastExtents(a.graph(), batchOf(a), batchOf(b));
+  const Extent depth =
+      common(a.graph(), a.extent(-1), b.extent(-2), "the lengths of the axes that it multiplies differ");
+  const auto matrices = [&](const Extent& rows, const Extent& columns) {
+    Extents extents = batch;
+    extents.insert(extents.end(), {rows, columns});
+    return extents;
+  };
+  const auto operand = [&](const Item& x, const Extent& rows, const Extent& columns) {
+    const Item whole(broadcast(x, matrices(x.extent(-2), x.extent(-1))).padded(), matrices(rows, columns));
+    return depth.isOpen() ? whole.filled(0) : whole.padded();
+  };
+  return {matmul(operand(a, a.extent(-2), depth), operand(b, depth, b.extent(-1))),
+          matrices(a.extent(-2), b.extent(-1))};
 }
 
 Items reduceMean(const Node& node) {
@@ -383,7 +411,7 @@ void addOpenRules(Registry& registry) {
        "Pow",       "Sum",        "Min",         "Max",     "Mean",
        "Equal",     "Less",       "LessOrEqual", "Greater", "GreaterOrEqual",
        "Where",     "And",        "Or",          "Xor",     "BitwiseAnd",
-       "BitwiseOr", "BitwiseXor", "BitShift"},
+       "BitwiseOr", "BitwiseXor", "BitShift",    "PRelu"},
       elementwise);
   add({"Identity"}, [](const Node& node) { return Items{node.item(0)}; });
   add({"Cast"}, [](const Node& node) {
@@ -408,7 +436,8 @@ void addOpenRules(Registry& registry) {
   add({"GatherND"}, gatherND);
   add({"Resize"}, resize);
   add({"ReduceMean"}, reduceMean);
-  add({"ReduceSum", "ReduceL1", "ReduceL2", "ReduceSumSquare", "ReduceLogSum", "MatMul"}, paddedWith<0.0>);
+  add({"ReduceSum", "ReduceL1", "ReduceL2", "ReduceSumSquare", "ReduceLogSum"}, paddedWith<0.0>);
+  add({"MatMul"}, [](const Node& node) { return Items{product(node.item(0), node.item(1))}; });
   add({"ReduceProd"}, paddedWith<1.0>);
   add({"ReduceMin", "ArgMin"}, paddedWith<infinity>);
   add({"ReduceMax", "ArgMax", "ReduceLogSumExp", "Softmax", "LogSoftmax"}, paddedWith<-infinity>);
