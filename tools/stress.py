@@ -157,14 +157,12 @@ def check_large(folder: Path) -> bool:
             for first in range(0, value.shape[1], 1024):
                 rows = (random.random((1024, columns), np.float32) - 0.5) / 64
                 rows.tofile(file)
-                product += value[:, first : first + 1024].astype(np.float32) @ rows
-            value, name = product, graph.node("MatMul", name, weights.name)
+                product += value[:, first : first + 1024] @ rows
+            value, name = product.astype(np.float32), graph.node("MatMul", name, weights.name)
     graph.save(name, folder / "model.onnx")
     result, seconds, megabytes = run(folder)
     error = np.abs(result - value).max() / np.abs(value).max()
-    print(
-        f"large    3.0 GB of weights: {seconds:.2f} s, {megabytes:.0f} MB, off by {error:.1e} of the largest value"
-    )
+    print(f"large    3.0 GB of weights: {seconds:.2f} s, {megabytes:.0f} MB, relative error {error:.1e}")
     return bool(error < 1e-4)
 
 

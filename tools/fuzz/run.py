@@ -46,7 +46,8 @@ def models() -> Iterator[bytes]:
 
 def arrays() -> Iterator[bytes]:
     values = np.arange(24).reshape(2, 3, 4)
-    for code, version in zip("? i1 >i2 i4 i8 u1 u2 u4 >u8 f2 >f4 f8".split(), itertools.cycle((1, 2, 3))):
+    codes = ["?", "i1", ">i2", "i4", "i8", "u1", "u2", "u4", ">u8", "f2", ">f4", "f8"]
+    for code, version in zip(codes, itertools.cycle((1, 2, 3))):
         for array in (values.astype(code), values.astype(code).T, np.zeros((0, 2), code), np.ones((), code)):
             stream = io.BytesIO()
             np.lib.format.write_array(stream, array, (version, 0))
