@@ -97,14 +97,15 @@ int64_t largestLink(const Chain& chain) {
 
 double overlapOf(const Chain& chain, int64_t slabs) {
   const int64_t extent = ww::shapeOf(chain.front().first->getResult(0))[chain.front().second];
-  const auto spans = spansFor(chain, {extent / slabs * (slabs / 2), extent / slabs * (slabs / 2 + 1)});
+  const int64_t thickness = extent / slabs;
+  const auto spans = spansFor(chain, {thickness * (slabs / 2), thickness * (slabs / 2 + 1)});
   double whole = 0;
   double tiled = 0;
   for (const auto& [op, axis] : chain) {
     if (!isContraction(op)) continue;
     const auto work = static_cast<double>(ww::sizeOf(op->getResult(0)) * depthOf(op));
     const Span span = spans.lookup(op);
-    whole += work * static_cast<double>(extent / slabs) / static_cast<double>(extent);
+    whole += work * static_cast<double>(thickness) / static_cast<double>(extent);
     tiled += work * static_cast<double>(span.end - span.begin) /
              static_cast<double>(ww::shapeOf(op->getResult(0))[axis]);
   }

@@ -34,6 +34,7 @@ std::string_view contentOf(const nb::bytes& bytes) { return {bytes.c_str(), byte
 
 /// For text that a file or a path has a part in, and that need not be UTF-8.
 nb::str lenient(std::string_view text) {
+  // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): its length goes with it.
   return nb::steal<nb::str>(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "backslashreplace"));
 }
 

@@ -93,16 +93,17 @@ TEST_CASE("eight threads that run, prepare and fail at several shapes get what o
 TEST_CASE("a shape may leave the cache while other threads run it", "[load]") {
   const Program program = compile(Model::fromText("g (float[n] x) => (y) { y = Neg(x) }"), {.cache = false});
   constexpr int lengths = VariantCache::capacity + 8;
-  CHECK(sumOverCallers([&](int caller) {
-          int differences = 0;
-          for (int round = 0; round < lengths; ++round) {
-            const Tensor x = waves({1 + (round + caller / 2) % lengths}, caller);
-            Floats expected = valuesOf(x);
-            for (float& value : expected) value = -value;
-            differences += valuesOf(program.run({{"x", x}})[0]) != expected ? 1 : 0;
-          }
-          return differences;
-        }) == 0);
+  const auto differencesOf = [&](int caller) {
+    int differences = 0;
+    for (int round = 0; round < lengths; ++round) {
+      const Tensor x = waves({1 + (round + caller / 2) % lengths}, caller);
+      Floats expected = valuesOf(x);
+      for (float& value : expected) value = -value;
+      differences += valuesOf(program.run({{"x", x}})[0]) != expected ? 1 : 0;
+    }
+    return differences;
+  };
+  CHECK(sumOverCallers(differencesOf) == 0);
 }
 
 TEST_CASE("threads compile, run and destroy programs of one model", "[load]") {

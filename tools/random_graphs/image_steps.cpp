@@ -10,7 +10,7 @@ namespace {
 
 /// A value with a batch, channels, and from `fewest` to three spatial axes.
 Value pickImage(Draft& draft, int64_t fewest = 1) {
-  const Value x = draft.pick();
+  Value x = draft.pick();
   if (x.rank() >= 2 + fewest && x.rank() <= 5 && (x.rank() > 3 || draft.random().oneIn(2))) return x;
   if (x.rank() < 2 || x.rank() > 3) return draft.input(x.type, draft.shape(4));
   return draft.node("Unsqueeze", {x, draft.integers(x.rank() == 2 ? Shape{0, 1} : Shape{0})});
@@ -79,7 +79,7 @@ Value addGrid(Draft& draft, const Value& image) {
 }  // namespace
 
 Value addConv(Draft& draft) {
-  const Value x = asFloat(draft, pickImage(draft));
+  Value x = asFloat(draft, pickImage(draft));
   const int64_t channels = x.shape[1];
   const int64_t groups =
       std::max<int64_t>(draft.random().pick<int64_t>({1, 1, 1, channels, std::gcd(channels, 4)}), 1);
@@ -108,7 +108,7 @@ Value addPool(Draft& draft) {
 }
 
 Value addMatmul(Draft& draft) {
-  const Value x = asNumber(draft, draft.pick());
+  Value x = asNumber(draft, draft.pick());
   if (x.rank() == 0) return x;
   const bool isLeft = x.rank() == 1 || !draft.random().oneIn(4);
   Shape shape = isLeft ? Shape{x.shape.back(), draft.extent()} : Shape{draft.extent(), x.shape[x.rank() - 2]};

@@ -167,7 +167,7 @@ Value addSplit(Draft& draft) {
 }
 
 Value addGather(Draft& draft) {
-  const Value x = pickArray(draft);
+  Value x = pickArray(draft);
   const std::string type = pickWord(draft, {"Gather", "Gather", "GatherElements", "GatherND"});
   const int64_t axis = type == "GatherND" ? 0 : anyAxis(draft, x);
   if (elementCount(x.shape) == 0) return x;
