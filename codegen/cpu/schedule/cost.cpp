@@ -29,7 +29,7 @@ double cyclesOf(Expr node, bool isVector) {
     case Op::Lookup: return 2;
     default: break;
   }
-  if (node.op() >= Op::Exp && node.op() <= Op::Cos) return 12;
+  if (isTranscendental(node.op())) return 12;
   return isVector ? 0.7 : 0.4;
 }
 

@@ -243,6 +243,7 @@ bool StageScheduler::isSmall() const { return model_.ideal() < minParallelCycles
 
 int64_t StageScheduler::plan() {
   if (along_) {
+    stage_.stores = inlineScalarLookups(std::move(stage_.stores), along_);
     unrollNeighbours();
     point_ = blockPoints();
     model_ = CostModel(*kernel_, *machine_, stage_, along_);
@@ -252,6 +253,8 @@ int64_t StageScheduler::plan() {
   if (point_ && !outer_.empty() && outer_.back() == point_ && rows_.empty()) {
     rows_ = tabulatePoints(*kernel_, stage_.stores, point_, llvm::ArrayRef(outer_).drop_back());
   }
+  if (along_ && rows_.empty() && inner_.empty() && blockOfFour_.isConstant())
+    rows_ = tabulateTerms(*kernel_, stage_.stores, along_, outer_);
   if (along_) {
     // Two vectors at least are left for the threads to share.
     lanes_ = widened(stage_.stores, along_, lanes_, along_.extent() / (tripsOf(outer_) > 1 ? 1 : 2));
@@ -298,7 +301,10 @@ Block StageScheduler::build(Expr task) {
     block = level > taskDepth_ ? loops(outer_[level - 1], std::move(whole)) : std::move(whole);
     if (level == 0) break;
   }
-  kernel::Substitution reductions = vectorizeReductions(tabulated.innerVariables(), model_.lanes());
+  // Some reductions are now only in the rows.
+  const auto inVectors =
+      llvm::to_vector(llvm::concat<const Expr>(tabulated.innerVariables(), model_.innerVariables()));
+  kernel::Substitution reductions = vectorizeReductions(inVectors, model_.lanes());
   rewrite(block, reductions);
   kernel::Substitution accumulators = interleaveReductions(model_.lanes());
   rewrite(block, accumulators);

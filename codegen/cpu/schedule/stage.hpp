@@ -8,7 +8,7 @@ namespace warpweld::cpu {
 /// Schedules one stage:
 ///
 ///     for outer...                  the first few are the tasks
-///       fill the rows that a resize reads, or the coordinates of a block of points
+///       fill the rows that a resize or a softmax reads, or the coordinates of a block of points
 ///       for strip
 ///         for vector                what the inner loops share, such as a sampler's coordinates
 ///         for inner...              such as its channels

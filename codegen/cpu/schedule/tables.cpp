@@ -140,6 +140,13 @@ bool followsData(Expr node, Expr variable) {
   });
 }
 
+Stores inlineScalarLookups(Stores stores, Expr along) {
+  return substituted(std::move(stores), kernel::Substitution([along](Expr node) {
+                       if (node.op() != Op::Lookup || node.operand(2).dependsOn(along)) return node;
+                       return kernel::Substitution(node.operand(1), node.operand(2))(node.operand(0));
+                     }));
+}
+
 std::vector<RowTable> tabulateLookups(kernel::Kernel& kernel, Stores& stores, Expr along,
                                       llvm::ArrayRef<Expr> outer) {
   std::map<Expr, int64_t, kernel::ById> reads;
@@ -178,6 +185,35 @@ std::vector<RowTable> tabulateLookups(kernel::Kernel& kernel, Stores& stores, Ex
   };
   stores = substituted(stores, kernel::Substitution(replace));
   return tables;
+}
+
+std::vector<RowTable> tabulateTerms(kernel::Kernel& kernel, Stores& stores, Expr along,
+                                    llvm::ArrayRef<Expr> outer) {
+  if (outer.empty() || along.extent() > maxRowElements) return {};
+  const std::vector<Expr> nodes = hotNodes(rootsOf(stores));
+  auto isOuter = [&](Expr variable) { return llvm::is_contained(outer, variable); };
+  for (const Expr node : nodes) {
+    if (node.op() != Op::Reduce || !llvm::all_of(node.variables(), isOuter)) continue;
+    const kernel::Reduction reduction = reductionOf(node);
+    const Expr variable = reduction.variables.front();
+    if (reduction.variables.size() > 1 || variable.extent() != along.extent() || !variable.operands().empty())
+      continue;
+    const Expr term = reduction.terms.front();
+    const Expr again = kernel::Substitution(variable, along)(term);
+    auto isCostly = [&](Expr part) { return isTranscendental(part.op()) && part.dependsOn(variable); };
+    if (!isFloat(term.type()) || llvm::none_of(kernel::reachable(term), isCostly) ||
+        !llvm::is_contained(nodes, again))
+      continue;
+    const int buffer =
+        kernel.addBuffer(kernel::Buffer::Kind::Local, term.type(), along.extent() + rowPadding);
+    const Expr position = along.context().variable("x", along.extent());
+    const kernel::Store fill{buffer, position, kernel::Substitution(variable, position)(term)};
+    kernel::Substitution reads(term, kernel::load(term.type(), buffer, variable, outer));
+    reads.set(again, kernel::load(term.type(), buffer, along, outer));
+    stores = substituted(stores, std::move(reads));
+    return {{position, outer.size(), {fill}}};
+  }
+  return {};
 }
 
 Stores tabulateInvariants(kernel::Kernel& kernel, Stores& stores, Expr slot, llvm::ArrayRef<Expr> outer) {

@@ -13,10 +13,18 @@ struct RowTable {
   Stores stores;
 };
 
+/// Writes out each Lookup whose position is the same in all lanes of `along`, since none gets a table.
+Stores inlineScalarLookups(Stores stores, kernel::Expr along);
+
 /// Turns each Lookup that a table pays for into a load, and writes the others out. `along` is the variable
 /// of the vectors, and `outer` the loops outside it.
 std::vector<RowTable> tabulateLookups(kernel::Kernel& kernel, Stores& stores, kernel::Expr along,
                                       llvm::ArrayRef<kernel::Expr> outer);
+
+/// Where the costly terms of a reduction are computed again along `along`, as a softmax's exponentials are,
+/// has both read them from a table. `outer` is all the other loops.
+std::vector<RowTable> tabulateTerms(kernel::Kernel& kernel, Stores& stores, kernel::Expr along,
+                                    llvm::ArrayRef<kernel::Expr> outer);
 
 /// Whether `node` is a load whose index along `variable` is computed from data, as a sampler's is.
 bool followsData(kernel::Expr node, kernel::Expr variable);
