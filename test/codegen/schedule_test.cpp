@@ -92,6 +92,17 @@ std::vector<Graph> graphs() {
       {"a pool with borders", 1, R"(g (float[1,3,40,150] x) => (y) {
          y = AveragePool<kernel_shape=[3,3], strides=[2,2], pads=[1,1,1,1]>(x) })"},
       {"a softmax of long rows", 1, "g (float[5,20011] x) => (y) { y = Softmax(x) }"},
+      {"a softmax of many rows, whose exponentials are kept", 1,
+       "g (float[3,50,197] x, float[197] mask) => (y) { a = Add(x, mask)  y = Softmax(a) }"},
+      {"a softmax of few rows, which do not fill a task", 1, "g (float[2,19] x) => (y) { y = Softmax(x) }"},
+      {"a softmax in f16", 1, "g (float16[60,75] x) => (y) { y = Softmax(x) }"},
+      {"other costly terms that are summed and divided", 1,
+       R"(g (float[70,45] x) => (y) <int64[1] last = {1}> {
+         e = Sigmoid(x)
+         total = ReduceSum(e, last)
+         y = Div(e, total) })"},
+      {"a resize that blends rows, and picks columns", 1, R"(g (float[1,3,90,150] x) => (y)
+         <int64[4] size = {1,3,32,50}> { y = Resize<mode="linear">(x, , , size) })"},
       {"a softmax over channels", 1, "g (float[2,7,30,41] x) => (y) { y = Softmax<axis=1>(x) }"},
       {"a layer norm", 1,
        "g (float[40,301] x, float[301] a, float[301] b) => (y) { y = LayerNormalization(x, a, b) }"},

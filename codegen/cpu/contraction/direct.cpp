@@ -226,9 +226,13 @@ class Direct {
       llvm::erase(steps, problem_.channel);
       steps.push_back(problem_.channel);
     }
-    // On AArch64, LLVM moves the loads of all unrolled steps to the front, where they spill.
+    // AArch64 would spill: see `channelsPerTurn`.
     const int64_t mostUnrolled = !launches_->machine().isX86 ? 1 : overPixels_ ? 7 : 4;
-    unrolls_ = steps.back().extent() <= mostUnrolled && !(shares && steps.back() == axis.tap);
+    const int64_t extent = steps.back().extent();
+    if (extent <= mostUnrolled && !(shares && steps.back() == axis.tap))
+      unrolled_ = extent;
+    else if (!overPixels_ && steps.back() == problem_.channel)
+      unrolled_ = channelsPerTurn(launches_->machine(), extent);
   }
 
   /// Weights that are only known while running are read in place if few tiles would share a packed copy.
@@ -296,20 +300,21 @@ class Direct {
 
   /// The sums of a tile, row by row. Their variables are new, so that no other tile shares their loops.
   Exprs multiply(const Exprs& rows, const Exprs& vectors) const {
-    std::vector<Substitution> steps(unrolls_ ? order_.steps.back().extent() : 1);
+    Substitution fresh;
     kernel::Reduction sum{Op::Add, like(problem_.accumulator, 0)};
-    for (const Expr old : llvm::ArrayRef(order_.steps).drop_back(unrolls_ ? 1 : 0)) {
+    for (const Expr old : llvm::ArrayRef(order_.steps).drop_back(unrolled_ > 1 ? 1 : 0)) {
       const auto [first, variable] = loopFor(old);
       sum.variables.push_back(variable);
-      for (Substitution& step : steps) step.set(old, first + variable);
+      fresh.set(old, first + variable);
     }
-    for (int64_t i = 0; unrolls_ && i < std::ssize(steps); ++i)
-      steps[i].set(order_.steps.back(), context().index(i));
+    const Expr last = order_.steps.back();
+    if (unrolled_ > 1) sum.variables.push_back(context().variable("k", last.extent() / unrolled_));
     Exprs sums;
     for (const Expr row : rows) {
       for (const Expr vector : vectors) {
-        sum.terms.clear();
-        for (Substitution& step : steps) sum.terms.push_back(step(vector * row));
+        sum.terms = {fresh(vector * row)};
+        if (unrolled_ > 1)
+          sum.terms = unrolledProducts(fresh(vector), fresh(row), last, sum.variables.back());
         sums.push_back(reduce(sum));
       }
     }
@@ -368,7 +373,8 @@ class Direct {
   PanelOrder order_;
   Layout layout_;
   bool streams_ = false;
-  bool unrolls_ = false;
+  /// How many values of the sum's last loop one turn takes.
+  int64_t unrolled_ = 1;
   Expr task_;
   Expr group_;
   Blocks::Walk walk_;

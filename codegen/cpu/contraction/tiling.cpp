@@ -6,6 +6,7 @@
 #include <limits>
 
 #include "codegen/kernel/index.hpp"
+#include "runtime/memory.hpp"
 #include "runtime/shape.hpp"
 
 namespace warpweld::cpu::contraction {
@@ -59,6 +60,29 @@ Exprs registersOver(kernel::Context& context, int64_t width, int64_t lanes) {
   for (int64_t at = 0; at < width; at += lanes)
     offsets.push_back((at + lanes <= width ? lane : context.lane(width - at)) + at);
   return offsets;
+}
+
+int64_t channelsPerTurn(const Machine& machine, int64_t channels) {
+  constexpr int64_t steps = 4;
+  constexpr int64_t longSum = 32;
+  // On AArch64, LLVM moves the loads of all unrolled steps to the front, where they spill. Without FMA, the
+  // products do.
+  return machine.isX86 && machine.hasFma && channels >= longSum && channels % steps == 0 ? steps : 1;
+}
+
+llvm::SmallVector<Expr> unrolledProducts(Expr a, Expr b, Expr step, Expr turn) {
+  const int64_t count = step.extent() / turn.extent();
+  llvm::SmallVector<Expr> terms;
+  for (int64_t i = 0; i < count; ++i) {
+    auto thinned = [&](Expr factor) {
+      if (factor.op() != kernel::Op::Prefetch) return factor;
+      const int64_t line = static_cast<int64_t>(cacheLineBytes) / Launches::bytesOf(factor.type());
+      const int64_t stride = kernel::strideOf(factor.operand(1), step).value_or(0);
+      return stride > 0 && stride < line && i % (line / stride) != 0 ? factor.operand(0) : factor;
+    };
+    terms.push_back(kernel::Substitution(step, turn * count + i)(thinned(a) * thinned(b)));
+  }
+  return terms;
 }
 
 Expr countTo(Expr count, int64_t most) {

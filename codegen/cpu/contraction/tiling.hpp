@@ -31,6 +31,14 @@ Tile chooseTile(const Machine& machine, kernel::Type type, const Area& area);
 /// The offsets that cover `width` elements, each with the lanes of at most one register.
 Exprs registersOver(kernel::Context& context, int64_t width, int64_t lanes);
 
+/// How many steps of a sum over `channels` one turn of a tile's loop should take. With one, counting and
+/// prefetching are a fifth of the instructions, which shows on a core that is shared with another thread.
+int64_t channelsPerTurn(const Machine& machine, int64_t channels);
+
+/// The terms of the sum of `a * b` over `step`, as a sum over `turn`, whose extent divides that of `step`.
+/// Of a factor's prefetches, one for each cache line remains.
+llvm::SmallVector<Expr> unrolledProducts(Expr a, Expr b, Expr step, Expr turn);
+
 /// Where piece number `piece` of `size` starts. The last one is moved back to end at `total`.
 inline Expr pieceStart(Expr piece, int64_t size, int64_t total) {
   return binary(kernel::Op::Min, piece * size, total - size);

@@ -213,13 +213,17 @@ class Winograd {
       PanelPrefetch{weights_, start + size, tile, tile.extent(), channel, channel.extent(), cut_.tile.width}
           .attach(*launches_, weights);
     }
+    const Expr turn =
+        context().variable("k", channel.extent() / channelsPerTurn(launches_->machine(), channel.extent()));
     std::vector<kernel::Store> list;
     for (int64_t row = 0; row < cut_.tile.rows; ++row) {
       const Expr patch = tile * cut_.tile.rows + row;
       const Expr input = load(Type::F32, inputs_.buffer, inputs_.index(point, patch, channel), task);
       for (const auto [column, weight] : llvm::zip_equal(columns, weights)) {
-        list.push_back({products_.buffer, products_.index(point, patch, column),
-                        kernel::reduce({Op::Add, like(input, 0), {channel}, {weight * input}})});
+        list.push_back(
+            {products_.buffer, products_.index(point, patch, column),
+             kernel::reduce(
+                 {Op::Add, like(input, 0), {turn}, unrolledProducts(weight, input, channel, turn)})});
       }
     }
     return loops({point, tile}, stores(list));
