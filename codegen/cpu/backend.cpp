@@ -138,6 +138,7 @@ class CpuBackend final : public kernel::Backend {
 
   kernel::Launch addNest(const Kernel& kernel, Nest nest) {
     Signature signature = signatureOf(kernel, nest);
+    const bool isAuxiliary = nest.isAuxiliary;
     const std::string text = toString(kernel, nest);
     const std::string sizes = std::format("{} {} {} {}", machine_.l1Bytes, machine_.l2Bytes,
                                           nest.task.extent(), signature.scratchBytes);
@@ -145,7 +146,7 @@ class CpuBackend final : public kernel::Backend {
     const auto [entry, isNew] = numbers_.try_emplace(key.hex(), static_cast<uint32_t>(functions_.size()));
     if (isNew)
       functions_.push_back({&kernel, std::move(nest), std::move(key), text.size(), signature.scratchBytes});
-    return {entry->second, std::move(signature.buffers)};
+    return {entry->second, std::move(signature.buffers), isAuxiliary};
   }
 
   /// Longest first, so that the threads end together. Progress is reported on the caller's thread only.

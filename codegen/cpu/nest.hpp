@@ -40,6 +40,8 @@ struct Nest {
   /// The constant 0 if there is one task.
   kernel::Expr task;
   Block body;
+  /// See `Launch::isAuxiliary`.
+  bool isAuxiliary = false;
 };
 
 }  // namespace warpweld::cpu

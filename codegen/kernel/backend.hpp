@@ -15,6 +15,8 @@ struct Launch {
   /// The Kernel's buffers that are its arguments, by position. A constant that no launch names is left out
   /// of the plan.
   std::vector<int> buffers;
+  /// It only prepares or finishes the work of another, which the Kernel's operations are counted for.
+  bool isAuxiliary = false;
 };
 
 /// Turns kernels into a target's code.

@@ -81,10 +81,11 @@ BufferRef Planner::memoryOf(mlir::Value value) {
 void Planner::add(ww::FusionOp fusion, const kernel::Kernel& kernel,
                   std::span<const kernel::Launch> launches) {
   std::map<int, BufferRef> placed;
+  const int64_t working = std::ranges::count(launches, false, &kernel::Launch::isAuxiliary);
   for (const kernel::Launch& launch : launches) {
-    Step step{.kernel = launch.kernel,
-              .nodes = ww::nodeNames(fusion),
-              .flops = kernel.flops / std::ssize(launches)};
+    Step step{.kernel = launch.kernel, .nodes = ww::nodeNames(fusion)};
+    if (working == 0 || !launch.isAuxiliary)
+      step.flops = kernel.flops / (working > 0 ? working : std::ssize(launches));
     for (const int number : launch.buffers) {
       const kernel::Buffer& buffer = kernel.buffers[number];
       if (!placed.contains(number) || buffer.kind == Kind::Status) placed[number] = place(fusion, buffer);

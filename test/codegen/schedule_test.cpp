@@ -169,6 +169,14 @@ TEST_CASE("a large value between two light contractions never exists whole", "[c
   CHECK(report.passed());
 }
 
+TEST_CASE("a product's operations are counted for the launch that multiplies", "[codegen]") {
+  const Model model = parse("g (float[200,64] a, float[64,96] b) => (y) { y = MatMul(a, b) }");
+  const std::vector<KernelInfo> launches = compile(model).prepareShapes().kernels;
+  REQUIRE(launches.size() == 2);
+  CHECK(launches[0].flops == 0);
+  CHECK(launches[1].flops == int64_t{2} * 200 * 64 * 96);
+}
+
 TEST_CASE("with a hundred times the pixels, code and tables grow with the sides at most", "[codegen]") {
   const Compilation small = compile(parse(warp(216, 384))).prepareShapes();
   const Compilation large = compile(parse(warp(2160, 3840))).prepareShapes();

@@ -23,6 +23,7 @@ void Launches::add(std::vector<Stage> stages) {
   kernel_->stages = std::move(stages);
   kernel::simplifyLoops(*kernel_);
   add(scheduleStages(*kernel_, *machine_));
+  nests_.back().isAuxiliary = true;
 }
 
 int Launches::addLocal(kernel::Type type, int64_t elements) const {

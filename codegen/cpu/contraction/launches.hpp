@@ -23,7 +23,7 @@ class Launches {
   static int64_t bytesOf(kernel::Type type) { return kernel::bitsOf(type) / 8; }
 
   void add(Nest nest) { nests_.push_back(std::move(nest)); }
-  /// One launch, scheduled as any other kernel is. The variables may be constants, and in any order.
+  /// An auxiliary launch, scheduled as any other kernel is. The variables may be constants, and in any order.
   void add(std::vector<kernel::Stage> stages);
   std::vector<Nest> take() { return std::move(nests_); }
 

@@ -124,7 +124,7 @@ class Winograd {
     const Expr number = binary(Op::Min, first + patch, cut_.patches - 1);
     Block body;
     if (cut_.sharesInput)
-      launches_->add({patch, transformInput(number, patch, {patch})});
+      launches_->add({.task = patch, .body = transformInput(number, patch, {patch}), .isAuxiliary = true});
     else
       body = loops(patch, transformInput(number, patch, {task, patch}));
 
