@@ -6,6 +6,7 @@
 #include <cstring>
 #include <format>
 #include <map>
+#include <optional>
 #include <system_error>
 
 #include "runtime/block_pool.hpp"
@@ -111,7 +112,10 @@ class CpuExecutable final : public Executable {
     }
   }
 
-  ~CpuExecutable() override { Workspace::pool().clear(); }
+  ~CpuExecutable() override {
+    stepWorkspace_.reset();
+    Workspace::pool().clear();
+  }
 
   void run(std::span<const void* const> inputs, std::span<void* const> outputs,
            std::vector<double>* stepSeconds) override {
@@ -135,9 +139,10 @@ class CpuExecutable final : public Executable {
   }
 
   void runStep(size_t step, std::span<const Argument> arguments) override {
-    std::vector<void*> addresses;
-    for (const Argument& argument : arguments) addresses.push_back(argument.memory.data() + argument.origin);
-    launch(plan_->steps.at(step), addresses.data(), Workspace(layout_.arena));
+    stepAddresses_.clear();
+    for (const Argument& argument : arguments)
+      stepAddresses_.push_back(argument.memory.data() + argument.origin);
+    launch(plan_->steps.at(step), stepAddresses_.data(), stepWorkspace_.emplace(layout_.arena));
   }
 
  private:
@@ -184,6 +189,9 @@ class CpuExecutable final : public Executable {
   std::vector<std::shared_ptr<std::byte>> code_;
   std::vector<CpuKernel> entries_;
   std::map<const Step*, std::unique_ptr<CpuLoop>> loops_;
+  /// Not on `runStep`'s stack, which is abandoned if the kernel faults.
+  std::vector<void*> stepAddresses_;
+  std::optional<Workspace> stepWorkspace_;
 };
 
 }  // namespace

@@ -24,7 +24,8 @@ class Executable {
     int64_t origin = 0;
   };
 
-  /// Runs one step on the caller's memory, so that its kernel can be checked alone.
+  /// Runs one step on the caller's memory, so that its kernel can be checked alone. One thread at a time may
+  /// call it, and may jump out of it if the kernel faults.
   virtual void runStep(size_t step, std::span<const Argument> arguments) = 0;
 };
 

@@ -9,6 +9,7 @@
 #include "compiler/reference/operations.hpp"
 #include "compiler/verify/input_use.hpp"
 #include "compiler/verify/random.hpp"
+#include "runtime/cores.hpp"
 #include "runtime/signature.hpp"
 
 namespace warpweld {
@@ -230,11 +231,17 @@ NamedTensors makeInputs(const Model& model, const CompileOptions& options, const
     if (inputs.given.find(input.name) == nullptr) {
       verifier::Random random(inputs.seed * 1000003 + made.size());
       const verifier::Use use = verifier::findUse(subject, subject.find(input.name));
+      const auto tooLarge = [&] {
+        return Error(ErrorKind::InvalidInput, std::format("input \"{}\" is {}, which does not fit in memory",
+                                                          input.name, tensor.describe()));
+      };
+      // The values are made as doubles first. Asking the allocator is not enough, since it may overcommit.
+      if (tensor.size() > memoryLimit() / static_cast<int64_t>(sizeof(double) + sizeOf(input.type)))
+        throw tooLarge();
       try {
         tensor = verifier::makeTensor(input, tensor.shape(), use, inputs.stress, random);
       } catch (const std::bad_alloc&) {
-        throw Error(ErrorKind::InvalidInput, std::format("input \"{}\" is {}, which does not fit in memory",
-                                                         input.name, tensor.describe()));
+        throw tooLarge();
       }
       if (inputs.strided) tensor = verifier::asView(tensor, random);
     }

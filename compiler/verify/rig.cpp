@@ -135,12 +135,7 @@ std::string Rig::launch(size_t step, std::span<const Argument> arguments) {
     if (error.kind() != ErrorKind::Device && !plan_->steps[step].loop) throw;
     return error.what();
   }
-  if (address) {
-    // It stopped in the middle of a call, so it can be neither used nor destroyed.
-    [[maybe_unused]] const Executable* abandoned = executable_.release();
-    executable_ = pipeline::load(plan_, options_);
-    return describeFault(*address, arguments);
-  }
+  if (address) return describeFault(*address, arguments);
   const Step& launched = plan_->steps[step];
   for (size_t i = 0; i < arguments.size(); ++i) {
     const std::span<std::byte> memory = arguments[i].memory;

@@ -108,6 +108,8 @@ F cuDeviceGetAttribute(int* value, int which, int) {
 }
 F cuMemAlloc_v2(void** memory, size_t bytes) { *memory = calloc(bytes, 1); return 0; }
 F cuMemHostAlloc(void** memory, size_t bytes, unsigned) { return cuMemAlloc_v2(memory, bytes); }
+F cuMemFree_v2(void* memory) { free(memory); return 0; }
+F cuMemFreeHost(void* memory) { return cuMemFree_v2(memory); }
 F cuModuleLoadData(void**, const char* image) {
   fprintf(stderr, "loaded %.13s", image[0] == 0x7f ? "machine code" : strstr(image, ".target"));
   return 0;
