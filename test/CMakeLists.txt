@@ -63,7 +63,7 @@ target_link_libraries(warpweld-packaged-tests PRIVATE warpweld_packaged_conforma
 file(GLOB shared_by_threads CONFIGURE_DEPENDS ../runtime/*.cpp)
 list(FILTER shared_by_threads EXCLUDE REGEX "version")
 add_executable(warpweld-races EXCLUDE_FROM_ALL load/threads_test.cpp ${shared_by_threads}
-  ../codegen/cpu/backend.cpp ../compiler/ir/graph.cpp ../compiler/pipeline/compile.cpp
+  ../codegen/cpu/backend.cpp ../codegen/cpu/machine.cpp ../compiler/ir/graph.cpp ../compiler/pipeline/compile.cpp
   ../compiler/pipeline/shared_tables.cpp)
 target_compile_options(warpweld-races PRIVATE -fsanitize=thread -gline-tables-only)
 target_link_options(warpweld-races PRIVATE -fsanitize=thread)
