@@ -23,6 +23,8 @@ inline constexpr size_t maxOps = 5'000'000;
 inline constexpr int64_t maxPaddedElements = int64_t{1} << 30U;
 /// Of a loop whose shapes change from turn to turn.
 inline constexpr int64_t maxWrittenTurns = 10'000;
+/// Of a tensor that SplitToSequence cuts up, and of the batch that Scan had in opset 8.
+inline constexpr int64_t maxParts = 10'000;
 /// The elements of one slice in Unique, and the rows of a matrix in Det.
 inline constexpr int64_t maxUniqueWidth = 1024;
 inline constexpr int64_t maxDeterminantSize = 64;

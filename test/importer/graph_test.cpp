@@ -106,6 +106,20 @@ TEST_CASE("a broken graph is refused with the node and the offending value", "[i
                {"9000000000", "limit"});
 }
 
+TEST_CASE("the importer's work does not follow a declared extent", "[importer]") {
+  CHECK(importedIr(parse(R"(g (float[1,1,100000000000] x) => (y) {
+    y = AveragePool<kernel_shape=[3], pads=[1,1]>(x) })"))
+            .size() < 10'000);
+  checkInvalid("g (float[4000000] x) => (y) { s = SplitToSequence(x)  y = SequenceLength(s) }",
+               {"4000000 parts", "limit of 10000"});
+  checkInvalid("g (float[2] x, int64[4000000] n) => (y) { s = SplitToSequence(x, n)  y = SequenceLength(s) }",
+               {"4000000 parts", "limit of 10000"});
+  const Model scan = parse(R"(g (float[4000000,2,1] x) => (y) {
+    y = Scan<num_scan_inputs = 1, body = b (float[1] row) => (float[1] out) { out = Neg(row) }>("", x) })",
+                           8);
+  checkFails([&] { importedIr(scan); }, ErrorKind::InvalidInput, {"float32[4000000,2,1]", "limit of 10000"});
+}
+
 TEST_CASE("nodes out of order are sorted", "[importer]") {
   checkOn({.target = Target::Reference},
           {caseOf("reversed", parse("g (float[1] x) => (y) { y = Neg(a)\n a = Abs(x) }"), {{-2}}, {{-2}})});

@@ -100,6 +100,10 @@ TEST_CASE("windows are padded and counted as ONNX defines", "[numeric][conv]") {
       caseOf("the overhang of ceil_mode is not counted", parse(R"(g (float[1,1,4,4] x) => (y) {
                y = AveragePool<kernel_shape=[3,3], strides=[2,2], pads=[1,1,1,1], ceil_mode=1, count_include_pad=1>(x) })"),
              {ramp(16, 1)}, {{14.0 / 9, 30.0 / 9, 2, 57.0 / 9, 11, 6, 4.5, 7.5, 4}}),
+      caseOf("a dilated window counts only its taps inside, on an axis too long for a table",
+             parse(R"(g (float[1,1,140001] x) => (y) {
+               y = AveragePool<kernel_shape=[3], dilations=[2], pads=[2,2], strides=[2]>(x) })"),
+             {Numbers(140001, 6)}, {Numbers(70001, 6)}),
       caseOf("the first maximum's index counts the channels before it",
              parse(R"(g (float[1,2,3] x) => (y, at) {
                y, at = MaxPool<kernel_shape=[2], strides=[2], pads=[0,1]>(x) })"),

@@ -2,6 +2,7 @@
 
 #include <format>
 
+#include "compiler/onnx/limits.hpp"
 #include "compiler/onnx/open/iteration.hpp"
 #include "compiler/onnx/open/views.hpp"
 #include "compiler/onnx/registry.hpp"
@@ -133,6 +134,8 @@ Items scan(const Node& node) {
   // Before, every input had a batch axis.
   if (node.has(0)) unsupported("sequence_lens is not supported");
   if (node.input(1).dim(0) == 0) invalid("its batch is empty");
+  if (node.input(1).dim(0) > maxParts)
+    invalid(std::format("the batch of {} is over the limit of {}", node.input(1).describe(), maxParts));
   std::vector<Items> parts;
   for (int64_t batch = 0; batch < node.input(1).dim(0); ++batch) {
     Items inputs;

@@ -23,19 +23,19 @@ Value pool(Value x, Combiner combiner, const Window& window) {
 /// How many taps of each window along `axis` lie from `first` up to `end`, laid along that axis of the
 /// result.
 Value tapCounts(Value sums, const Window& window, int64_t axis, int64_t first, int64_t end) {
+  Graph& graph = sums.graph();
   const int64_t dilation = window.dilations[axis];
-  auto countAt = [&](int64_t index) {
-    const int64_t start = index * window.strides[axis] - window.low[axis];
-    const int64_t skipped = std::max<int64_t>(ceilDiv(first - start, dilation), 0);
-    return static_cast<double>(
-        std::max<int64_t>(std::min(ceilDiv(end - start, dilation), window.kernel[axis]) - skipped, 0));
-  };
-  const auto whole = static_cast<double>(window.kernel[axis]);
-  if (countAt(0) == whole && countAt(window.output[axis] - 1) == whole)
-    return sums.graph().splat(sums.type(), {}, whole);
-  std::vector<double> counts(window.output[axis]);
-  for (int64_t index = 0; index < std::ssize(counts); ++index) counts[index] = countAt(index);
-  return placeAt(sums.graph().constant(sums.type(), {std::ssize(counts)}, counts), axis + 2, sums.rank());
+  const int64_t kernel = window.kernel[axis];
+  const int64_t lastStart = (window.output[axis] - 1) * window.strides[axis] - window.low[axis];
+  if (-window.low[axis] >= first && lastStart + (kernel - 1) * dilation < end)
+    return graph.splat(sums.type(), {}, static_cast<double>(kernel));
+  const Value index = cast(indicesAlong(graph, window.output[axis], axis + 2, sums.rank()), DataType::I64);
+  const Value start = index * window.strides[axis] - window.low[axis];
+  auto tapsBefore = [&](int64_t place) { return clip((place + dilation - 1 - start) / dilation, 0, kernel); };
+  const Value counts = cast(tapsBefore(end) - tapsBefore(first), sums.type());
+  // On an axis too long for a table, the kernel computes them.
+  const std::optional<Tensor> table = graph.evaluate(counts);
+  return table ? graph.constant(*table) : counts;
 }
 
 /// The padding may count, but never the overhang of `ceil_mode`.

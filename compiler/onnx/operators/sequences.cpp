@@ -41,15 +41,20 @@ Items splitToSequence(const Node& node) {
   Graph& graph = x.graph();
   const int64_t axis = x.axis(node.attr("axis", 0));
   const Extent whole = x.extent(axis);
+  auto checkCount = [&](int64_t count) {
+    if (count > maxParts)
+      invalid(std::format("{} parts of {} are over the limit of {}", count, x.describe(), maxParts));
+  };
   Values lengths;
   if (node.has(1) && node.input(1).rank() > 0) {
+    checkCount(node.input(1).size());
     for (int64_t i = 0; i < node.input(1, 1).size(); ++i)
       lengths.push_back(select(cast(node.input(1), DataType::I64), 0, i));
   } else {
     const int64_t each = node.has(1) ? node.integer(1) : 1;
     if (whole.isOpen()) unsupported("the length of its sequence would depend on the data");
-    if (each <= 0 || whole.room / each > static_cast<int64_t>(maxOps))
-      invalid(std::format("it cannot split {} into parts of {}", x.describe(), each));
+    if (each <= 0) invalid(std::format("it cannot split {} into parts of {}", x.describe(), each));
+    checkCount(whole.room / each + (whole.room % each > 0 ? 1 : 0));
     for (int64_t left = whole.room; left > 0; left -= each)
       lengths.push_back(Extent{.room = std::min(each, left)}.length(graph));
   }
