@@ -150,6 +150,7 @@ Tensor convolve(ww::ConvOp op, const Tensor& input, const Tensor& filter) {
   const auto groups = static_cast<int64_t>(op.getGroups());
   Shape shape = ww::shapeOf(op).vec();
   shape[1] = op.getTransposed() ? filter.shape()[1] * groups : filter.shape()[0];
+  if (input.size() == 0 || filter.size() == 0) return filled(input.type(), shape, 0).dense();
   const int64_t channels = input.shape()[1] / groups;
   const int64_t rows = shape[1] / groups;
   const int64_t plane = AxisSplit(input.shape(), 1).inner;

@@ -10,6 +10,9 @@ namespace {
 /// A window is a box, so it can be combined one axis at a time.
 template <typename T, typename Combine>
 Tensor combineAll(const Tensor& input, const Windows& windows, T identity, Combine combine) {
+  // The other axes of an empty input may be vast.
+  if (input.size() == 0)
+    return fromVector(input.type(), windows.shape, std::vector<T>(elementCount(windows.shape), identity));
   std::vector<T> values = toVector<T>(input);
   Shape shape = input.shape();
   for (size_t axis = 0; axis < shape.size(); ++axis) {

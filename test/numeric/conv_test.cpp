@@ -104,6 +104,13 @@ TEST_CASE("windows are padded and counted as ONNX defines", "[numeric][conv]") {
              parse(R"(g (float[1,1,140001] x) => (y) {
                y = AveragePool<kernel_shape=[3], dilations=[2], pads=[2,2], strides=[2]>(x) })"),
              {Numbers(140001, 6)}, {Numbers(70001, 6)}),
+      caseOf("an empty tensor may have vast axes", parse(R"(g (float[1] x) => (y)
+               <int64[3] s = {0, 4294967296, 7}> {
+               e = Expand(x, s)  p = ReduceProd(e)  y = Add(p, x) })"),
+             {{2}}, {{3}}),
+      caseOf("so may an empty filter", parse(R"(g (float[1] x) => (y)
+               <int64[4] s = {1, 0, 1000000, 1000000}> { e = Expand(x, s)  y = Conv(e, e, x) })"),
+             {{2}}, {{2}}),
       caseOf("the first maximum's index counts the channels before it",
              parse(R"(g (float[1,2,3] x) => (y, at) {
                y, at = MaxPool<kernel_shape=[2], strides=[2], pads=[0,1]>(x) })"),
