@@ -163,7 +163,7 @@ std::string spellConstant(Expr constant) {
 
 std::string spellBinary(Op op, Type type, std::string_view a, std::string_view b) {
   if (op == Op::Min || op == Op::Max) {
-    const std::string keep = std::format("{} {} {}", a, op == Op::Min ? "<" : ">", b);
+    const std::string keep = std::format("{} {} {}", a, op == Op::Min ? "<=" : ">=", b);
     if (isFloat(type)) return std::format("{0} || {1} != {1} ? {1} : {2}", keep, a, b);
     return std::format("{} ? {} : {}", keep, a, b);
   }

@@ -105,8 +105,8 @@ void arithmetic(mlir::Operation* op, std::span<const double> lhs, std::span<cons
   if (isa<ww::SubOp>(op)) return each(std::minus<>());
   if (isa<ww::MulOp>(op)) return each(std::multiplies<>());
   if (isa<ww::DivOp>(op)) return each(std::divides<>());
-  if (isa<ww::MinOp>(op)) return each([](double a, double b) { return a < b || std::isnan(a) ? a : b; });
-  if (isa<ww::MaxOp>(op)) return each([](double a, double b) { return a > b || std::isnan(a) ? a : b; });
+  if (isa<ww::MinOp>(op)) return each([](double a, double b) { return a <= b || std::isnan(a) ? a : b; });
+  if (isa<ww::MaxOp>(op)) return each([](double a, double b) { return a >= b || std::isnan(a) ? a : b; });
   if (isa<ww::RemOp>(op)) return each([](double a, double b) { return std::fmod(a, b); });
   if (isa<ww::PowOp>(op)) return each([](double a, double b) { return std::pow(a, b); });
   if (isa<ww::AbsOp>(op)) return each([](double a, double) { return std::fabs(a); });

@@ -155,6 +155,22 @@ Tensor squaresOf(const Tensor& tensor, double otherwise) {
   return mapElements([&](double x) { return std::isfinite(x) ? x * x : otherwise; }, tensor);
 }
 
+/// Where the extreme of a window is 0 and it holds both signs of 0, the order decides which comes out. The
+/// smallest error says so to a division that follows. Undefined if there is no -0.
+Tensor doubtOfSigns(const Tensor& input, const Tensor& result, const reference::Windows& windows) {
+  if (!isFloat(input.type())) return {};
+  const auto zeros = [&](bool negative) {
+    return mapElements([&](double x) { return x == 0 && std::signbit(x) == negative ? 1.0 : 0.0; }, input);
+  };
+  const Tensor negatives = zeros(true);
+  if (!std::ranges::any_of(std::span(negatives.data<double>(), negatives.size()), std::identity())) return {};
+  const auto doubt = [](double extreme, double negative, double positive) {
+    return extreme == 0 && negative > 0 && positive > 0 ? std::numeric_limits<double>::min() : 0.0;
+  };
+  return mapElements(doubt, result, reference::reduce(negatives, Combiner::Max, windows),
+                     reference::reduce(zeros(false), Combiner::Max, windows));
+}
+
 }  // namespace
 
 Tensor reductionError(mlir::Operation* op, const Bounded& input, const Tensor& result,
@@ -163,9 +179,11 @@ Tensor reductionError(mlir::Operation* op, const Bounded& input, const Tensor& r
   const Combiner combiner = op->getAttrOfType<ww::CombinerAttr>("combiner").getValue();
   const auto total = [&](const Tensor& terms) { return reference::reduce(terms, Combiner::Sum, windows); };
   if (combiner == Combiner::Min || combiner == Combiner::Max) {
-    if (!input.error.defined()) return {};
-    return mapElements([](double e) { return std::max(e, 0.0); },
-                       reference::reduce(input.error, Combiner::Max, windows));
+    const Tensor doubt = doubtOfSigns(input.value, result, windows);
+    if (!input.error.defined()) return doubt;
+    const Tensor largest = reference::reduce(input.error, Combiner::Max, windows);
+    return mapElements([](double e, double d) { return std::max({e, d, 0.0}); }, largest,
+                       doubt.defined() ? doubt : largest);
   }
   if (!isFloat(result.type()))
     return input.error.defined() ? anythingWhereInexact(total(input.error)) : Tensor();

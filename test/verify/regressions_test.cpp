@@ -41,5 +41,23 @@ TEST_CASE("a cubic sample at an infinite coordinate has all of its taps", "[regr
   test::checkOnAllTargets(model, {{1, test::nan, 3, 4}, {test::inf, 0}}, {test::nan});
 }
 
+TEST_CASE("of two zeros, Min and Max give the first", "[regression]") {
+  using test::inf;
+  const auto inverseOf = [](const std::string& node, const test::Numbers& expected) {
+    const Model model = test::parse("g (float[2] x) => (y) <float zero = {0}> { n = Neg(x)  e = " + node +
+                                    "  y = Reciprocal(e) }");
+    return test::caseOf(node, model, {{-0.0, 0.0}}, {expected});
+  };
+  test::checkOnAllTargets({inverseOf("Relu(x)", {-inf, inf}), inverseOf("Max(zero, x)", {inf, inf}),
+                           inverseOf("Min(x, zero)", {-inf, inf}), inverseOf("Max(x, n)", {-inf, inf}),
+                           inverseOf("Min(n, x)", {inf, -inf})});
+}
+
+TEST_CASE("a reduction may give either of two zeros", "[regression]") {
+  verifyOnAllTargets(R"(g (float[30,1,37] x) => (y, z) <float zero = {0}, int64[1] last = {2}> {
+      zeros = Mul(x, zero)  m = ReduceMax(zeros, last)  y = Reciprocal(m)
+      p = MaxPool<kernel_shape = [3]>(zeros)  z = Reciprocal(p) })");
+}
+
 }  // namespace
 }  // namespace warpweld

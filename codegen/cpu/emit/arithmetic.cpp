@@ -13,9 +13,11 @@ using kernel::Op;
 using kernel::Type;
 using mlir::Value;
 
-bool isNumber(Value value) {
+/// The constant that `value` is, or else NaN.
+llvm::APFloat constantOf(Value value) {
   llvm::APFloat constant(0.0);
-  return mlir::matchPattern(value, mlir::m_ConstantFloat(&constant)) && !constant.isNaN();
+  const bool isConstant = mlir::matchPattern(value, mlir::m_ConstantFloat(&constant));
+  return isConstant ? constant : llvm::APFloat::getNaN(llvm::APFloat::IEEEdouble());
 }
 
 [[noreturn]] void refuse() {
@@ -24,14 +26,15 @@ bool isNumber(Value value) {
 
 }  // namespace
 
-/// One comparison and select is one x86 instruction, and passes on a NaN in `b`.
+/// One comparison and select is one x86 instruction, and gives `a` if that is NaN or equal to `b`.
 Value VectorBuilder::extreme(bool isMax, Value a, Value b) {
-  if (isNumber(b)) std::swap(a, b);
+  // Only between zeros does the order matter.
+  if (const llvm::APFloat first = constantOf(a); !first.isNaN() && !first.isZero()) std::swap(a, b);
   const Value wins =
-      create<arith::CmpFOp>(isMax ? arith::CmpFPredicate::OGT : arith::CmpFPredicate::OLT, a, b);
-  const Value result = create<arith::SelectOp>(wins, a, b);
-  if (isNumber(a)) return result;
-  return create<arith::SelectOp>(create<arith::CmpFOp>(arith::CmpFPredicate::UNO, a, a), a, result);
+      create<arith::CmpFOp>(isMax ? arith::CmpFPredicate::OGT : arith::CmpFPredicate::OLT, b, a);
+  const Value result = create<arith::SelectOp>(wins, b, a);
+  if (!constantOf(b).isNaN()) return result;
+  return create<arith::SelectOp>(create<arith::CmpFOp>(arith::CmpFPredicate::UNO, b, b), b, result);
 }
 
 Value VectorBuilder::applyToFloats(Op op, llvm::ArrayRef<Value> operands) {
