@@ -179,7 +179,7 @@ Tensor reductionError(mlir::Operation* op, const Bounded& input, const Tensor& r
   const Combiner combiner = op->getAttrOfType<ww::CombinerAttr>("combiner").getValue();
   const auto total = [&](const Tensor& terms) { return reference::reduce(terms, Combiner::Sum, windows); };
   if (combiner == Combiner::Min || combiner == Combiner::Max) {
-    const Tensor doubt = doubtOfSigns(input.value, result, windows);
+    Tensor doubt = doubtOfSigns(input.value, result, windows);
     if (!input.error.defined()) return doubt;
     const Tensor largest = reference::reduce(input.error, Combiner::Max, windows);
     return mapElements([](double e, double d) { return std::max({e, d, 0.0}); }, largest,
