@@ -2,8 +2,6 @@
 
 #include <llvm/ADT/STLExtras.h>
 
-#include <limits>
-
 #include "codegen/kernel/index.hpp"
 
 namespace warpweld::kernel {
@@ -120,14 +118,6 @@ void expandContraction(Kernel& kernel) {
                             isMatmul ? expandMatmul(contraction) : expandConv(contraction));
   rewrite(kernel.stages.front(), substitution);
   kernel.contraction.reset();
-}
-
-bool needsWideIndex(llvm::ArrayRef<Expr> roots) {
-  using Narrow = std::numeric_limits<int32_t>;
-  return llvm::any_of(reachable(roots), [](Expr node) {
-    return node.type() == Type::Index &&
-           (node.range().low <= Narrow::min() || node.range().high >= Narrow::max());
-  });
 }
 
 }  // namespace warpweld::kernel

@@ -118,9 +118,6 @@ void expandContraction(Kernel& kernel);
 /// stage in pieces at the seams of a concat.
 void simplifyLoops(Kernel& kernel);
 
-/// Whether some Index needs more than 32 bits.
-bool needsWideIndex(llvm::ArrayRef<Expr> roots);
-
 /// The kernel as text. Kernels with the same text can share their code.
 std::string toString(const Kernel& kernel);
 

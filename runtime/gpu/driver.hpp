@@ -21,7 +21,6 @@ inline constexpr Status outOfMemory = 2;
 inline constexpr Status noDevice = 100;
 inline constexpr Status invalidImage = 200;
 inline constexpr Status invalidContext = 201;
-inline constexpr Status noBinaryForGpu = 209;
 inline constexpr Status invalidHandle = 400;
 inline constexpr Status notFound = 500;
 inline constexpr Status notReady = 600;
