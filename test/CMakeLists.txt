@@ -86,9 +86,7 @@ foreach(shard RANGE 1 ${shards})
     COMMAND warpweld-tests --order rand --rng-seed 1 --shard-count ${shards} --shard-index ${index})
 endforeach()
 
-if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/lit/CMakeLists.txt)
-  add_subdirectory(lit)
-endif()
+add_subdirectory(lit)
 
 add_test(NAME cli COMMAND ${Python3_EXECUTABLE} -m pytest -q -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR}/cli
   --warpweld=$<TARGET_FILE:warpweld>)

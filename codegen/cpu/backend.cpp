@@ -140,8 +140,8 @@ class CpuBackend final : public kernel::Backend {
     Signature signature = signatureOf(kernel, nest);
     const bool isAuxiliary = nest.isAuxiliary;
     const std::string text = toString(kernel, nest);
-    const std::string sizes = std::format("{} {} {} {}", machine_.l1Bytes, machine_.l2Bytes,
-                                          nest.task.extent(), signature.scratchBytes);
+    const std::string sizes =
+        std::format("{} {} {}", machine_.l2Bytes, nest.task.extent(), signature.scratchBytes);
     DiskCache::Key key{machine_.triple, machine_.cpu, machine_.features, sizes, text};
     const auto [entry, isNew] = numbers_.try_emplace(key.hex(), static_cast<uint32_t>(functions_.size()));
     if (isNew)

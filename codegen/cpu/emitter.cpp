@@ -6,6 +6,7 @@
 
 #include "codegen/cpu/emit/function.hpp"
 #include "codegen/kernel/printer.hpp"
+#include "runtime/memory.hpp"
 #include "runtime/shape.hpp"
 
 namespace warpweld::cpu {
@@ -48,13 +49,13 @@ void print(kernel::Printer& printer, const Block& block) {
 }  // namespace
 
 ScratchLayout scratchLayoutOf(const kernel::Kernel& kernel, const Nest& nest) {
-  constexpr int64_t cacheLine = 64;
   ScratchLayout layout;
   for (const int number : buffersOf(kernel, nest)) {
     const Buffer& buffer = kernel.buffers[number];
     if (buffer.kind != Buffer::Kind::Local) continue;
     layout.offsets[number] = layout.bytes;
-    layout.bytes += roundUp((buffer.bounds.high + 1) * bitsOf(buffer.type) / 8, cacheLine);
+    layout.bytes +=
+        roundUp((buffer.bounds.high + 1) * bitsOf(buffer.type) / 8, static_cast<int64_t>(cacheLineBytes));
   }
   return layout;
 }

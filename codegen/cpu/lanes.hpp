@@ -8,6 +8,9 @@
 
 namespace warpweld::cpu {
 
+/// Stores with a stride up to this are interleaved in registers.
+inline constexpr int64_t maxInterleave = 16;
+
 /// The lane variable that `expr` depends on, if any.
 kernel::Expr laneOf(kernel::Expr expr);
 

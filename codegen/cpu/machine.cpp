@@ -60,8 +60,7 @@ Machine armMachine(const std::string& cpu) {
           .isX86 = false,
           .vectorRegisters = 32,
           .hasFma = true,
-          .hasHalfConversion = true,
-          .l1Bytes = 64 << 10};
+          .hasHalfConversion = true};
 }
 
 Machine hostMachine() {
@@ -71,7 +70,6 @@ Machine hostMachine() {
                         ? armMachine(cpu)
                         : x86Machine(cpu, llvm::to_vector_of<llvm::StringRef>(features));
 #ifdef _SC_LEVEL2_CACHE_SIZE
-  if (const int64_t bytes = sysconf(_SC_LEVEL1_DCACHE_SIZE); bytes >= 16 << 10) machine.l1Bytes = bytes;
   if (const int64_t bytes = sysconf(_SC_LEVEL2_CACHE_SIZE); bytes >= 128 << 10) machine.l2Bytes = bytes;
 #endif
   return machine;

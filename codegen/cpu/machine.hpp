@@ -21,8 +21,7 @@ struct Machine {
   bool hasMasks = false;
   /// Instructions that convert between f16 and f32.
   bool hasHalfConversion = false;
-  /// One core's caches.
-  int64_t l1Bytes = 32 << 10;
+  /// One core's second cache.
   int64_t l2Bytes = 512 << 10;
 };
 

@@ -31,6 +31,11 @@ Block when(kernel::Expr condition, Block body);
 Block stores(llvm::ArrayRef<kernel::Store> list);
 void append(Block& block, Block more);
 
+/// Where piece number `piece` of `size` starts. The last one is moved back to end at `total`.
+inline kernel::Expr pieceStart(kernel::Expr piece, int64_t size, int64_t total) {
+  return binary(kernel::Op::Min, piece * size, total - size);
+}
+
 /// Every expression that the statements hold.
 std::vector<kernel::Expr> rootsOf(const Block& block);
 void rewrite(Block& block, kernel::Substitution& substitution);

@@ -11,7 +11,8 @@
 
 namespace warpweld::ww {
 
-/// The attributes of the main function's arguments and results.
+/// The attributes of the main function's arguments and results. A fusion that writes into a concatenation
+/// also has `ww.strides`, with an array for each result, which overrides its `order`.
 inline constexpr llvm::StringLiteral nameAttribute = "ww.name";
 inline constexpr llvm::StringLiteral stridesAttribute = "ww.strides";
 inline constexpr llvm::StringLiteral openAxesAttribute = "ww.open_axes";

@@ -1,6 +1,6 @@
 #pragma once
 
-// What a model may ask for. docs/semantics.md lists these.
+// What a model may ask for. docs/semantics.md and docs/shapes.md list these.
 
 #include <algorithm>
 #include <span>

@@ -3,6 +3,7 @@
 #include <format>
 
 #include "compiler/ir/graph.hpp"
+#include "passes/views.hpp"
 
 namespace warpweld::pipeline {
 namespace {
@@ -10,7 +11,7 @@ namespace {
 /// A product this short applies a transform to points. A longer one is a layer of the network.
 constexpr int64_t maxTransformSize = 4;
 
-bool isContraction(mlir::Operation* op) { return mlir::isa<ww::ConvOp, ww::MatmulOp>(op); }
+using passes::isContraction;
 
 bool isLayer(mlir::Operation* op) {
   auto product = mlir::dyn_cast<ww::MatmulOp>(op);

@@ -80,13 +80,8 @@ std::vector<Tensor> iterate(ww::LoopOp loop, std::span<const Tensor> operands, c
   return inputs;
 }
 
-std::vector<Tensor> interpret(mlir::func::FuncOp function, std::span<const Tensor> inputs,
-                              const Observer& observer) {
-  return runBlock(function.front(), inputs, [&](mlir::Operation* op, std::span<const Tensor> operands) {
-    std::vector<Tensor> results = evaluate(op, operands);
-    if (observer) observer(op, operands, results);
-    return results;
-  });
+std::vector<Tensor> interpret(mlir::func::FuncOp function, std::span<const Tensor> inputs) {
+  return runBlock(function.front(), inputs, evaluate);
 }
 
 }  // namespace warpweld::reference

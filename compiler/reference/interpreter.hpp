@@ -20,12 +20,7 @@ using Turn = std::function<std::vector<Tensor>(std::span<const Tensor>)>;
 /// The results of a loop, with `turn` in the place of its body.
 std::vector<Tensor> iterate(ww::LoopOp loop, std::span<const Tensor> operands, const Turn& turn);
 
-/// Called after each op of the function's own block.
-using Observer =
-    std::function<void(mlir::Operation*, std::span<const Tensor> operands, std::span<const Tensor> results)>;
-
 /// Runs a graph at any stage of the pipeline, dropping each value after its last use.
-std::vector<Tensor> interpret(mlir::func::FuncOp function, std::span<const Tensor> inputs,
-                              const Observer& observer = {});
+std::vector<Tensor> interpret(mlir::func::FuncOp function, std::span<const Tensor> inputs);
 
 }  // namespace warpweld::reference

@@ -181,9 +181,8 @@ Tensor reductionError(mlir::Operation* op, const Bounded& input, const Tensor& r
   if (combiner == Combiner::Min || combiner == Combiner::Max) {
     Tensor doubt = doubtOfSigns(input.value, result, windows);
     if (!input.error.defined()) return doubt;
-    const Tensor largest = reference::reduce(input.error, Combiner::Max, windows);
-    return mapElements([](double e, double d) { return std::max({e, d, 0.0}); }, largest,
-                       doubt.defined() ? doubt : largest);
+    return mapElements([](double e, double d) { return std::max(e, d); },
+                       reference::reduce(input.error, Combiner::Max, windows), errorOf({result, doubt}));
   }
   if (!isFloat(result.type()))
     return input.error.defined() ? anythingWhereInexact(total(input.error)) : Tensor();

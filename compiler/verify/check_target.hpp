@@ -16,7 +16,7 @@ struct CheckSettings {
 };
 
 /// Compiles the subject and compares every stage with the reference, whose outputs are `truth`. Fills the
-/// report's kernels, outputs, culprit and warnings.
+/// report's kernels, outputs, culprit and precision loss.
 VerifyReport checkTarget(const Subject& subject, std::span<const Tensor> truth,
                          const CheckSettings& settings);
 

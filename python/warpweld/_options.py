@@ -24,7 +24,7 @@ ModelSource: TypeAlias = FilePath | bytes | bytearray | memoryview | ModelProto
 
 
 class Options(TypedDict, total=False):
-    """Each means what the command line's option of that name does."""
+    """As the command line's options. docs/python.md has `extra_outputs` and `prepared_only`."""
 
     target: Literal["cpu", "cuda", "hip", "ref"]
     arch: str

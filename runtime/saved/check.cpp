@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "runtime/open_axes.hpp"
 #include "runtime/saved/contents.hpp"
 #include "runtime/saved/frame.hpp"
 #include "runtime/shape.hpp"
@@ -137,7 +138,7 @@ void checkOutputs(const Contents& contents, const Plan& plan) {
     require(hasStrides(port, denseStrides(port.shape)), fault);
     openAxes += std::ssize(port.openAxes);
   }
-  const bool listsExtents = !plan.outputs.empty() && plan.outputs.back().name.empty();
+  const bool listsExtents = hasOpenAxes(plan);
   require(plan.outputs.size() == contents.outputs.size() + (listsExtents ? 1 : 0), fault);
   require(!listsExtents || plan.outputs.back().type == DataType::I64, fault);
   require(openAxes <= (listsExtents ? elementCount(plan.outputs.back().shape) : 0), fault);

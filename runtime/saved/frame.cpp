@@ -10,6 +10,8 @@
 
 #include <warpweld/compile.hpp>
 
+#include "runtime/files.hpp"
+
 namespace warpweld::saved {
 namespace {
 
@@ -33,7 +35,7 @@ std::string_view bytesOf(const T& value) {
   return {reinterpret_cast<const char*>(&value), sizeof value};
 }
 
-[[noreturn]] void refuse(const std::string& reason) { throw Error(ErrorKind::InvalidInput, reason); }
+using io::refuse;
 
 Header readHeader(std::string_view file) {
   if (file.empty()) refuse("is empty");

@@ -16,8 +16,6 @@ Choices<Target> targets() {
   return {{"cpu", Target::Cpu}, {"cuda", Target::Cuda}, {"hip", Target::Hip}, {"ref", Target::Reference}};
 }
 
-[[noreturn]] void refuse(const std::string& message) { throw Error(ErrorKind::InvalidInput, message); }
-
 /// A decimal or, for a floating-point `T`, any number that is at least `least`.
 template <typename T>
 T parseNumber(std::string_view text, std::string_view option, T least) {

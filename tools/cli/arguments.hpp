@@ -5,11 +5,14 @@
 #include <string>
 #include <vector>
 
+#include <warpweld/error.hpp>
 #include <warpweld/options.hpp>
 #include <warpweld/tensor_file.hpp>
 #include <warpweld/verify.hpp>
 
 namespace warpweld::cli {
+
+[[noreturn]] inline void refuse(const std::string& message) { throw Error(ErrorKind::InvalidInput, message); }
 
 enum class Command : uint8_t { Read, Compile, Run, Verify, Bench };
 

@@ -5,7 +5,7 @@
 
 #include "tools/cli/model_file.hpp"
 
-/// What `--json` prints. Every key is promised, so all of them are in this one place.
+/// What `--json` prints. Every key is promised, so all are here, but for those of `VerifyReport::json`.
 namespace warpweld::cli {
 
 /// In seconds, but for the last three.

@@ -12,8 +12,6 @@
 namespace warpweld::cli {
 namespace {
 
-[[noreturn]] void refuse(const std::string& message) { throw Error(ErrorKind::InvalidInput, message); }
-
 const ValueInfo& named(const std::vector<ValueInfo>& values, const std::string& name) {
   return *std::ranges::find(values, name, &ValueInfo::name);
 }

@@ -13,8 +13,6 @@ namespace fs = std::filesystem;
 
 constexpr std::string_view dataSetPrefix = "test_data_set_";
 
-[[noreturn]] void refuse(const std::string& message) { throw Error(ErrorKind::InvalidInput, message); }
-
 /// A test folder's data sets, by their numbers.
 std::vector<fs::path> dataSetsOf(const fs::path& model) {
   std::vector<fs::path> sets;

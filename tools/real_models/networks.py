@@ -27,8 +27,6 @@ class Network:
     inputs: Callable[[], list[Inputs]]
     # The symbolic axes of every input.
     axes: dict[int, str]
-    # Whether the outputs are lists of detections, whose order rounding may change.
-    detects: bool = False
 
 
 def photo(batch: int, height: int, width: int) -> Tensor:
@@ -117,12 +115,10 @@ NETWORKS = {
         lambda: fields(transformers.DetrForObjectDetection.from_pretrained("facebook/detr-resnet-50"),
                        "logits", "pred_boxes"),
         photos((2, 320, 416), (1, 480, 640)), IMAGES),
-    "rt_detr": Network(rt_detr, photos((2, 320, 384), (1, 640, 640)), IMAGES, detects=True),
+    "rt_detr": Network(rt_detr, photos((2, 320, 384), (1, 640, 640)), IMAGES),
     "ssdlite": Network(
-        ssdlite, lambda: [(photo(1, 300, 400)[0],), (photo(1, 480, 360)[0],)], {1: "height", 2: "width"},
-        detects=True),
+        ssdlite, lambda: [(photo(1, 300, 400)[0],), (photo(1, 480, 360)[0],)], {1: "height", 2: "width"}),
     "mask_rcnn": Network(
-        mask_rcnn, lambda: [(photo(1, 300, 400)[0],), (photo(1, 480, 360)[0],)], {1: "height", 2: "width"},
-        detects=True),
+        mask_rcnn, lambda: [(photo(1, 300, 400)[0],), (photo(1, 480, 360)[0],)], {1: "height", 2: "width"}),
     "interpolator_f16": Network(interpolator, frames((256, 320), (384, 640)), {2: "height", 3: "width"}),
 }  # fmt: skip

@@ -312,9 +312,10 @@ class Direct {
     Exprs sums;
     for (const Expr row : rows) {
       for (const Expr vector : vectors) {
-        sum.terms = {fresh(vector * row)};
         if (unrolled_ > 1)
           sum.terms = unrolledProducts(fresh(vector), fresh(row), last, sum.variables.back());
+        else
+          sum.terms = {fresh(vector * row)};
         sums.push_back(reduce(sum));
       }
     }

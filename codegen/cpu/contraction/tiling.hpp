@@ -39,11 +39,6 @@ int64_t channelsPerTurn(const Machine& machine, int64_t channels);
 /// Of a factor's prefetches, one for each cache line remains.
 llvm::SmallVector<Expr> unrolledProducts(Expr a, Expr b, Expr step, Expr turn);
 
-/// Where piece number `piece` of `size` starts. The last one is moved back to end at `total`.
-inline Expr pieceStart(Expr piece, int64_t size, int64_t total) {
-  return binary(kernel::Op::Min, piece * size, total - size);
-}
-
 /// A variable that stops before `count`, which is from 1 to `most`.
 Expr countTo(Expr count, int64_t most);
 

@@ -10,7 +10,6 @@ class WinogradTransforms {
  public:
   WinogradTransforms(int64_t outputs, bool hasFma) : outputs_(outputs), hasFma_(hasFma) {}
 
-  int64_t outputs() const { return outputs_; }
   int64_t points() const { return outputs_ + 2; }
 
   Exprs input(const Exprs& x) const;

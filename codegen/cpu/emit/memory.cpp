@@ -14,8 +14,6 @@ using Kind = Scopes::Kind;
 
 /// How many runs are loaded with one look at each lane's offset. More would not fit in registers.
 constexpr size_t runsAtOnce = 4;
-/// The most stores that are interleaved into one.
-constexpr int64_t maxInterleave = 16;
 
 struct Run {
   int64_t start = 0;

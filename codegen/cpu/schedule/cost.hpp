@@ -33,7 +33,7 @@ class CostModel {
   /// plain load counts for nothing here: keeping to the order of memory is worth more.
   double inOrder(llvm::ArrayRef<kernel::Expr> order, size_t depth) const;
 
-  /// How `index` differs over the first lanes of `variable`.
+  /// How `index` differs over a vector of lanes from the middle of `variable`.
   LaneIndex probe(kernel::Expr index, kernel::Type type, kernel::Expr variable) const;
 
  private:

@@ -18,8 +18,6 @@ constexpr double minParallelCycles = 8000;
 constexpr double minTaskCycles = 1500;
 constexpr int64_t enoughTasks = 64;
 constexpr size_t maxUnrolledNodes = 1500;
-/// Stores with a stride up to this are interleaved in registers.
-constexpr int64_t maxInterleave = 16;
 /// Long enough for the processor's prefetcher, and short enough for the strip's tables to stay near.
 constexpr int64_t sharedStrip = 1024;
 constexpr int64_t pointBlock = 32;
@@ -138,8 +136,7 @@ void StageScheduler::unrollNeighbours() {
     if (variable.extent() <= 4) return unroll(variable);
     if (!isVector(along_)) continue;
     blockOfFour_ = kernel_->context->variable("b", ceilDiv(variable.extent(), 4));
-    stage_.stores = unrolled(stage_.stores, variable,
-                             min(blockOfFour_ * 4, kernel_->context->index(variable.extent() - 4)), 4);
+    stage_.stores = unrolled(stage_.stores, variable, pieceStart(blockOfFour_, 4, variable.extent()), 4);
     llvm::erase(stage_.variables, variable);
     stage_.variables.push_back(blockOfFour_);
     return;
@@ -161,8 +158,7 @@ Expr StageScheduler::blockPoints() {
   const Expr point = kernel_->context->variable("p", length);
   *last = point;
   if (!block.isConstant()) stage_.variables.insert(last.base() - 1, block);
-  stage_.stores = substituted(
-      stage_.stores, {whole, min(block * length, kernel_->context->index(whole.extent() - length)) + point});
+  stage_.stores = substituted(stage_.stores, {whole, pieceStart(block, length, whole.extent()) + point});
   return point;
 }
 
@@ -268,7 +264,7 @@ Block StageScheduler::buildStrip() {
   kernel::Context& context = *kernel_->context;
   if (!along_) return stores(stage_.stores);
   // The last strip moves back, and computes some elements again.
-  const Expr start = min(strip_ * stripLength_, context.index(along_.extent() - stripLength_));
+  const Expr start = pieceStart(strip_, stripLength_, along_.extent());
   if (!inPhases_ || stripLength_ <= lanes_) {
     std::vector<Expr> inner = inner_;
     inner.push_back(blockOfFour_);
@@ -276,8 +272,7 @@ Block StageScheduler::buildStrip() {
   }
   const Expr chunk = context.variable("v", ceilDiv(stripLength_, lanes_));
   const Expr lane = context.lane(lanes_);
-  Stores body = substituted(
-      stage_.stores, {along_, start + min(chunk * lanes_, context.index(stripLength_ - lanes_)) + lane});
+  Stores body = substituted(stage_.stores, {along_, start + pieceStart(chunk, lanes_, stripLength_) + lane});
   const Expr none = context.index(0);
   const bool hasRow = !outer_.empty() && outer_.back() != strip_;
   body = withPrefetches(*kernel_, std::move(body),

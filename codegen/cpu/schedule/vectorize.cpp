@@ -83,7 +83,7 @@ Block vectorLoop(const Stores& stores, Expr variable, Expr start, int64_t length
       kernel::reachable(rootsOf(stores)).size() > shortBody) {
     // The last vector moves back, and computes some elements again.
     const Expr chunk = context.variable("v", ceilDiv(length, lanes));
-    add(chunk, min(chunk * lanes, context.index(length - lanes)), lanes);
+    add(chunk, pieceStart(chunk, lanes, length), lanes);
     return block;
   }
   const int64_t whole = length / lanes;
