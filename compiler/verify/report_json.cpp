@@ -79,7 +79,7 @@ Json toJson(const std::optional<Culprit>& culprit) {
 
 Json toJson(const std::optional<PrecisionLoss>& loss) {
   if (!loss) return nullptr;
-  return {{"relative_error", loss->relativeError},
+  return {{"relative_error", number(loss->relativeError)},
           {"first_overflow", loss->firstOverflow ? Json(*loss->firstOverflow) : Json()}};
 }
 

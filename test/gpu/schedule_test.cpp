@@ -210,6 +210,7 @@ TEST_CASE("verify reports what a reduced precision loses, and its first overflow
   CHECK_FALSE(overflowing.passed());
   CHECK(overflowing.precisionLoss.value_or(PrecisionLoss()).firstOverflow == 1);
   CHECK_THAT(overflowing.text(), ContainsSubstring("\"y\" reads values that overflow float16"));
+  CHECK_THAT(overflowing.json(), ContainsSubstring(R"("relative_error": "inf")"));
 
   options.keepF32 = {"y"};
   const VerifyReport exempt = verify(model, options);
