@@ -31,6 +31,7 @@ EMBEDDED = {
     "nanobind",
     "nlohmann_json",
     "onnx",
+    "xxhash",
 }
 MOST_BYTES = 50_000_000
 # The library and the tests both hold LLVM. A dictionary that reaches back to the first stores little of the
