@@ -127,16 +127,16 @@ def test_a_conversion_that_loses_values_is_refused(cli, declared, value):
 
 
 BAD_FILES = [
-    ("empty.npy", b"", "empty"),
+    ("empty.npy", b"", "is empty"),
     ("cut.npy", npy(X)[:-1], "cut short"),
     ("header.npy", npy(X)[:40], "cut short"),
     ("long.npy", npy(X) + b"more", "4 more bytes"),
     ("huge.npy", npy(X).replace(b"(2, 3, 4), }" + b" " * 12, b"(2, 3, 4000000000000), }"), "cut short"),
     ("objects.npy", npy(np.array([{}])), "pickled"),
-    ("complex.npy", npy(X.astype(np.complex64)), "complex"),
+    ("complex.npy", npy(X.astype(np.complex64)), "complex numbers"),
     ("lfs.npz", b"version https://git-lfs.github.com/spec/v1\n", "Git LFS"),
     ("text.npy", b"1, 2, 3\n", "not a tensor file"),
-    ("noise.pb", b"\xff" * 40, "noise.pb"),
+    ("noise.pb", b"\xff" * 40, "not an ONNX tensor"),
     ("cut.png", png(RGB, 2)[:-30], "cut short"),
     ("huge.png", png(RGB, 2, size=(900_000, 900_000)), "limit"),
     ("cut.jpg", PHOTO[: len(PHOTO) // 2], "cut short"),
