@@ -4,6 +4,7 @@
 
 #include <cstring>
 #include <format>
+#include <set>
 
 #include "compiler/onnx/limits.hpp"
 #include "compiler/onnx/open/scalars.hpp"
@@ -111,6 +112,13 @@ std::string describe(const Shape& list) {
 int64_t normalizeAxis(int64_t axis, int64_t rank) {
   if (axis < -rank || axis >= rank) invalid(std::format("axis {} is out of range for {} axes", axis, rank));
   return axis < 0 ? axis + rank : axis;
+}
+
+Shape distinctAxes(Shape axes, int64_t rank) {
+  for (int64_t& axis : axes) axis = normalizeAxis(axis, rank);
+  if (std::set(axes.begin(), axes.end()).size() != axes.size())
+    invalid("it repeats an axis in " + describe(axes));
+  return axes;
 }
 
 Shape axisRange(int64_t first, int64_t end) {

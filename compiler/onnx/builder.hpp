@@ -125,6 +125,9 @@ constexpr bool isHalf(DataType type) { return type == DataType::F16 || type == D
 /// `axis` among `rank` axes, where a negative one counts from the end. Throws if it is out of range.
 int64_t normalizeAxis(int64_t axis, int64_t rank);
 
+/// The axes counted from the start, in the order given. Throws if one repeats.
+Shape distinctAxes(Shape axes, int64_t rank);
+
 /// The axes from `first` up to but not including `end`.
 Shape axisRange(int64_t first, int64_t end);
 

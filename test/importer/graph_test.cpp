@@ -120,6 +120,13 @@ TEST_CASE("the importer's work does not follow a declared extent", "[importer]")
   checkFails([&] { importedIr(scan); }, ErrorKind::InvalidInput, {"float32[4000000,2,1]", "limit of 10000"});
 }
 
+TEST_CASE("attributes are checked as strictly where sizes depend on the data", "[importer]") {
+  checkInvalid("g (float[4] x) => (y) { n = NonZero(x)  y = Concat(n, n) }", {"Concat", "axis"});
+  checkInvalid(R"(g (float[4] x, float[1,1,4,4] image) => (y) {
+    n = NonZero(x)  s = Shape(n)  y = Resize<axes = [2, 2]>(image, "", "", s) })",
+               {"repeats an axis"});
+}
+
 TEST_CASE("nodes out of order are sorted", "[importer]") {
   checkOn({.target = Target::Reference},
           {caseOf("reversed", parse("g (float[1] x) => (y) { y = Neg(a)\n a = Abs(x) }"), {{-2}}, {{-2}})});

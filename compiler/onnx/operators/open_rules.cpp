@@ -111,9 +111,8 @@ Items flatten(const Node& node) {
 }
 
 Shape sortedAxes(Shape axes, int64_t rank) {
-  for (int64_t& axis : axes) axis = normalizeAxis(axis, rank);
+  axes = distinctAxes(std::move(axes), rank);
   std::ranges::sort(axes);
-  if (std::ranges::adjacent_find(axes) != axes.end()) invalid("it repeats an axis in " + describe(axes));
   return axes;
 }
 
@@ -377,7 +376,7 @@ Items resize(const Node& node) {
   const Item& x = node.item(0);
   const Extents sizes = extentsOf(node.input(3));
   Shape axes = node.attr("axes", Shape());
-  if (axes.empty()) axes = axisRange(0, x.rank());
+  axes = axes.empty() ? axisRange(0, x.rank()) : distinctAxes(axes, x.rank());
   if (sizes.size() != axes.size())
     invalid(std::format("it has {} sizes for {} axes", sizes.size(), axes.size()));
   Extents extents = x.extents();
@@ -431,7 +430,10 @@ void addOpenRules(Registry& registry) {
   add({"Slice"}, sliceNode);
   add({"Split"}, split);
   add({"Pad"}, padNode);
-  add({"Concat"}, [](const Node& node) { return Items{join(node.givenItems(), node.attr("axis", 1))}; });
+  add({"Concat"}, [](const Node& node) {
+    return Items{
+        join(node.givenItems(), node.opset() < 4 ? node.attr("axis", 1) : node.attr<int64_t>("axis"))};
+  });
   add({"Gather", "GatherElements"}, gatherAlongAxis);
   add({"GatherND"}, gatherND);
   add({"Resize"}, resize);

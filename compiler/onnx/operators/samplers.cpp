@@ -193,8 +193,7 @@ Value resize(const Node& node) {
   Shape axes = node.attr("axes", Shape());
   if (axes.empty()) axes = axisRange(0, x.rank());
   for (int64_t& axis : axes) axis = x.axis(axis);
-  if (std::set(axes.begin(), axes.end()).size() != axes.size())
-    invalid("it repeats an axis in " + describe(axes));
+  axes = distinctAxes(axes, x.rank());
   const bool hasScales = node.has(2) && node.input(2).size() > 0;
   const bool hasSizes = node.has(3) && node.input(3).size() > 0;
   if (hasScales == hasSizes) invalid("it must have either scales or sizes");

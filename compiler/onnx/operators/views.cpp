@@ -14,14 +14,6 @@ Shape required(const Node& node, std::string_view name, size_t index) {
   return *std::move(list);
 }
 
-/// The axes counted from the start, in the order given.
-Shape distinctAxes(Shape axes, int64_t rank) {
-  for (int64_t& axis : axes) axis = normalizeAxis(axis, rank);
-  if (std::set(axes.begin(), axes.end()).size() != axes.size())
-    invalid("it repeats an axis in " + describe(axes));
-  return axes;
-}
-
 Value reshapeNode(const Node& node) {
   const Value x = node.input(0);
   Shape shape = required(node, "shape", 1);
