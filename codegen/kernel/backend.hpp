@@ -19,7 +19,7 @@ struct Launch {
   /// Whether this launch only prepares or finishes the work of the main one, as packing weights does.
   /// `Kernel::flops` is counted for the main launch.
   bool isAuxiliary = false;
-  /// Those of the KernelEntry, which holds their actual values. Only the CPU sets them.
+  /// Those of the KernelEntry, which holds their actual values. A GPU's tasks are blocks.
   Extent tasks;
   Extent scratchBytes;
 };

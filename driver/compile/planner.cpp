@@ -81,7 +81,7 @@ Planner::Place Planner::place(ww::FusionOp fusion, const kernel::Kernel& kernel,
   if (buffer.kind == Kind::ResizeTable) return {Space::Constant, resizeTable(buffer), 0, bytesOf(buffer)};
   if (buffer.kind == Kind::Scalars) {
     scalars_.emplace_back(placeholder(), kernel.context->scalars());
-    return {Space::Constant, scalars_.back().first, 0, bytesOf(buffer)};
+    return {Space::Scalars, scalars_.back().first, 0, bytesOf(buffer)};
   }
   if (buffer.kind == Kind::Temporary) return allocate(bytesOf(buffer));
   Place reference = memoryOf(buffer.kind == Kind::Operand ? fusion->getOperand(buffer.position)

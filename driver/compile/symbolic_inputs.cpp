@@ -47,7 +47,7 @@ SymbolicInputs::SymbolicInputs(const Model& model, const Signature& signature, c
   if (inputs_ && takesSymbols(options)) return;
   const auto all = llvm::to_vector(llvm::make_first_range(axes_));
   pin(all,
-      inputs_ ? "only the CPU has kernels for any shape" : "an input is neither dense nor channels last");
+      inputs_ ? "the reference runs one shape at a time" : "an input is neither dense nor channels last");
 }
 
 void SymbolicInputs::addAxis(const ValueInfo& input, size_t axis, size_t number, int64_t extent,

@@ -79,7 +79,7 @@ class SymbolicInputs {
 };
 
 /// Whether code for `options` can have symbolic extents.
-inline bool takesSymbols(const CompileOptions& options) { return options.target == Target::Cpu; }
+inline bool takesSymbols(const CompileOptions& options) { return options.target != Target::Reference; }
 
 /// Gives a graph that was compiled with symbols the actual extents, in its module, its buffers and its plan,
 /// so that it can be checked as one with fixed shapes is.

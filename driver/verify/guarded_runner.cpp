@@ -101,6 +101,7 @@ Argument GuardedKernelRunner::memoryOf(const BufferRef& reference) const {
   switch (reference.space) {
     case Space::Input: memory = memoryAround(inputs_.at(reference.index)); break;
     case Space::Output: memory = memoryAround(outputs_.at(reference.index)); break;
+    case Space::Scalars:
     case Space::Constant: memory = memoryAround(plan_->constants.at(reference.index)); break;
     case Space::Arena: memory = memoryAround(arena_); break;
     case Space::Status: return {};

@@ -182,6 +182,7 @@ class CpuExecutable final : public Executable {
     switch (buffer.space) {
       case Space::Input: return const_cast<void*>(inputs[buffer.index]);
       case Space::Output: return outputs[buffer.index];
+      case Space::Scalars:
       case Space::Constant: return const_cast<void*>(plan_->constants[buffer.index].rawData());
       case Space::Status: return workspace.at(layout_.status);
       case Space::Arena: break;

@@ -15,7 +15,8 @@
 namespace warpweld {
 
 /// The kinds of memory that a kernel argument can point into. The arena holds a run's intermediate values.
-enum class Space : uint8_t { Input, Output, Constant, Arena, Status };
+/// `Scalars` is a constant that holds a kernel's extents as int64. A GPU passes its elements by value.
+enum class Space : uint8_t { Input, Output, Constant, Arena, Status, Scalars };
 
 /// A kernel argument: the address `offset` bytes into a plan's input, output or constant number `index`,
 /// into the arena, or into the status words. An input's address is that of its element at index zero, which
@@ -70,6 +71,15 @@ struct KernelEntry {
   /// The schedule, registers, shared memory and occupancy, as text.
   std::string resources;
 };
+
+/// HIP takes fewer than 2^32 threads along one dimension of a grid, so a larger grid gets more rows.
+inline constexpr int64_t widestGrid = int64_t{1} << 21;
+
+/// The grid for a number of blocks, which may be 0. Its last row may have more than are wanted.
+inline std::array<uint32_t, 3> gridOf(int64_t blocks) {
+  return {static_cast<uint32_t>(blocks < widestGrid ? blocks : widestGrid),
+          static_cast<uint32_t>((blocks + widestGrid - 1) / widestGrid), 1};
+}
 
 struct Plan;
 

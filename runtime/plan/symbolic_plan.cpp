@@ -90,6 +90,7 @@ void placeArguments(const SymbolicPlan& symbolic, const Shape& values, Plan& pla
 void sizeKernel(const SymbolicPlan::Kernel& slots, const Shape& values, KernelEntry& kernel) {
   if (!kernel.opaque) {
     kernel.tasks = values[slots.tasks];
+    kernel.grid = gridOf(kernel.tasks);
     kernel.scratchBytes = values[slots.scratchBytes];
     return;
   }
@@ -169,6 +170,9 @@ std::shared_ptr<const Plan> instantiate(const SymbolicPlan& symbolic, const Sign
   auto plan = std::make_shared<Plan>(Plan{.target = origin.target,
                                           .arch = origin.arch,
                                           .cpuFeatures = origin.cpuFeatures,
+                                          .emulated = origin.emulated,
+                                          .oldestDriver = origin.oldestDriver,
+                                          .oldestPtxDriver = origin.oldestPtxDriver,
                                           .inputs = origin.inputs,
                                           .outputs = origin.outputs,
                                           .constants = origin.constants,
@@ -191,7 +195,7 @@ std::shared_ptr<const Plan> instantiate(const SymbolicPlan& symbolic, const Sign
   for (size_t number = 0; number < plan->kernels.size(); ++number)
     sizeKernel(symbolic.kernels[number], values, plan->kernels[number]);
   placeArguments(symbolic, values, *plan);
-  checkMemory(*plan);
+  if (origin.target == Target::Cpu || origin.emulated) checkMemory(*plan);
   fillTables(symbolic, values, *plan);
   return plan;
 }

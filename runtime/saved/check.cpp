@@ -49,6 +49,7 @@ int64_t roomFor(const Plan& plan, const BufferRef& buffer) {
   switch (buffer.space) {
     case Space::Input: return rangeOf(item(plan.inputs)).end;
     case Space::Output: return rangeOf(item(plan.outputs)).end;
+    case Space::Scalars:
     case Space::Constant: {
       const Tensor& constant = item(plan.constants);
       return constant.size() * static_cast<int64_t>(sizeOf(constant.type()));
@@ -192,7 +193,7 @@ void checkRanges(const Ranges& ranges) {
     given += input.given ? 1 : 0;
   }
   checkShapeProgram(symbolic.shapes, symbols);
-  require(plan.target == Target::Cpu && given == plan.inputs.size() &&
+  require(given == plan.inputs.size() &&
               symbolic.outputShapes.size() == plan.outputs.size() &&
               symbolic.kernels.size() == plan.kernels.size() && symbolic.steps.size() == plan.steps.size(),
           fault);

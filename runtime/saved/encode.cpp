@@ -16,7 +16,7 @@ using flatbuffers::Offset;
 
 static_assert(static_cast<int>(DataType::F64) == static_cast<int>(index::DataType::MAX) &&
               static_cast<int>(Target::Hip) == static_cast<int>(index::Target::MAX) &&
-              static_cast<int>(Space::Status) == static_cast<int>(index::Space::MAX));
+              static_cast<int>(Space::Scalars) == static_cast<int>(index::Space::MAX));
 
 std::string_view bytesOf(const Tensor& tensor) {
   return {static_cast<const char*>(tensor.rawData()), tensor.size() * sizeOf(tensor.type())};

@@ -18,6 +18,7 @@ std::string spell(const BufferRef& buffer) {
   switch (buffer.space) {
     case Space::Input: return std::format("inputs[{}]{}", buffer.index, offset);
     case Space::Output: return std::format("outputs[{}]{}", buffer.index, offset);
+    case Space::Scalars:
     case Space::Constant: return std::format("constant{}{}", buffer.index, offset);
     case Space::Arena: return "arena" + offset;
     case Space::Status: break;
