@@ -22,11 +22,19 @@ constexpr size_t programBytes = 60000;
 
 /// Roughly how many scalar operations a run does.
 int64_t operationsOf(const kernel::Kernel& kernel) {
-  int64_t operations = kernel.flops.fixed() * 4;
+  int64_t operations = kernel.flops.nominal() * 4;
   for (const Stage& stage : kernel.stages)
-    operations += countOf(stage.variables) * std::ssize(kernel::reachable(rootsOf(stage)));
+    operations += nominalCountOf(stage.variables) * std::ssize(kernel::reachable(rootsOf(stage)));
   return operations;
 }
+
+/// A kernel of the plan. With symbolic extents, several may share a source and differ in their blocks.
+struct Entry {
+  size_t source = 0;
+  Extent blocks;
+
+  friend bool operator==(const Entry&, const Entry&) = default;
+};
 
 class GpuBackend final : public kernel::Backend {
  public:
@@ -44,15 +52,8 @@ class GpuBackend final : public kernel::Backend {
     const Schedule schedule =
         candidate == 0 ? defaultSchedule(kernel, arch_) : gpu::candidates(kernel, arch_).at(candidate);
     std::vector<kernel::Launch> launches;
-    for (KernelSource& source : gpu::apply(kernel, schedule, arch_)) {
-      const std::string key = std::format("{} {} {} {}{}", source.grid[0], source.grid[1], source.threads,
-                                          llvm::join(source.parameterTypes, ","), source.body);
-      const auto [known, isNew] = numbers_.try_emplace(key, static_cast<uint32_t>(kernels_.size()));
-      launches.push_back({known->second, source.buffers});
-      if (!isNew) continue;
-      source.name = std::format("{}_{}", source.name, kernels_.size());
-      kernels_.push_back(std::move(source));
-    }
+    for (KernelSource& source : gpu::apply(kernel, schedule, arch_))
+      launches.push_back(addLaunch(std::move(source)));
     return {summarize(schedule), launches};
   }
 
@@ -63,24 +64,49 @@ class GpuBackend final : public kernel::Backend {
     compiler->statePrerequisites(plan);
     const std::vector<Program> programs = groupKernels();
     plan.modules = compileAll(*compiler, programs);
+    std::vector<KernelEntry> compiled;
     for (uint32_t module = 0; module < programs.size(); ++module) {
       std::map<std::string, Resources> resources;
       if (!options_.emulate) resources = resourcesIn(plan.modules[module].bytes, arch_);
       for (const KernelSource* kernel : programs[module]) {
-        plan.kernels.push_back({.name = kernel->name,
-                                .module = module,
-                                .grid = kernel->grid,
-                                .block = {static_cast<uint32_t>(kernel->threads), 1, 1},
-                                .resources = describe(*kernel, resources)});
+        compiled.push_back({.name = kernel->name,
+                            .module = module,
+                            .block = {static_cast<uint32_t>(kernel->threads), 1, 1},
+                            .resources = describe(*kernel, resources)});
       }
+    }
+    for (const Entry& entry : entries_) {
+      KernelEntry& kernel = plan.kernels.emplace_back(compiled[entry.source]);
+      kernel.tasks = entry.blocks.actual();
+      kernel.grid = gridOf(kernel.tasks);
     }
   }
 
-  std::string source(uint32_t kernel) override { return programSource(Program{&kernels_.at(kernel)}, arch_); }
+  std::string source(uint32_t kernel) override {
+    return programSource(Program{&kernels_[entries_.at(kernel).source]}, arch_);
+  }
   std::string sourceExtension() const override { return arch_.isCuda() ? ".cu" : ".hip"; }
 
  private:
   using Program = std::vector<const KernelSource*>;
+
+  kernel::Launch addLaunch(KernelSource source) {
+    const std::string key =
+        std::format("{} {} {} {}{}", source.blocks.isConstant() ? source.blocks.text() : "?", source.threads,
+                    source.scalars, llvm::join(source.parameterTypes, ","), source.body);
+    const auto [known, isNew] = numbers_.try_emplace(key, kernels_.size());
+    const Entry entry{known->second, source.blocks};
+    auto found = std::ranges::find(entries_, entry);
+    if (found == entries_.end()) found = entries_.insert(found, entry);
+    kernel::Launch launch{.kernel = static_cast<uint32_t>(found - entries_.begin()),
+                          .buffers = source.buffers,
+                          .tasks = source.blocks};
+    if (isNew) {
+      source.name = std::format("{}_{}", source.name, kernels_.size());
+      kernels_.push_back(std::move(source));
+    }
+    return launch;
+  }
 
   std::vector<Program> groupKernels() const {
     std::vector<Program> programs;
@@ -140,9 +166,10 @@ class GpuBackend final : public kernel::Backend {
   }
 
   std::string describe(const KernelSource& kernel, const std::map<std::string, Resources>& resources) const {
-    std::string text =
-        std::format("{} blocks of {} threads, {} B shared", int64_t{kernel.grid[0]} * kernel.grid[1],
-                    kernel.threads, kernel.sharedBytes);
+    // The text serves all shapes, so it leaves out a number of blocks that depends on them.
+    std::string text = std::format("{}blocks of {} threads, {} B shared",
+                                   kernel.blocks.isConstant() ? kernel.blocks.text() + " " : "",
+                                   kernel.threads, kernel.sharedBytes);
     const auto found = resources.find(kernel.name);
     if (found == resources.end()) return text;
     const auto [registers, localBytes] = found->second;
@@ -155,7 +182,8 @@ class GpuBackend final : public kernel::Backend {
   std::shared_ptr<const kernel::CodeCache> cache_;
   std::vector<KernelSource> kernels_;
   /// Equal kernels compile once.
-  std::map<std::string, uint32_t> numbers_;
+  std::map<std::string, size_t> numbers_;
+  std::vector<Entry> entries_;
   int64_t operations_ = 0;
 };
 

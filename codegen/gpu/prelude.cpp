@@ -27,6 +27,17 @@ static __device__ __forceinline__ To ww_bit_cast(From from) {
 template <class T, int N>
 struct alignas(sizeof(T) * N < 16 ? sizeof(T) * N : 16) ww_vector { T at[N]; };
 )"},
+    {"ww_extents", R"(
+template <int N>
+struct ww_extents { long long at[N]; };
+)"},
+    {"ww_divide", R"(
+// n / d, exactly for both below 2^31, where `reciprocal` is 2^62 / d, rounded up.
+static __device__ __forceinline__ int ww_divide(unsigned n, unsigned long long reciprocal) {
+  const unsigned high = (unsigned)(reciprocal >> 32), low = (unsigned)reciprocal;
+  return (int)(((unsigned long long)n * high + ((unsigned long long)n * low >> 32)) >> 30);
+}
+)"},
 });
 
 /// One wide access each. The address is aligned as the vector is.

@@ -13,6 +13,9 @@ std::string definitionOf(const KernelSource& kernel) {
   for (size_t i = 0; i < kernel.parameterTypes.size(); ++i)
     parameters += std::format("{}\n    {} __restrict__ {}", i == 0 ? "" : ",", kernel.parameterTypes[i],
                               parameterName(i));
+  if (kernel.scalars > 0)
+    parameters += std::format(",\n    const ww_extents<{}> {}", kernel.scalars,
+                              parameterName(kernel.parameterTypes.size()));
   return std::format("\n// {}\nextern \"C\" __global__ void __launch_bounds__({}{}) {}({}) {{\n{}}}\n",
                      kernel.schedule, kernel.threads, kernel.takesAllRegisters ? ", 1" : "", kernel.name,
                      parameters, kernel.body);
@@ -32,12 +35,14 @@ std::string emulatedDefinitionOf(const KernelSource& kernel, const Architecture&
   std::string arguments;
   for (size_t i = 0; i < kernel.parameterTypes.size(); ++i)
     arguments += std::format("{}({})a[{}]", i == 0 ? "" : ", ", kernel.parameterTypes[i], i);
+  if (kernel.scalars > 0)
+    arguments += std::format(", *(const ww_extents<{}>*)a[{}]", kernel.scalars, kernel.parameterTypes.size());
   const bool waits = mentions(kernel.body, "__syncthreads") || mentions(kernel.body, "ww_shuffle_xor");
   return std::format(
       "{0}{1}extern \"C\" __attribute__((visibility(\"default\"))) const ww_entry {2}{3} = {{\n"
-      "    [](void* const* a) {{ {3}({4}); }}, &ww, {5}, {6}, {7}, {8}}};\n",
+      "    [](void* const* a) {{ {3}({4}); }}, &ww, {5}, {6}, {7}, {8}, {9}}};\n",
       text, definitionOf(kernel), emulator::entryPrefix, kernel.name, arguments, shared,
-      kernel.parameterTypes.size(), kernel.threads, waits ? arch.warpSize : 0);
+      kernel.parameterTypes.size(), kernel.threads, waits ? arch.warpSize : 0, kernel.scalars);
 }
 
 }  // namespace

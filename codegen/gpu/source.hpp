@@ -1,26 +1,30 @@
 #pragma once
 
-#include <array>
 #include <cstdint>
 #include <span>
 #include <string>
 #include <vector>
 
 #include "codegen/gpu/architecture.hpp"
+#include "runtime/extent/extent.hpp"
 
 namespace warpweld::gpu {
 
-/// The source of one `__global__` function, with the grid and block to launch it with.
+/// The source of one `__global__` function, with the blocks and threads to launch it with.
 struct KernelSource {
   /// An identifier, which the back end makes unique.
   std::string name;
   /// A few words on the schedule, for the comment above the function.
   std::string schedule;
-  /// For each parameter: its position in `Kernel::buffers`, and its C++ type.
+  /// For each parameter, its position in `Kernel::buffers`.
   std::vector<int> buffers;
+  /// The C++ types of the parameters that are pointers.
   std::vector<std::string> parameterTypes;
+  /// The entries of the table of extents, which follows the pointers. 0 if the function takes none.
+  size_t scalars = 0;
   std::string body;
-  std::array<uint32_t, 3> grid{1, 1, 1};
+  /// Where a symbolic number is 0, the function may still be launched with one block, which does nothing.
+  Extent blocks = 1;
   int threads = 0;
   int64_t sharedBytes = 0;
   /// Tells NVIDIA's compiler that one block on a multiprocessor is enough. Else it may spill to fit more.

@@ -7,7 +7,9 @@
 #include <cmath>
 #include <format>
 
+#include "codegen/gpu/extents.hpp"
 #include "codegen/gpu/fields.hpp"
+#include "runtime/extent/symbols.hpp"
 #include "runtime/tensor/shape.hpp"
 
 namespace warpweld::gpu {
@@ -86,7 +88,9 @@ std::string spellAffine(Expr node, llvm::ArrayRef<std::string> operands) {
   int64_t bound = std::abs(node.integer());
   for (const auto [operand, coefficient] : llvm::zip(node.operands(), node.coefficients()))
     bound += std::abs(coefficient) * std::max(std::abs(operand.range().low), std::abs(operand.range().high));
-  const std::string_view suffix = isNarrow({0, bound}) ? "" : "ll";
+  // With symbolic extents the ranges say little, but the whole is known to fit. So the terms may wrap.
+  const bool wraps = !isNarrow({0, bound}) && node.isSymbolic() && isNarrow(node.range());
+  const std::string_view suffix = wraps ? "u" : isNarrow({0, bound}) ? "" : "ll";
   std::string text;
   auto append = [&](int64_t factor, const std::string& term) {
     if (factor < 0) text += text.empty() ? "-" : " - ";
@@ -94,9 +98,10 @@ std::string spellAffine(Expr node, llvm::ArrayRef<std::string> operands) {
     text += term;
   };
   for (const auto [operand, coefficient] : llvm::zip(operands, node.coefficients())) {
-    const bool plain = std::abs(coefficient) == 1 && suffix.empty();
+    const bool plain = std::abs(coefficient) == 1 && (suffix.empty() || (wraps && !text.empty()));
     append(coefficient, plain ? operand : std::format("{} * {}{}", operand, std::abs(coefficient), suffix));
   }
+  if (wraps) text = std::format("(int)({})", text);
   if (node.integer() != 0) append(node.integer(), std::to_string(std::abs(node.integer())));
   return text;
 }
@@ -104,7 +109,9 @@ std::string spellAffine(Expr node, llvm::ArrayRef<std::string> operands) {
 /// Divides without a sign, which is cheaper and rounds down, after a shift by whole periods.
 std::string spellDivision(Expr node, const std::string& operand) {
   const int64_t divisor = node.integer();
-  const Range range = node.operand(0).range();
+  Range range = node.operand(0).range();
+  // A symbolic index's range may reach much further below 0 than its bounds do.
+  if (node.isSymbolic()) range.low = std::max(range.low, provedRange(node.operand(0).bounds().low).low);
   const int64_t periods = range.low < 0 ? ceilDiv(-range.low, divisor) : 0;
   const bool narrow = isNarrow({range.low, range.high + periods * divisor}) &&
                       isNarrow({0, std::max(periods, int64_t{1}) * divisor});
@@ -193,6 +200,12 @@ std::string spellOperation(Expr node, llvm::ArrayRef<std::string> operands) {
     case Op::Select: return std::format("{} ? {} : {}", operands[0], operands[1], operands[2]);
     case Op::Fma:
       return call("fma", node.type(), std::format("{}, {}, {}", operands[0], operands[1], operands[2]));
+    case Op::Scalar: return spellExtent(node.context(), node.scalar());
+    case Op::Div:
+    case Op::Rem:
+      if (node.type() != Type::Index || !isNarrow(node.operand(0).range())) break;
+      return (node.op() == Op::Div ? spellQuotient : spellRemainder)(node.context(), operands[0],
+                                                                     node.operand(1).scalar());
     default: break;
   }
   if (operands.size() == 1) return spellUnary(node.op(), node.type(), operands[0]);

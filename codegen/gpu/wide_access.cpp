@@ -2,9 +2,9 @@
 
 #include <algorithm>
 #include <map>
-#include <numeric>
 
 #include "codegen/kernel/index.hpp"
+#include "codegen/kernel/linear.hpp"
 
 namespace warpweld::gpu {
 namespace {
@@ -23,9 +23,15 @@ bool coversRun(const Family& family, int64_t first, int64_t width) {
   return true;
 }
 
+/// The extent that a term of an index is a multiple of.
+Extent symbolicFactorOf(kernel::Expr term) {
+  if (term.op() == kernel::Op::Scalar) return term.scalar();
+  return kernel::isScaled(term) ? term.operand(1).scalar() : 1;
+}
+
 }  // namespace
 
-std::vector<std::vector<size_t>> groupAccesses(llvm::ArrayRef<Access> accesses) {
+std::vector<std::vector<size_t>> groupAccesses(llvm::ArrayRef<Access> accesses, const Multiple& known) {
   std::map<std::vector<int64_t>, Family> families;
   for (size_t i = 0; i < accesses.size(); ++i) {
     const kernel::Sum index(accesses[i].index);
@@ -33,7 +39,7 @@ std::vector<std::vector<size_t>> groupAccesses(llvm::ArrayRef<Access> accesses) 
     int64_t widest = widestAccessBytes * 8 / std::max(kernel::bitsOf(accesses[i].type), 8);
     for (const auto [value, coefficient] : index.terms) {
       key.insert(key.end(), {value.id(), coefficient});
-      widest = std::gcd(widest, coefficient);
+      widest = known.widthFor(symbolicFactorOf(value) * coefficient, widest);
     }
     Family& family = families[key];
     family.widest = widest;

@@ -5,10 +5,13 @@
 
 #include <format>
 
+#include "codegen/gpu/extents.hpp"
 #include "codegen/gpu/fields.hpp"
 #include "codegen/gpu/wide_access.hpp"
 #include "codegen/kernel/index.hpp"
 #include "codegen/kernel/long_sums.hpp"
+#include "runtime/extent/saturating.hpp"
+#include "runtime/plan/plan.hpp"
 #include "runtime/tensor/shape.hpp"
 
 namespace warpweld::gpu {
@@ -16,10 +19,6 @@ namespace {
 
 using kernel::Buffer;
 
-/// 4096 bytes of pointers, which every CUDA and HIP device takes.
-constexpr size_t mostParameters = 512;
-/// HIP takes fewer than 2^32 threads along one dimension of a grid, so a larger grid gets more rows.
-constexpr int64_t widestGrid = int64_t{1} << 21;
 /// Stands for a parameter until the set of them, and so each one's position, is known.
 constexpr char parameterMark = '$';
 
@@ -43,13 +42,16 @@ std::string nameParameters(llvm::StringRef text, const std::vector<int>& buffers
   }
 }
 
-/// Whether a Reduce is an f32 sum of which one thread takes too many terms for one accumulator. `lane`, if
+/// Whether a Reduce is an f32 sum of which one thread may take too many terms for one accumulator. `lane`, if
 /// set, tells apart the threads that share the terms.
 bool needsBlocks(Expr node, Expr lane) {
   const kernel::Reduction reduction = kernel::reductionOf(node);
-  const int64_t turns = ceilDiv(kernel::volumeOf(reduction.variables), lane ? lane.range().high + 1 : 1);
+  int64_t mostTrips = 1;
+  for (const Expr variable : reduction.variables)
+    mostTrips = saturating::multiply(mostTrips, variable.range().high + 1);
+  const int64_t turns = (mostTrips - 1) / (lane ? lane.range().high + 1 : 1) + 1;
   return reduction.combiner == Op::Add && node.type() == Type::F32 &&
-         turns * std::ssize(reduction.terms) > kernel::longestPlainSum;
+         saturating::multiply(turns, std::ssize(reduction.terms)) > kernel::longestPlainSum;
 }
 
 }  // namespace
@@ -57,13 +59,13 @@ bool needsBlocks(Expr node, Expr lane) {
 Writer::Writer(kernel::Kernel& kernel, const Architecture& arch, int threads)
     : kernel_(kernel), arch_(arch), threads_(threads), thread_(context().variable("thread", threads)) {}
 
-Expr Writer::beginPart(int64_t blocks, const std::string& schedule) {
+Expr Writer::beginPart(const Extent& blocks, const std::string& schedule, const Condition& condition) {
   endPart();
   if (!llvm::is_contained(schedules_, schedule)) schedules_.push_back(schedule);
   nameCounts_.clear();
   sharedOffset_ = 0;
   const Expr block = context().variable("block", blocks);
-  parts_.push_back({blocks, block.isConstant() ? "" : freshName("block")});
+  parts_.push_back({blocks * condition.holds, condition.known, block.isConstant() ? "" : freshName("block")});
   openPinned();
   define(thread_, freshName("thread"));
   if (!block.isConstant()) define(block, parts_.back().blockName);
@@ -78,38 +80,32 @@ void Writer::endPart() {
 }
 
 std::string Writer::assembleParts(KernelSource& source) const {
-  int64_t total = 0;
+  Extent total;
   for (const Part& part : parts_) total += part.blocks;
-  if (total > INT32_MAX - widestGrid)
+  if (total.isConstant() && total.fixed() > INT32_MAX - widestGrid)
     throw Error(
         ErrorKind::Unsupported,
-        std::format("the kernel {} needs {} blocks, more than a GPU's grid has", kernel_.name, total));
-  source.grid = {static_cast<uint32_t>(std::min(total, widestGrid)),
-                 static_cast<uint32_t>(ceilDiv(total, widestGrid)), 1};
-  const bool hasRows = source.grid[1] > 1;
+        std::format("the kernel {} needs {} blocks, more than a GPU's grid has", kernel_.name, total.text()));
+  source.blocks = total;
+  const bool hasRows = total.range().high > widestGrid;
   const std::string place = hasRows ? std::format("blockIdx.y * {} + blockIdx.x", widestGrid) : "blockIdx.x";
   std::string text;
-  int64_t first = 0;
+  Extent first;
   for (const Part& part : parts_) {
     std::string code = part.text;
     if (!part.blockName.empty())
       code.insert(0, std::format("const int {} = {}{};\n", part.blockName, place,
-                                 first == 0 ? "" : std::format(" - {}", first)));
-    if (parts_.size() == 1 && !hasRows) return code;
-    text += std::format("{}if ({} < {}) {{\n{}}}", first == 0 ? "" : " else ", place, first + part.blocks,
-                        indented(code));
+                                 first == 0 ? "" : " - " + spellExtent(context(), first)));
+    if (parts_.size() == 1 && !hasRows && total.isConstant()) return code;
     first += part.blocks;
+    text += std::format("{}if ({} < {}) {{\n{}}}", text.empty() ? "" : " else ", place,
+                        spellExtent(context(), first), indented(code));
   }
   return text + "\n";
 }
 
 KernelSource Writer::finish() {
   endPart();
-  if (parameters_.size() > mostParameters) {
-    throw Error(ErrorKind::Unsupported,
-                std::format("the kernel {} has {} buffers, but a GPU kernel takes at most {}", kernel_.name,
-                            parameters_.size(), mostParameters));
-  }
   KernelSource source{.name = kernel_.name,
                       .schedule = llvm::join(schedules_, "; "),
                       .threads = threads_,
@@ -138,19 +134,24 @@ void Writer::openIf(Expr condition) {
   open(condition == context().boolean(true) ? "" : std::format("if ({})", value(condition)));
 }
 
-void Writer::openLoop(Expr variable, Expr lane) {
+void Writer::openLoop(Expr variable, Expr lane, const std::optional<Extent>& lanes) {
   if (variable.isConstant()) return lane ? openIf(equal(lane, variable)) : open("");
-  if (lane && variable.operands().empty() && variable.extent() <= lane.range().high + 1) {
-    openIf(lane < variable.extent());
+  const Extent step = lanes.value_or(lane ? lane.range().high + 1 : 1);
+  if (lane && !variable.isCounted() && isAtLeast(step, variable.length())) {
+    openIf(lane < variable.length());
     return bind(variable, lane);
   }
   const std::string end =
-      variable.operands().empty() ? std::to_string(variable.extent()) : value(variable.operand(0));
-  const int64_t step = lane ? lane.range().high + 1 : 1;
+      value(variable.isCounted() ? variable.operand(0) : context().index(variable.length()));
   const std::string start = lane ? value(lane) : "0";
   const std::string name = freshName(variable.name());
-  open(std::format("for ({} {} = {}; {} < {}; {})", spellIndexType({0, variable.extent() + step}), name,
-                   start, name, end, step == 1 ? "++" + name : std::format("{} += {}", name, step)));
+  const std::string next =
+      step == 1 ? "++" + name : std::format("{} += {}", name, spellExtent(context(), step));
+  // A symbolic step is no larger than a tensor.
+  const int64_t longestStep = step.isConstant() ? step.fixed() : maxSymbolicElements;
+  open(std::format("for ({} {} = {}; {} < {}; {})",
+                   spellIndexType({0, variable.range().high + 1 + longestStep}), name, start, name, end,
+                   next));
   define(variable, name);
 }
 
@@ -166,14 +167,8 @@ void Writer::close(int scopes) {
 
 void Writer::bind(Expr variable, Expr to) {
   if (variable.isConstant()) return;
-  std::string text;
-  if (to.operands().empty() || to.op() == Op::Variable || findKnown(to) != nullptr) {
-    text = value(to);
-  } else {
-    std::vector<std::string> operands;
-    for (const Expr operand : to.operands()) operands.push_back(value(operand));
-    text = spellOperation(to, operands);
-  }
+  const bool hasName = to.operands().empty() || to.op() == Op::Variable || findKnown(to) != nullptr;
+  const std::string text = hasName ? value(to) : spellNode(to);
   const std::string name = freshName(variable.name());
   line(std::format("const {} {} = {};", spellTypeOf(variable), name, text));
   define(variable, name);
@@ -183,20 +178,28 @@ void Writer::bindAll(llvm::ArrayRef<Expr> variables, Expr position) {
   int64_t stride = 1;
   for (size_t i = variables.size(); i-- > 0;) {
     const Expr quotient = floorDiv(position, stride);
-    bind(variables[i], i == 0 ? quotient : floorMod(quotient, variables[i].extent()));
-    stride *= variables[i].extent();
+    const Extent length = variables[i].length();
+    bind(variables[i], i == 0 ? quotient : floorMod(quotient, length));
+    // The remainder by a symbolic length has computed the quotient too, so the next digit starts from that.
+    if (!length.isConstant() && i > 0) position = floorDiv(quotient, length);
+    stride = length.isConstant() ? stride * length.fixed() : 1;
   }
 }
 
 void Writer::define(Expr node, const std::string& name) { scopes_.back().known[node.node()] = name; }
 
-int Writer::addShared(std::string_view name, Type type, int64_t elements) {
-  const int buffer = kernel_.addBuffer(Buffer::Kind::Local, type, elements);
+int Writer::addShared(std::string_view name, Type type, const Extent& elements) {
+  auto mostOf = [](const Extent& size) {
+    return size.isConstant() ? size.fixed() : std::min(size.range().high, symbolicSharedBytes);
+  };
+  const int buffer = kernel_.addBuffer(Buffer::Kind::Local, type, mostOf(elements));
   localNames_[buffer] = freshName(name);
   line(fillIn("{type}* const {name} = ({type}*)(shared + {offset});",
-              {{"type", spell(type)}, {"name", localNames_[buffer]}, {"offset", sharedOffset_}}));
-  sharedOffset_ += roundUp(elements * std::max(kernel::bitsOf(type) / 8, 1), widestAccessBytes);
-  sharedBytes_ = std::max(sharedBytes_, sharedOffset_);
+              {{"type", spell(type)},
+               {"name", localNames_[buffer]},
+               {"offset", spellExtent(context(), sharedOffset_)}}));
+  sharedOffset_ += roundUp(elements * std::max(kernel::bitsOf(type) / 8, 1), Extent(widestAccessBytes));
+  sharedBytes_ = std::max(sharedBytes_, mostOf(sharedOffset_));
   return buffer;
 }
 
@@ -232,7 +235,7 @@ void Writer::survey(llvm::ArrayRef<Expr> roots) {
     loads.push_back(node);
     accesses.push_back({buffer, node.type(), node.operand(0)});
   }
-  for (const std::vector<size_t>& group : groupAccesses(accesses)) {
+  for (const std::vector<size_t>& group : groupAccesses(accesses, known())) {
     std::vector<Expr> run;
     for (const size_t i : group) run.push_back(loads[i]);
     if (run.size() == 1) continue;
@@ -294,12 +297,14 @@ void Writer::compute(Expr node) {
       line(std::format("if (!{}) *{} = {};", value(node.operand(1)), nameOf(status), node.integer()));
       return define(node, value(node.operand(0)));
     }
-    default: {
-      std::vector<std::string> operands;
-      for (const Expr operand : node.operands()) operands.push_back(value(operand));
-      return declare(node, spellOperation(node, operands));
-    }
+    default: return declare(node, spellNode(node));
   }
+}
+
+std::string Writer::spellNode(Expr node) {
+  std::vector<std::string> operands;
+  for (const Expr operand : node.operands()) operands.push_back(value(operand));
+  return spellOperation(node, operands);
 }
 
 void Writer::declare(Expr node, const std::string& text) {
@@ -396,7 +401,7 @@ void Writer::store(llvm::ArrayRef<kernel::Store> stores) {
     accesses.push_back({store.buffer, store.value.type(), store.index});
   }
   survey(roots);
-  for (const std::vector<size_t>& group : groupAccesses(accesses)) {
+  for (const std::vector<size_t>& group : groupAccesses(accesses, known())) {
     const kernel::Store& first = stores[group.front()];
     const std::string buffer = nameOf(first.buffer);
     if (!localNames_.contains(first.buffer)) parameters_[first.buffer] = true;

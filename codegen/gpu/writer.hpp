@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "codegen/gpu/condition.hpp"
 #include "codegen/gpu/source.hpp"
 #include "codegen/gpu/spelling.hpp"
 #include "codegen/kernel/kernel.hpp"
@@ -18,6 +19,9 @@ namespace warpweld::gpu {
 /// neighbouring loads and stores into wide ones.
 class Writer {
  public:
+  /// Leaves room for two blocks on an AMD compute unit.
+  static constexpr int64_t symbolicSharedBytes = 32 << 10;
+
   Writer(kernel::Kernel& kernel, const Architecture& arch, int threads);
 
   kernel::Context& context() const { return *kernel_.context; }
@@ -27,8 +31,11 @@ class Writer {
   Expr thread() const { return thread_; }
 
   /// Starts a part of the launch: a range of `blocks` blocks that run the code written next. Returns the
-  /// block's index within that range.
-  Expr beginPart(int64_t blocks, const std::string& schedule);
+  /// block's index within that range. The range is empty unless `condition` holds.
+  Expr beginPart(const Extent& blocks, const std::string& schedule, const Condition& condition = {});
+  /// What is known about the extents in this part.
+  const Multiple& known() const { return parts_.back().known; }
+  /// The source still needs `passExtents`.
   KernelSource finish();
 
   void line(std::string_view text);
@@ -41,8 +48,8 @@ class Writer {
   /// Not pinned: a load may be hoisted out of it, which is safe since every load's index is in bounds.
   void openIf(Expr condition);
   /// Opens a loop over `variable`. With `lane`, the iterations are dealt round-robin to the threads that
-  /// differ in `lane`.
-  void openLoop(Expr variable, Expr lane = {});
+  /// differ in `lane`. If their number is symbolic, it must be given as `lanes`.
+  void openLoop(Expr variable, Expr lane = {}, const std::optional<Extent>& lanes = {});
   void close(int scopes = 1);
   void barrier() { line("__syncthreads();"); }
 
@@ -54,8 +61,9 @@ class Writer {
   void define(Expr node, const std::string& name);
 
   /// Declare an array in shared memory, or in a thread's registers, and return its buffer number. Registers
-  /// start as zeros.
-  int addShared(std::string_view name, Type type, int64_t elements);
+  /// start as zeros. Shared arrays of symbolic sizes must fit in `symbolicSharedBytes` together, each rounded
+  /// up to the widest access.
+  int addShared(std::string_view name, Type type, const Extent& elements);
   int addRegisters(std::string_view name, Type type, int64_t elements);
   /// Later shared buffers of this part take the place of the earlier ones.
   void reuseShared() { sharedOffset_ = 0; }
@@ -77,13 +85,15 @@ class Writer {
     llvm::DenseMap<const kernel::Node*, std::string> known;
   };
   struct Part {
-    int64_t blocks = 0;
+    Extent blocks;
+    Multiple known;
     std::string blockName;
     std::string text;
   };
 
   void endPart();
   std::string assembleParts(KernelSource& source) const;
+  std::string spellNode(Expr node);
   void survey(llvm::ArrayRef<Expr> roots);
   /// The innermost scope that binds one of the node's variables, or -1 if one is not bound.
   int levelOf(Expr node) const;
@@ -108,7 +118,7 @@ class Writer {
   std::set<int> inRegisters_;
   /// The buffers that are parameters, and whether each is written.
   std::map<int, bool> parameters_;
-  int64_t sharedOffset_ = 0;
+  Extent sharedOffset_;
   int64_t sharedBytes_ = 0;
   /// Found by `survey`: for each load, the adjacent loads that share one wide access with it; and the
   /// reductions that may be computed in one loop.

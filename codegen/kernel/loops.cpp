@@ -99,7 +99,7 @@ std::set<int64_t> seamsOf(llvm::ArrayRef<Expr> nodes, Expr variable) {
   return seams;
 }
 
-Loops restrictLoops(Loops loops, Expr variable, int64_t begin, int64_t end) {
+Loops restrictLoops(Loops loops, Expr variable, const Extent& begin, const Extent& end) {
   const Expr part = variable.context().variable(variable.name(), end - begin);
   llvm::replace(loops.variables, variable, part);
   llvm::erase_if(loops.variables, [](Expr other) { return other.isConstant(); });
@@ -174,7 +174,7 @@ Stage stageFrom(const Stage& model, const Loops& loops) {
 
 }  // namespace
 
-Stage restrictStage(const Stage& stage, Expr variable, int64_t begin, int64_t end) {
+Stage restrictStage(const Stage& stage, Expr variable, const Extent& begin, const Extent& end) {
   return stageFrom(stage, restrictLoops({stage.variables, rootsOf(stage)}, variable, begin, end));
 }
 

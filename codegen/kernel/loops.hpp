@@ -5,6 +5,6 @@
 namespace warpweld::kernel {
 
 /// The part of `stage` where `variable` is in [begin, end).
-Stage restrictStage(const Stage& stage, Expr variable, int64_t begin, int64_t end);
+Stage restrictStage(const Stage& stage, Expr variable, const Extent& begin, const Extent& end);
 
 }  // namespace warpweld::kernel

@@ -4,6 +4,7 @@
 #include <atomic>
 #include <cstring>
 #include <exception>
+#include <map>
 #include <mutex>
 
 #include "runtime/gpu/workspace.hpp"
@@ -35,7 +36,8 @@ struct Slot {
   }
 };
 
-/// A loaded plan and its workspaces. Runs in flight share the pool, so that they can outlive the executable.
+/// A loaded plan and its workspaces, which all instances of a symbolic plan share. So do runs in flight, so
+/// that they can outlive their executable.
 class Pool {
  public:
   Pool(std::shared_ptr<const Plan> plan, int device) : loaded_(std::move(plan), device) {}
@@ -88,6 +90,32 @@ class Pool {
   std::atomic<size_t> turn_ = 0;
 };
 
+/// The pool that the instances of `origin` on that device have, or a new one if none of them is loaded.
+std::shared_ptr<Pool> sharedPool(const std::shared_ptr<const Plan>& origin, int device) {
+  struct Pools {
+    std::mutex mutex;
+    /// A pool keeps its plan alive, so no other plan gets the address while the entry is of use.
+    std::map<std::pair<const Plan*, int>, std::weak_ptr<Pool>> entries;
+  };
+  // Never destroyed, since a static Program may outlive it.
+  static auto* const pools = new Pools;
+  const std::scoped_lock lock(pools->mutex);
+  std::erase_if(pools->entries, [](const auto& entry) { return entry.second.expired(); });
+  std::weak_ptr<Pool>& entry = pools->entries[{origin.get(), device}];
+  std::shared_ptr<Pool> pool = entry.lock();
+  if (!pool) entry = pool = std::make_shared<Pool>(origin, device);
+  return pool;
+}
+
+void checkAlignment(const Plan& plan) {
+  for (const Step& step : plan.steps) {
+    for (const BufferRef& argument : step.arguments) {
+      if (argument.space != Space::Status && argument.offset % argumentAlignment != 0)
+        throw Error(ErrorKind::Internal, "a kernel's argument is misaligned");
+    }
+  }
+}
+
 template <typename Pointer>
 std::vector<Tensor> viewsOf(const std::vector<Port>& ports, std::span<Pointer const> addresses) {
   std::vector<Tensor> views;
@@ -100,12 +128,14 @@ std::vector<Tensor> viewsOf(const std::vector<Port>& ports, std::span<Pointer co
 class PooledExecutable final : public GpuExecutable {
  public:
   PooledExecutable(std::shared_ptr<const Plan> plan, int device)
-      : pool_(std::make_shared<Pool>(std::move(plan), device)) {}
+      : plan_(std::move(plan)),
+        pool_(plan_->origin ? sharedPool(plan_->origin, device) : std::make_shared<Pool>(plan_, device)) {
+    checkAlignment(*plan_);
+  }
 
   void run(std::span<const void* const> inputs, std::span<void* const> outputs,
            std::vector<double>* stepSeconds) override {
-    const Plan& plan = pool_->loaded().plan();
-    runTensors(viewsOf(plan.inputs, inputs), viewsOf(plan.outputs, outputs), stepSeconds);
+    runTensors(viewsOf(plan_->inputs, inputs), viewsOf(plan_->outputs, outputs), stepSeconds);
   }
 
   void runTensors(std::span<const Tensor> inputs, std::span<const Tensor> outputs,
@@ -113,7 +143,7 @@ class PooledExecutable final : public GpuExecutable {
     const Context::Scope scope(pool_->loaded().context());
     std::unique_lock<std::mutex> lock;
     pool_->borrow(lock).use([&](Workspace& workspace) {
-      workspace.start(inputs, outputs, std::nullopt, stepSeconds != nullptr);
+      workspace.start(plan_, inputs, outputs, std::nullopt, stepSeconds != nullptr);
       workspace.finish(stepSeconds);
     });
   }
@@ -124,7 +154,7 @@ class PooledExecutable final : public GpuExecutable {
     const Context::Scope scope(pool_->loaded().context());
     std::unique_lock<std::mutex> lock;
     Slot& slot = pool_->borrow(lock);
-    slot.use([&](Workspace& workspace) { workspace.start(inputs, outputs, stream, false); });
+    slot.use([&](Workspace& workspace) { workspace.start(plan_, inputs, outputs, stream, false); });
     slot.pending = outcome;
     return [pool = pool_, &slot, outcome] {
       if (!outcome->known) {
@@ -141,27 +171,35 @@ class PooledExecutable final : public GpuExecutable {
     const Driver& driver = context.driver();
     const Context::Scope scope(context);
     const Resource stream = context.createStream();
-    std::vector<DeviceSpan> spans;
-    std::vector<void*> values(arguments.size());
-    std::vector<void*> addresses;
+    std::vector<GrowingMemory> allocations;
+    // Where each argument's memory starts on the device, or null if it is not there.
+    std::vector<std::byte*> copies(arguments.size());
+    KernelArguments values;
     for (size_t i = 0; i < arguments.size(); ++i) {
       const auto [memory, origin] = arguments[i];
-      values[i] = spans.emplace_back(context, ByteRange{-origin, std::ssize(memory) - origin}).origin();
-      addresses.push_back(static_cast<void*>(&values[i]));
+      if (plan_->steps[step].arguments[i].space == Space::Scalars) {
+        values.scalars.resize((memory.size() - origin) / sizeof(int64_t));
+        std::memcpy(values.scalars.data(), memory.data() + origin, values.scalars.size() * sizeof(int64_t));
+        continue;
+      }
+      std::byte* address = reserveSpan(allocations.emplace_back(context, GrowingMemory::Kind::Device),
+                                       {-origin, std::ssize(memory) - origin});
+      values.buffers.push_back(address);
       if (memory.empty()) continue;
-      context.check(driver.upload(spans[i].origin() - origin, memory.data(), memory.size(), stream.get()),
+      copies[i] = address - origin;
+      context.check(driver.upload(copies[i], memory.data(), memory.size(), stream.get()),
                     "upload an argument");
     }
-    loaded.launch(loaded.plan().steps[step], addresses.data(), stream.get());
+    loaded.launchStep(*plan_, step, values, stream.get());
     context.check(driver.waitForStream(stream.get()), "run the kernel");
 
     // An operand's memory may be read-only, so only what the kernel changed is written back.
     std::vector<std::byte> after;
     for (size_t i = 0; i < arguments.size(); ++i) {
-      const auto [memory, origin] = arguments[i];
-      if (memory.empty()) continue;
+      const std::span<std::byte> memory = arguments[i].memory;
+      if (copies[i] == nullptr) continue;
       after.resize(memory.size());
-      context.check(driver.download(after.data(), spans[i].origin() - origin, after.size(), stream.get()),
+      context.check(driver.download(after.data(), copies[i], after.size(), stream.get()),
                     "download an argument");
       context.check(driver.waitForStream(stream.get()), "download an argument");
       if (std::memcmp(after.data(), memory.data(), after.size()) != 0)
@@ -170,6 +208,7 @@ class PooledExecutable final : public GpuExecutable {
   }
 
  private:
+  std::shared_ptr<const Plan> plan_;
   std::shared_ptr<Pool> pool_;
 };
 

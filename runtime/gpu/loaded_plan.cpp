@@ -52,14 +52,19 @@ class GpuLoop final : public LoopDevice {
 
 }  // namespace
 
+std::vector<void*> KernelArguments::pointers() const {
+  // A driver only reads the values.
+  std::vector<void*> list;
+  list.reserve(buffers.size() + 1);
+  for (void* const& address : buffers) list.push_back(static_cast<void*>(const_cast<void**>(&address)));
+  if (!scalars.empty()) list.push_back(const_cast<int64_t*>(scalars.data()));
+  return list;
+}
+
 LoadedPlan::LoadedPlan(std::shared_ptr<const Plan> plan, int device)
     : plan_(std::move(plan)),
       context_(openDriver(plan_->target, plan_->emulated, device, plan_->oldestDriver), device) {
   for (const Step& step : plan_->steps) {
-    for (const BufferRef& argument : step.arguments) {
-      if (argument.space != Space::Status && argument.offset % argumentAlignment != 0)
-        throw Error(ErrorKind::Internal, "a kernel's argument is misaligned");
-    }
     if (step.loop) bodies_[&step] = loadOnGpu(step.loop->body, device);
   }
   const Context::Scope scope(context_);
@@ -85,23 +90,28 @@ void LoadedPlan::loadCode() {
   }
 }
 
-KernelCall LoadedPlan::callOf(const Step& step, void** arguments) const {
-  const KernelEntry& kernel = plan_->kernels[step.kernel];
-  return {functions_[step.kernel], kernel.grid, kernel.block, arguments};
+void LoadedPlan::launch(uint32_t kernel, int64_t blocks, const KernelArguments& arguments,
+                        Handle stream) const {
+  launchGrid(kernel, gridOf(blocks), arguments, stream);
 }
 
-void LoadedPlan::launch(const Step& step, void** arguments, Handle stream) const {
+void LoadedPlan::launchStep(const Plan& sized, size_t number, const KernelArguments& arguments,
+                            Handle stream) const {
+  const Step& step = plan_->steps[number];
   if (step.loop) {
-    std::vector<void*> addresses;
-    for (size_t i = 0; i < step.arguments.size(); ++i)
-      addresses.push_back(*static_cast<void**>(arguments[i]));
     GpuLoop loop(context_, stream, *step.loop->body, *bodies_.at(&step));
-    return runLoop(step, addresses.data(), loop);
+    return runLoop(step, arguments.buffers.data(), loop);
   }
-  const auto [function, grid, block, values] = callOf(step, arguments);
-  context_.check(context_.driver().launch(function, grid[0], grid[1], grid[2], block[0], block[1], block[2],
-                                          0, stream, values, nullptr),
-                 "launch " + plan_->kernels[step.kernel].name);
+  launchGrid(step.kernel, sized.kernels[step.kernel].grid, arguments, stream);
+}
+
+void LoadedPlan::launchGrid(uint32_t kernel, const std::array<uint32_t, 3>& grid,
+                            const KernelArguments& arguments, Handle stream) const {
+  if (grid[0] == 0) return;
+  const std::array<uint32_t, 3>& block = plan_->kernels[kernel].block;
+  context_.check(context_.driver().launch(functions_[kernel], grid[0], grid[1], grid[2], block[0], block[1],
+                                          block[2], 0, stream, arguments.pointers().data(), nullptr),
+                 "launch " + plan_->kernels[kernel].name);
 }
 
 }  // namespace warpweld::gpu

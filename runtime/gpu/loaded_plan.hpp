@@ -9,23 +9,42 @@
 
 namespace warpweld::gpu {
 
-/// A plan's code and weights on a GPU, which all of its runs share.
+/// The values of a kernel's parameters.
+struct KernelArguments {
+  /// A device address for each of a step's arguments that is not in `Space::Scalars`, in their order.
+  std::vector<void*> buffers;
+  /// The kernel's table of extents, or nothing if it takes none. It is passed by value, after the buffers.
+  std::vector<int64_t> scalars;
+
+  /// The address of each parameter's value, as a driver takes them.
+  std::vector<void*> pointers() const;
+
+  friend bool operator==(const KernelArguments&, const KernelArguments&) = default;
+};
+
+/// A plan's code and weights on a GPU, which all of its runs share. For symbolic extents, the plan is the
+/// `origin` of the instances. All methods but the constructor need the GPU to be the current device.
 class LoadedPlan {
  public:
   LoadedPlan(std::shared_ptr<const Plan> plan, int device);
 
   const Plan& plan() const { return *plan_; }
   const Context& context() const { return context_; }
+  /// Null for an empty constant, such as a table that each instance fills for itself.
   std::byte* constant(size_t index) const { return constants_[index].get(); }
+  Handle function(uint32_t kernel) const { return functions_[kernel]; }
 
-  /// The kernel call for `step`. `arguments` holds the address of each argument's value.
-  KernelCall callOf(const Step& step, void** arguments) const;
-  /// Enqueues `step`. A loop also waits for the stream in each iteration, since the host reads its condition.
-  void launch(const Step& step, void** arguments, Handle stream) const;
+  /// Enqueues the plan's kernel number `kernel`, or nothing if `blocks` is 0. The arguments are copied.
+  void launch(uint32_t kernel, int64_t blocks, const KernelArguments& arguments, Handle stream) const;
+  /// Enqueues a step of `sized`, which is the plan or one of its instances. A loop also waits for the stream
+  /// in each iteration, since the host reads its condition.
+  void launchStep(const Plan& sized, size_t number, const KernelArguments& arguments, Handle stream) const;
   bool hasLoops() const { return !bodies_.empty(); }
 
  private:
   void loadCode();
+  void launchGrid(uint32_t kernel, const std::array<uint32_t, 3>& grid, const KernelArguments& arguments,
+                  Handle stream) const;
 
   std::shared_ptr<const Plan> plan_;
   Context context_;

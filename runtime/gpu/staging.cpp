@@ -88,15 +88,21 @@ std::byte* addressOf(const Tensor& tensor) {
 
 }  // namespace
 
-DeviceSpan::DeviceSpan(const Context& context, ByteRange range) {
-  if (range.size() == 0) return;
+std::byte* reserveSpan(GrowingMemory& memory, ByteRange range) {
+  if (range.size() == 0) return nullptr;
   const int64_t before = roundUp(-range.begin, argumentAlignment);
-  memory_ = context.allocate(before + range.end);
-  origin_ = bytesOf(memory_) + before;
+  return memory.reserve(before + range.end) + before;
 }
 
-Staging::Staging(const Context& context, const Port& port)
-    : context_(context), port_(port), range_(byteRange(port.type, port.shape, port.strides)) {}
+Staging::Staging(const Context& context)
+    : context_(context),
+      device_(context, GrowingMemory::Kind::Device),
+      pinned_(context, GrowingMemory::Kind::Pinned) {}
+
+void Staging::setPort(const Port& port) {
+  port_ = &port;
+  range_ = byteRange(port.type, port.shape, port.strides);
+}
 
 std::byte* Staging::bindInput(const Tensor& tensor, Handle stream) {
   if (bytes() == 0) return nullptr;
@@ -110,7 +116,7 @@ std::byte* Staging::bindInput(const Tensor& tensor, Handle stream) {
   checkDevice(tensor);
   if (isUsableInPlace(tensor)) return addressOf(tensor);
   if (!hasPortsStrides(tensor)) {
-    StridedCopy(Tensor::view(port_.type, static_cast<void*>(deviceOrigin()), port_.shape, port_.strides),
+    StridedCopy(Tensor::view(port_->type, static_cast<void*>(deviceOrigin()), port_->shape, port_->strides),
                 tensor.strides())
         .enqueue(context_, deviceOrigin(), addressOf(tensor), stream);
     return deviceOrigin();
@@ -132,14 +138,14 @@ void Staging::sendOutput(const Tensor& tensor, Handle stream) {
     context_.check(context_.driver().download(pinned(), deviceOrigin() + range_.begin, bytes(), stream),
                    "download an output");
   } else {
-    StridedCopy(tensor, port_.strides).enqueue(context_, addressOf(tensor), deviceOrigin(), stream);
+    StridedCopy(tensor, port_->strides).enqueue(context_, addressOf(tensor), deviceOrigin(), stream);
   }
 }
 
 void Staging::deliverOutput(const Tensor& tensor) {
   if (bytes() == 0 || !tensor.defined() || !tensor.isOnHost()) return;
-  copyStrided(sizeOf(port_.type), port_.shape, addressOf(tensor), tensor.strides(), pinned() - range_.begin,
-              port_.strides);
+  copyStrided(sizeOf(port_->type), port_->shape, addressOf(tensor), tensor.strides(), pinned() - range_.begin,
+              port_->strides);
 }
 
 bool Staging::isUsableInPlace(const Tensor& tensor) const {
@@ -148,8 +154,8 @@ bool Staging::isUsableInPlace(const Tensor& tensor) const {
 }
 
 bool Staging::hasPortsStrides(const Tensor& tensor) const {
-  for (size_t axis = 0; axis < port_.shape.size(); ++axis)
-    if (port_.shape[axis] > 1 && tensor.strides()[axis] != port_.strides[axis]) return false;
+  for (size_t axis = 0; axis < port_->shape.size(); ++axis)
+    if (port_->shape[axis] > 1 && tensor.strides()[axis] != port_->strides[axis]) return false;
   return true;
 }
 
@@ -162,17 +168,7 @@ void Staging::checkDevice(const Tensor& tensor) const {
   throw Error(
       ErrorKind::InvalidInput,
       std::format("\"{}\" is marked as lying on device {}, but its address is not of that GPU's memory",
-                  port_.name, context_.device()));
-}
-
-std::byte* Staging::deviceOrigin() {
-  if (device_.origin() == nullptr) device_ = DeviceSpan(context_, range_);
-  return device_.origin();
-}
-
-std::byte* Staging::pinned() {
-  if (!pinned_) pinned_ = context_.allocatePinned(range_.size());
-  return bytesOf(pinned_);
+                  port_->name, context_.device()));
 }
 
 }  // namespace warpweld::gpu

@@ -1,29 +1,23 @@
 #pragma once
 
-#include "runtime/gpu/context.hpp"
+#include "runtime/gpu/growing_memory.hpp"
 #include "runtime/plan/plan.hpp"
 #include "runtime/tensor/strided.hpp"
 
 namespace warpweld::gpu {
 
-/// Device memory for a strided tensor's byte `range`. `origin`, its index zero, has `argumentAlignment`.
-class DeviceSpan {
- public:
-  DeviceSpan() = default;
-  DeviceSpan(const Context& context, ByteRange range);
-
-  std::byte* origin() const { return origin_; }
-
- private:
-  Resource memory_;
-  std::byte* origin_ = nullptr;
-};
+/// Makes room for a strided tensor's byte `range`. Returns the address of its index zero, which has
+/// `argumentAlignment`, or null if the range is empty.
+std::byte* reserveSpan(GrowingMemory& memory, ByteRange range);
 
 /// Moves one input or output between the caller's tensor and the kernels. An aligned GPU tensor with the
-/// port's strides is used in place. Any other is copied through buffers that are allocated on first use.
+/// port's strides is used in place. Any other is copied through buffers that grow when they are too small.
 class Staging {
  public:
-  Staging(const Context& context, const Port& port);
+  explicit Staging(const Context& context);
+
+  /// Says what the next runs' tensors are like. The port must outlive those runs.
+  void setPort(const Port& port);
 
   /// These two return the address that the kernels read or write.
   std::byte* bindInput(const Tensor& tensor, Handle stream);
@@ -39,15 +33,15 @@ class Staging {
   bool isUsableInPlace(const Tensor& tensor) const;
   bool hasPortsStrides(const Tensor& tensor) const;
   void checkDevice(const Tensor& tensor) const;
-  std::byte* deviceOrigin();
-  std::byte* pinned();
+  std::byte* deviceOrigin() { return reserveSpan(device_, range_); }
+  std::byte* pinned() { return pinned_.reserve(range_.size()); }
   size_t bytes() const { return static_cast<size_t>(range_.size()); }
 
   const Context& context_;
-  const Port& port_;
+  const Port* port_ = nullptr;
   ByteRange range_;
-  DeviceSpan device_;
-  Resource pinned_;
+  GrowingMemory device_;
+  GrowingMemory pinned_;
 };
 
 }  // namespace warpweld::gpu

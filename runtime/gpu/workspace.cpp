@@ -11,27 +11,23 @@ Workspace::Workspace(const LoadedPlan& loaded)
       context_(loaded.context()),
       stream_(context_.createStream()),
       ended_(context_.createEvent(false)),
-      arena_(context_.allocate(loaded.plan().arenaBytes)),
+      arena_(context_, GrowingMemory::Kind::Device),
+      tables_(context_),
       status_(context_.allocate(loaded.plan().statusBytes)),
-      hostStatus_(context_.allocatePinned(loaded.plan().statusBytes)) {
-  const Plan& plan = loaded.plan();
-  for (const Port& port : plan.inputs) staging_.emplace_back(context_, port);
-  for (const Port& port : plan.outputs) staging_.emplace_back(context_, port);
-  addresses_.resize(staging_.size());
-  for (const Step& step : plan.steps) {
-    Node& node = nodes_.emplace_back();
-    node.values.resize(step.arguments.size());
-    for (void*& value : node.values) node.arguments.push_back(static_cast<void*>(&value));
-  }
+      hostStatus_(context_.allocatePinned(loaded.plan().statusBytes)),
+      addresses_(loaded.plan().inputs.size() + loaded.plan().outputs.size()),
+      arguments_(loaded.plan().steps.size()),
+      graph_(loaded) {
+  while (staging_.size() < addresses_.size()) staging_.emplace_back(context_);
 }
 
-void Workspace::start(std::span<const Tensor> inputs, std::span<const Tensor> outputs,
-                      std::optional<Handle> stream, bool timed) {
+void Workspace::start(const std::shared_ptr<const Plan>& plan, std::span<const Tensor> inputs,
+                      std::span<const Tensor> outputs, std::optional<Handle> stream, bool timed) {
   tensors_.assign(inputs.begin(), inputs.end());
   tensors_.insert(tensors_.end(), outputs.begin(), outputs.end());
   Handle chosen = stream.value_or(stream_.get());
   try {
-    enqueue(chosen, timed);
+    enqueue(plan, chosen, timed);
   } catch (...) {
     // The first failure is the one to report, so the result of this wait is not.
     context_.driver().waitForStream(chosen);
@@ -40,7 +36,19 @@ void Workspace::start(std::span<const Tensor> inputs, std::span<const Tensor> ou
   }
 }
 
-void Workspace::enqueue(Handle stream, bool timed) {
+void Workspace::adopt(const std::shared_ptr<const Plan>& plan, Handle stream) {
+  plan_.reset();
+  arena_.reserve(plan->arenaBytes);
+  tables_.upload(*plan, stream);
+  const size_t inputs = plan->inputs.size();
+  for (size_t i = 0; i < staging_.size(); ++i)
+    staging_[i].setPort(i < inputs ? plan->inputs[i] : plan->outputs[i - inputs]);
+  plan_ = plan;
+}
+
+void Workspace::enqueue(const std::shared_ptr<const Plan>& plan, Handle stream, bool timed) {
+  const bool isOtherShape = plan != plan_;
+  if (isOtherShape) adopt(plan, stream);
   const Driver& driver = context_.driver();
   const size_t inputs = loaded_.plan().inputs.size();
   const auto statusBytes = static_cast<size_t>(loaded_.plan().statusBytes);
@@ -51,12 +59,11 @@ void Workspace::enqueue(Handle stream, bool timed) {
   if (status_) context_.check(driver.fill(status_.get(), 0, statusBytes, stream), "clear the status words");
   if (timed) {
     launchTimed(stream);
-  } else if (loaded_.hasLoops()) {
-    for (size_t i = 0; i < nodes_.size(); ++i)
-      loaded_.launch(loaded_.plan().steps[i], nodes_[i].arguments.data(), stream);
-  } else if (!nodes_.empty()) {
-    if (!instance_) buildGraph();
-    context_.check(driver.launchInstance(instance_.get(), stream), "launch the kernels");
+  } else if (loaded_.hasLoops() || (isOtherShape && driver.updatesLeak && graph_.isBuilt())) {
+    // Another shape changes every node. Where updates leak, the graph follows only once a shape is repeated.
+    for (size_t i = 0; i < arguments_.size(); ++i) loaded_.launchStep(*plan_, i, arguments_[i], stream);
+  } else if (!arguments_.empty()) {
+    graph_.launch(*plan_, arguments_, stream);
   }
   for (size_t i = inputs; i < staging_.size(); ++i) staging_[i].sendOutput(tensors_[i], stream);
   if (status_)
@@ -69,66 +76,44 @@ std::byte* Workspace::baseOf(const BufferRef& buffer) const {
   switch (buffer.space) {
     case Space::Input: return addresses_[buffer.index];
     case Space::Output: return addresses_[loaded_.plan().inputs.size() + buffer.index];
-    case Space::Constant: return loaded_.constant(buffer.index);
-    case Space::Arena: return bytesOf(arena_);
+    case Space::Constant: {
+      std::byte* shared = loaded_.constant(buffer.index);
+      return shared != nullptr ? shared : tables_.find(buffer.index);
+    }
+    case Space::Arena: return arena_.data();
     case Space::Status: return bytesOf(status_);
+    case Space::Scalars: break;
   }
   return nullptr;
 }
 
-/// Gives the nodes this run's addresses. In a graph that exists, only the nodes that change are updated.
 void Workspace::bindArguments() {
-  // Destroying the graph frees what its updates leaked. A larger graph takes longer to build again, and so
-  // is kept for more updates.
-  const size_t mostUpdates = 1024 + 4 * nodes_.size();
-  if (context_.driver().updatesLeak && updates_ >= mostUpdates) {
-    instance_.reset();
-    graph_.reset();
-    updates_ = 0;
-  }
-  for (size_t i = 0; i < nodes_.size(); ++i) {
-    const Step& step = loaded_.plan().steps[i];
-    Node& node = nodes_[i];
-    bool changed = false;
-    for (size_t position = 0; position < node.values.size(); ++position) {
-      void* address = baseOf(step.arguments[position]) + step.arguments[position].offset;
-      changed |= std::exchange(node.values[position], address) != address;
+  for (size_t i = 0; i < arguments_.size(); ++i) {
+    auto& [buffers, scalars] = arguments_[i];
+    buffers.clear();
+    for (const BufferRef& argument : plan_->steps[i].arguments) {
+      if (argument.space == Space::Scalars) {
+        const Tensor& table = plan_->constants[argument.index];
+        scalars.assign(table.data<int64_t>(), table.data<int64_t>() + table.size());
+      } else {
+        buffers.push_back(baseOf(argument) + argument.offset);
+      }
     }
-    if (!changed || !instance_) continue;
-    const KernelCall call = loaded_.callOf(step, node.arguments.data());
-    context_.check(context_.driver().updateKernel(instance_.get(), node.handle, call), "update a graph");
-    ++updates_;
   }
-}
-
-void Workspace::buildGraph() {
-  const Driver& driver = context_.driver();
-  Handle handle = nullptr;
-  context_.check(driver.createGraph(&handle, 0), "create a graph");
-  graph_ = context_.own(handle, driver.destroyGraph);
-  for (size_t i = 0; i < nodes_.size(); ++i) {
-    const Step& step = loaded_.plan().steps[i];
-    const KernelCall call = loaded_.callOf(step, nodes_[i].arguments.data());
-    context_.check(
-        driver.addKernel(&nodes_[i].handle, graph_.get(), i == 0 ? nullptr : nodes_[i - 1].handle, call),
-        "launch " + loaded_.plan().kernels[step.kernel].name);
-  }
-  context_.check(driver.instantiate(&handle, graph_.get(), 0), "instantiate a graph");
-  instance_ = context_.own(handle, driver.destroyInstance);
 }
 
 void Workspace::launchTimed(Handle stream) {
-  while (marks_.size() <= nodes_.size()) marks_.push_back(context_.createEvent(true));
+  while (marks_.size() <= arguments_.size()) marks_.push_back(context_.createEvent(true));
   for (size_t i = 0; i < marks_.size(); ++i) {
     context_.check(context_.driver().recordEvent(marks_[i].get(), stream), "record an event");
-    if (i < nodes_.size()) loaded_.launch(loaded_.plan().steps[i], nodes_[i].arguments.data(), stream);
+    if (i < arguments_.size()) loaded_.launchStep(*plan_, i, arguments_[i], stream);
   }
 }
 
 bool Workspace::hasEnded() const { return context_.driver().queryEvent(ended_.get()) != status::notReady; }
 
 void Workspace::finish(std::vector<double>* stepSeconds) {
-  const Plan& plan = loaded_.plan();
+  const Plan& plan = *plan_;
   const std::vector<Tensor> tensors = std::exchange(tensors_, {});
   context_.check(context_.driver().waitForEvent(ended_.get()), "run the kernels");
   if (status_) {
@@ -137,7 +122,7 @@ void Workspace::finish(std::vector<double>* stepSeconds) {
   for (size_t i = plan.inputs.size(); i < staging_.size(); ++i) staging_[i].deliverOutput(tensors[i]);
   if (stepSeconds == nullptr) return;
   stepSeconds->clear();
-  for (size_t i = 0; i < nodes_.size(); ++i) {
+  for (size_t i = 0; i < arguments_.size(); ++i) {
     float milliseconds = 0;
     context_.check(context_.driver().elapsedTime(&milliseconds, marks_[i].get(), marks_[i + 1].get()),
                    "time a kernel");

@@ -99,7 +99,7 @@ CompiledPlan Catalog::load(const Signature& signature) const {
   std::vector<std::string> warnings = variant.warnings;
   const std::shared_ptr<const Plan> described = compiled.plan;
   if (fitness(variant).needsPtx) {
-    compiled.plan = withPtx(*variant.plan);
+    compiled.plan = withPtx(*compiled.plan);
     warnings.push_back(std::format(
         "the saved program has no machine code for this GPU, so the driver compiles its PTX for {}",
         variant.plan->arch));

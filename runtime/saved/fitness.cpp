@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <charconv>
 #include <format>
+#include <map>
+#include <mutex>
 
 #include "runtime/base/cpu_features.hpp"
 #include "runtime/gpu/context.hpp"
@@ -50,9 +52,30 @@ Fitness cudaFitness(const Plan& plan, const Machine& machine) {
   const int rank = 2 * code + (suffix.empty() ? 0 : 1);
   if (code == gpu || (sameMajor && !isIntegrated(code) && !isIntegrated(gpu)))
     return ifDriverHas(plan.oldestDriver, machine, {.rank = machineCodeBonus + rank});
-  if (std::ranges::any_of(plan.modules, [](const CodeModule& module) { return module.ptx.empty(); }))
+  if (std::ranges::any_of(modulesOf(plan), [](const CodeModule& module) { return module.ptx.empty(); }))
     return unfit(std::format("the GPU is {}, and there is no PTX", machine.gpu));
   return ifDriverHas(plan.oldestPtxDriver, machine, {.needsPtx = true, .rank = rank});
+}
+
+/// `withPtx` for the origin of instances. They all get the same plan, so the driver compiles its PTX once.
+std::shared_ptr<const Plan> sharedWithPtx(const std::shared_ptr<const Plan>& origin) {
+  struct Portable {
+    /// Its address is the key of this entry, so no other plan may get that address.
+    std::shared_ptr<const Plan> origin;
+    std::shared_ptr<const Plan> plan;
+  };
+  struct Store {
+    std::mutex mutex;
+    std::map<const Plan*, std::weak_ptr<Portable>> entries;
+  };
+  // Never destroyed, since a static Program may outlive it.
+  static auto* const store = new Store;
+  const std::scoped_lock lock(store->mutex);
+  std::erase_if(store->entries, [](const auto& entry) { return entry.second.expired(); });
+  std::weak_ptr<Portable>& entry = store->entries[origin.get()];
+  std::shared_ptr<Portable> portable = entry.lock();
+  if (!portable) entry = portable = std::make_shared<Portable>(origin, withPtx(*origin));
+  return {portable, portable->plan.get()};
 }
 
 }  // namespace
@@ -79,6 +102,7 @@ Fitness fitnessOf(const Plan& plan, const Machine& machine) {
 std::shared_ptr<const Plan> withPtx(const Plan& plan) {
   auto portable = std::make_shared<Plan>(plan);
   portable->oldestDriver = plan.oldestPtxDriver;
+  if (plan.origin) portable->origin = sharedWithPtx(plan.origin);
   for (CodeModule& module : portable->modules) module = {.bytes = std::move(module.ptx)};
   for (Step& step : portable->steps) {
     if (step.loop) step.loop->body = withPtx(*step.loop->body);

@@ -31,7 +31,7 @@ struct Fitness {
 
 Fitness fitnessOf(const Plan& plan, const Machine& machine);
 
-/// The plan with its PTX in place of its machine code.
+/// The plan with its PTX in place of its machine code. Instances that share an origin still share one.
 std::shared_ptr<const Plan> withPtx(const Plan& plan);
 
 }  // namespace warpweld::saved

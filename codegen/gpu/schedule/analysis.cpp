@@ -2,10 +2,10 @@
 
 #include <llvm/ADT/STLExtras.h>
 
-#include <numeric>
-
 #include "codegen/gpu/schedule/tuning.hpp"
 #include "codegen/gpu/wide_access.hpp"
+#include "codegen/kernel/loops.hpp"
+#include "runtime/extent/saturating.hpp"
 #include "runtime/tensor/shape.hpp"
 
 namespace warpweld::gpu {
@@ -19,9 +19,9 @@ bool followsData(Expr load, Expr variable) {
 
 }  // namespace
 
-int64_t countOf(llvm::ArrayRef<Expr> variables) {
+int64_t nominalCountOf(llvm::ArrayRef<Expr> variables) {
   int64_t count = 1;
-  for (const Expr variable : variables) count *= variable.extent();
+  for (const Expr variable : variables) count = saturating::multiply(count, variable.nominal());
   return count;
 }
 
@@ -66,7 +66,7 @@ int64_t vectorWidth(llvm::ArrayRef<Expr> roots, Expr variable) {
   int64_t loads = 0;
   for (const Expr node : nodes) {
     if (node.op() != Op::Load) continue;
-    const std::optional<int64_t> stride = kernel::strideOf(node.operand(0), variable);
+    const std::optional<int64_t> stride = kernel::nominalStrideOf(node.operand(0), variable);
     if (reduces ? !isContiguous(node, variable) : followsData(node, variable)) return 1;
     if (std::abs(stride.value_or(0)) > tuning::longestVectorStride) return 1;
     bits = std::max(bits, kernel::bitsOf(node.type()));
@@ -85,8 +85,8 @@ int64_t vectorWidth(const Stage& stage) {
 
 Stage unroll(const Stage& stage, Expr variable, int64_t count) {
   if (count == 1) return stage;
-  const Expr run = variable.context().variable(variable.name(), ceilDiv(variable.extent(), count));
-  const Expr first = min(run * count, run.context().index(variable.extent() - count));
+  const Expr run = variable.context().variable(variable.name(), ceilDiv(variable.length(), count));
+  const Expr first = min(run * count, run.context().index(variable.length() - count));
   Stage result{stage.variables, {}};
   llvm::replace(result.variables, variable, run);
   std::erase_if(result.variables, [](Expr other) { return other.isConstant(); });
@@ -99,25 +99,33 @@ Stage unroll(const Stage& stage, Expr variable, int64_t count) {
   return result;
 }
 
+Stage wholeVectors(const Stage& stage, int64_t width) {
+  if (width == 1) return stage;
+  const Expr last = stage.variables.back();
+  const Extent whole = floorDiv(last.length(), width) * width;
+  const Stage head = whole == last.length() ? stage : kernel::restrictStage(stage, last, 0, whole);
+  return unroll(head, head.variables.back(), width);
+}
+
 Stage withoutLookups(Stage stage) {
   kernel::Substitution plain = kernel::inlineLookups();
   rewrite(stage, plain);
   return stage;
 }
 
-int64_t sharedWidth(const Stage& stage, int64_t lanes) {
+int64_t sharedWidth(const Stage& stage, int64_t lanes, const Multiple& known) {
   if (stage.variables.empty()) return 1;
-  int64_t width = std::gcd(vectorWidth(stage), stage.variables.back().extent());
-  while (width > 1 && 2 * (countOf(stage.variables) / width) < lanes) width /= 2;
+  int64_t width = known.widthFor(stage.variables.back().length(), vectorWidth(stage));
+  while (width > 1 && 2 * (nominalCountOf(stage.variables) / width) < lanes) width /= 2;
   return width;
 }
 
-void writeShared(Writer& writer, Stage stage, Expr lane, int64_t width) {
-  if (width > 1) stage = unroll(stage, stage.variables.back(), width);
+void writeShared(Writer& writer, Stage stage, Expr lane, const Extent& lanes, int64_t width) {
+  if (width > 1) stage = wholeVectors(stage, writer.known().widthFor(stage.variables.back().length(), width));
   const bool single = stage.variables.size() == 1;
   const Expr position =
-      single ? stage.variables[0] : writer.context().variable("i", countOf(stage.variables));
-  writer.openLoop(position, lane);
+      single ? stage.variables[0] : writer.context().variable("i", tripsOf(stage.variables));
+  writer.openLoop(position, lane, lanes);
   if (!single) writer.bindAll(stage.variables, position);
   writer.store(stage.stores);
   writer.close();

@@ -2,15 +2,18 @@
 
 #include <vector>
 
+#include "codegen/gpu/extents.hpp"
 #include "codegen/gpu/writer.hpp"
+#include "codegen/kernel/index.hpp"
 
 /// Analyses and transformations of a stage that several GPU schedules use.
 namespace warpweld::gpu {
 
 using kernel::Stage;
+using kernel::tripsOf;
 
-/// The product of the variables' extents.
-int64_t countOf(llvm::ArrayRef<Expr> variables);
+/// The product of the variables' nominal lengths, for a choice. What is written uses `tripsOf`.
+int64_t nominalCountOf(llvm::ArrayRef<Expr> variables);
 
 int64_t largestDivisor(int64_t number, int64_t atMost);
 
@@ -34,17 +37,22 @@ int64_t vectorWidth(llvm::ArrayRef<Expr> roots, Expr variable);
 int64_t vectorWidth(const Stage& stage);
 
 /// Gives each element of the stage the stores of `count` neighbouring values of `variable`. If that does not
-/// divide its extent, the last run overlaps the one before it, and stores the same values again.
+/// divide its extent, the last run overlaps the one before it, and stores the same values again. The result
+/// must not run where the extent is less than `count`.
 Stage unroll(const Stage& stage, Expr variable, int64_t count);
+
+/// Unrolls the whole vectors of `width` along the last variable, and leaves out what remains.
+Stage wholeVectors(const Stage& stage, int64_t width);
 
 /// The stage with each Lookup replaced by the value that it reads.
 Stage withoutLookups(Stage stage);
 
 /// A vector width for `writeShared` that keeps at least half of `lanes` threads busy.
-int64_t sharedWidth(const Stage& stage, int64_t lanes);
+int64_t sharedWidth(const Stage& stage, int64_t lanes, const Multiple& known = {});
 
-/// Writes a loop that deals the stage's elements to the threads that differ in `lane`, `width` at a time. The
-/// stores may depend on more variables than the stage's.
-void writeShared(Writer& writer, Stage stage, Expr lane, int64_t width);
+/// Writes a loop that deals the stage's elements to the `lanes` threads that differ in `lane`. They take
+/// `width` at a time, or as many as are known to divide the last variable's length. The stores may depend on
+/// more variables than the stage's.
+void writeShared(Writer& writer, Stage stage, Expr lane, const Extent& lanes, int64_t width);
 
 }  // namespace warpweld::gpu

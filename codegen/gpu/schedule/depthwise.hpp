@@ -14,6 +14,8 @@ namespace warpweld::gpu {
 ///       for taps of the other axes
 ///         taps along `axis`, written out for each of the `length` outputs
 ///       stores
+///
+/// Where a symbolic axis is shorter than a strip, other blocks compute an output a thread.
 struct DepthwiseSchedule {
   /// The axis of the conv's result that a strip runs along.
   size_t axis = 0;

@@ -17,14 +17,16 @@ using kernel::Store;
 struct Run {
   Expr run;
   int64_t count = 1;
-  int64_t extent = 1;
+  Extent extent = 1;
 
   Expr inside(int64_t i) const {
-    return extent % count == 0 ? run < extent / count : run * count + i < extent;
+    const std::optional<Extent> runs = exactQuotient(extent, count);
+    return runs ? run < *runs : run * count + i < extent;
   }
   Expr at(int64_t i) const {
     // Clamping a whole run keeps it aligned.
-    if (extent % count == 0) return clamp(run, 0, extent / count - 1) * count + i;
+    if (const std::optional<Extent> runs = exactQuotient(extent, count))
+      return clamp(run, 0, *runs - 1) * count + i;
     return clamp(run * count + i, 0, extent - 1);
   }
 };
@@ -36,7 +38,7 @@ class TileLoader {
   struct Lines {
     Expr tile;
     int64_t lines = 0;
-    int64_t extent = 0;
+    Extent extent;
   };
 
   TileLoader(Writer& writer, const Multiplier& multiplier, std::string_view name, Lines lines)
@@ -51,7 +53,7 @@ class TileLoader {
   }
 
   /// Works out what this thread moves of the tile number `step` along the depth.
-  void plan(const Gemm::Operand& operand, Expr batch, Expr step, int64_t depth) {
+  void plan(const Gemm::Operand& operand, Expr batch, Expr step, const Extent& depth) {
     const Expr zero = writer_.context().index(0);
     const Type stored = storedElement(operand.at(batch, zero, zero).value).type();
     // A run is what one access moves: 4 elements, or 8 of 16 bits if that leaves no thread idle.
@@ -212,7 +214,7 @@ void writeEpilogue(Writer& writer, const Gemm& gemm, const GemmSchedule& schedul
   const Expr slowAt = (byColumns ? block.rowTile : block.columnTile) * slowSide + slowInTile;
   const Expr fastAt = (byColumns ? block.columnTile : block.rowTile) * (fastSide / width) + fastInTile;
   const Expr slow = context.variable(byColumns ? "row" : "column", slowExtent);
-  const Expr fast = context.variable(byColumns ? "column" : "row", fastExtent / width);
+  const Expr fast = context.variable(byColumns ? "column" : "row", floorDiv(fastExtent, width));
 
   std::vector<Store> stores;
   Expr inside;
@@ -229,7 +231,7 @@ void writeEpilogue(Writer& writer, const Gemm& gemm, const GemmSchedule& schedul
     inside = place.inside;
   }
   writer.openLoop(number, writer.thread());
-  writer.openIf((slowAt < slow.extent()) & (fastAt < fast.extent()));
+  writer.openIf((slowAt < slow.length()) & (fastAt < fast.length()));
   writer.bind(slow, slowAt);
   writer.bind(fast, fastAt);
   writer.openIf(inside);
@@ -244,7 +246,7 @@ std::string describe(const GemmSchedule& schedule) {
       std::format("GEMM in tiles of {}x{}x{} on {}", schedule.tile.rows, schedule.tile.columns,
                   tileDepthOf(schedule.unit), schedule.unit != nullptr ? schedule.unit->name : "FMAs");
   if (schedule.stepsPerBlock > 0) text += ", summed in blocks";
-  if (schedule.splits > 1) text += std::format(", split {} ways", schedule.splits);
+  if (schedule.splits != 1) text += std::format(", split {} ways", describe(schedule.splits));
   return text;
 }
 
@@ -252,13 +254,13 @@ Stage takeEpilogue(kernel::Kernel& kernel, Expr split) {
   const Expr accumulator = std::exchange(kernel.contraction, std::nullopt)->accumulator;
   Stage& stage = kernel.stages.front();
   stage = withoutLookups(std::move(stage));
-  if (split.extent() == 1) return std::exchange(kernel.stages, {}).front();
+  if (split.isConstant()) return std::exchange(kernel.stages, {}).front();
 
-  const Expr part = kernel.context->variable("part", split.extent());
+  const Expr part = kernel.context->variable("part", split.length());
   Expr index = kernel.context->index(0);
-  for (const Expr variable : stage.variables) index = index * variable.extent() + variable;
-  const int64_t size = countOf(stage.variables);
-  const int partial = kernel.addBuffer(kernel::Buffer::Kind::Temporary, Type::F32, split.extent() * size);
+  for (const Expr variable : stage.variables) index = index * variable.length() + variable;
+  const Extent size = tripsOf(stage.variables);
+  const int partial = kernel.addBuffer(kernel::Buffer::Kind::Temporary, Type::F32, split.length() * size);
   kernel::Substitution total(
       accumulator,
       kernel::reduce(
@@ -279,7 +281,7 @@ KernelSource writeGemm(kernel::Kernel& kernel, const GemmSchedule& schedule, con
 
   Writer writer(kernel, arch, schedule.tile.threads);
   const std::array<Expr, 4> digits{block.split, block.batch, block.rowTile, block.columnTile};
-  writer.bindAll(digits, writer.beginPart(countOf(digits), describe(schedule)));
+  writer.bindAll(digits, writer.beginPart(tripsOf(digits), describe(schedule)));
   writeMainLoop(writer, gemm, schedule, *multiplier, block);
   writeEpilogue(writer, gemm, schedule, *multiplier, block, contraction, epilogue);
   return writer.finish();

@@ -29,9 +29,9 @@ struct GemmSchedule {
   const MatrixUnit* unit = nullptr;
   /// What the operands are rounded to. F32 if they keep their values.
   Precision operands = Precision::F32;
-  int64_t splits = 1;
-  int64_t steps = 1;
-  /// 0 if the depth is short enough to be summed in one run.
+  Extent splits = 1;
+  Extent steps = 1;
+  /// 0 if the depth is surely short enough to be summed in one run.
   int64_t stepsPerBlock = 0;
   int64_t width = 1;
 };

@@ -16,8 +16,8 @@ namespace {
 constexpr int64_t slackOfRoundedOperands = 16;
 
 bool isThin(const GemmShape& shape) {
-  return shape.rows < tuning::fewestRows || shape.columns < tuning::fewestColumns ||
-         shape.depth < tuning::leastDepth;
+  return nominalSize(shape.rows) < tuning::fewestRows || nominalSize(shape.columns) < tuning::fewestColumns ||
+         nominalSize(shape.depth) < tuning::leastDepth;
 }
 
 /// A schedule with only its matrix unit set, and what that rounds the operands to.
@@ -34,43 +34,46 @@ GemmSchedule chooseUnit(const kernel::Contraction& contraction, const Architectu
 }
 
 /// The blocks for one part of the depth.
-int64_t blocksOf(const GemmShape& shape, const Tile& tile) {
+Extent blocksOf(const GemmShape& shape, const Tile& tile) {
   return shape.batches * ceilDiv(shape.rows, tile.rows) * ceilDiv(shape.columns, tile.columns);
 }
 
 /// The schedule with its depth split into about `wanted` parts, none of them empty. There are more if a part
 /// would otherwise be too long to be summed accurately in one level of blocks.
-GemmSchedule withSplits(GemmSchedule schedule, const GemmShape& shape, int64_t wanted) {
+GemmSchedule withSplits(GemmSchedule schedule, const GemmShape& shape, const Extent& wanted) {
   const int64_t tileDepth = tileDepthOf(schedule.unit);
-  const int64_t allSteps = ceilDiv(shape.depth, tileDepth);
+  const Extent allSteps = max(ceilDiv(shape.depth, tileDepth), 1);
   const int64_t slack = schedule.operands == Precision::F32 ? 1 : slackOfRoundedOperands;
   const int64_t stepsPerBlock = slack * kernel::termsPerBlock / tileDepth;
-  schedule.steps = std::min(ceilDiv(allSteps, wanted), stepsPerBlock * kernel::blocksPerBlock);
-  schedule.splits = ceilDiv(allSteps, schedule.steps);
-  schedule.stepsPerBlock = schedule.steps * tileDepth > slack * kernel::longestPlainSum ? stepsPerBlock : 0;
+  schedule.steps = min(ceilDiv(allSteps, wanted), stepsPerBlock * kernel::blocksPerBlock);
+  schedule.splits = schedule.steps == allSteps ? 1 : ceilDiv(allSteps, max(schedule.steps, 1));
+  const bool isShort = isAtLeast(slack * kernel::longestPlainSum, schedule.steps * tileDepth);
+  schedule.stepsPerBlock = isShort ? 0 : stepsPerBlock;
   return schedule;
 }
 
 /// A rough model of the time. The blocks of one multiprocessor share its FMAs and loads, and each step waits
-/// for memory. Splitting costs a launch.
+/// for memory. Splitting costs a launch. The extents are constants.
 int64_t costOf(const GemmSchedule& schedule, const GemmShape& shape) {
   const Tile& tile = schedule.tile;
   const int64_t speed = schedule.unit != nullptr ? tuning::speedOfMatrixUnit : 1;
   const int64_t blockCost =
       tile.rows * tile.columns / speed + tuning::costOfLoad * (tile.rows + tile.columns);
-  const int64_t blocksEach = ceilDiv(blocksOf(shape, tile) * schedule.splits, tuning::multiprocessors);
+  const int64_t blocksEach =
+      ceilDiv((blocksOf(shape, tile) * schedule.splits).fixed(), tuning::multiprocessors);
   const int64_t stepCost = blocksEach * blockCost + tuning::costOfLatency;
-  return (schedule.steps + tuning::stepsOfOverhead) * stepCost +
-         (schedule.splits > 1 ? tuning::costOfLaunch : 0);
+  return (schedule.steps.fixed() + tuning::stepsOfOverhead) * stepCost +
+         (schedule.splits != 1 ? tuning::costOfLaunch : 0);
 }
 
-/// Each tile with its best split, the cheapest first.
+/// Each tile with its best split, the cheapest first. The extents are constants.
 std::vector<GemmSchedule> rankTiles(GemmSchedule schedule, const GemmShape& shape) {
   auto cost = [&](const GemmSchedule& other) { return costOf(other, shape); };
   std::vector<GemmSchedule> ranked;
   for (const Tile& tile : tuning::tiles) {
     schedule.tile = tile;
-    const int64_t mostSplits = blocksOf(shape, tile) < tuning::multiprocessors ? tuning::mostSplits : 1;
+    const int64_t mostSplits =
+        blocksOf(shape, tile).fixed() < tuning::multiprocessors ? tuning::mostSplits : 1;
     GemmSchedule& best = ranked.emplace_back(withSplits(schedule, shape, 1));
     for (int64_t splits = 2; splits <= mostSplits; ++splits)
       best = std::ranges::min(best, withSplits(schedule, shape, splits), {}, cost);
@@ -79,12 +82,20 @@ std::vector<GemmSchedule> rankTiles(GemmSchedule schedule, const GemmShape& shap
   return ranked;
 }
 
+/// A schedule that was chosen for the `nominal` shape, for every size of the symbolic `shape`. A split only
+/// serves to fill the GPU, so a larger product has fewer parts, and its partial sums take little memory.
+GemmSchedule forEverySize(const GemmSchedule& schedule, const GemmShape& nominal, const GemmShape& shape) {
+  const Extent enough = schedule.splits * blocksOf(nominal, schedule.tile);
+  const Extent parts = ceilDiv(enough, max(blocksOf(shape, schedule.tile), 1));
+  return withSplits(schedule, shape, max(min(parts, schedule.splits), 1));
+}
+
 /// Four results at once where they are neighbours in memory, and the epilogue can be done in vectors.
 int64_t epilogueWidth(const kernel::Kernel& kernel, const GemmShape& shape, bool isSplit) {
   const bool strided =
       !shape.alongColumns && kernel.contraction->kind == kernel::Contraction::Kind::TransposedConv;
-  const int64_t contiguousExtent = shape.alongColumns ? shape.columns : shape.rows;
-  if (strided || contiguousExtent % 4 != 0) return 1;
+  const Extent contiguousExtent = shape.alongColumns ? shape.columns : shape.rows;
+  if (strided || !exactQuotient(contiguousExtent, 4)) return 1;
   return isSplit || vectorWidth(withoutLookups(kernel.stages.front())) >= 4 ? 4 : 1;
 }
 
@@ -94,11 +105,16 @@ std::optional<GemmSchedule> chooseGemm(const kernel::Kernel& kernel, const Archi
                                        const Variation& variation) {
   const GemmShape shape = gemmShapeOf(kernel);
   if (kernel.contraction->accumulator.type() != Type::F32 || isThin(shape)) return std::nullopt;
-  GemmSchedule schedule = rankTiles(chooseUnit(*kernel.contraction, arch), shape).at(variation.tileRank);
+  const Extents extents{shape.batches, shape.rows, shape.columns, shape.depth};
+  const Shape sizes = extents.nominal();
+  const GemmShape nominal{sizes[0], sizes[1], sizes[2], sizes[3]};
+  GemmSchedule schedule = rankTiles(chooseUnit(*kernel.contraction, arch), nominal).at(variation.tileRank);
   // With blocks enough for several rounds, a split would only add traffic.
-  if (variation.work != Variation::Work::Usual && blocksOf(shape, schedule.tile) < tuning::mostBlocksToSplit)
-    schedule = withSplits(schedule, shape, variation.scaleSharers(schedule.splits));
-  schedule.width = epilogueWidth(kernel, shape, schedule.splits > 1);
+  if (variation.work != Variation::Work::Usual &&
+      blocksOf(nominal, schedule.tile).fixed() < tuning::mostBlocksToSplit)
+    schedule = withSplits(schedule, nominal, variation.scaleSharers(schedule.splits));
+  if (!extents.isConstant()) schedule = forEverySize(schedule, nominal, shape);
+  schedule.width = epilogueWidth(kernel, shape, schedule.splits != 1);
   return schedule;
 }
 

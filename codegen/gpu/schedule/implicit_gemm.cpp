@@ -25,24 +25,22 @@ bool roundsToHalves(const MatrixUnit* unit) { return unit != nullptr && unit->ty
 /// A matmul's leading axes that the right operand is the same along join the rows. Those before are the
 /// batch.
 size_t firstRowAxisOf(const Contraction& matmul) {
-  size_t axis = matmul.shape().size() - 2;
+  size_t axis = matmul.extents.size() - 2;
   while (axis > 0 && !matmul.rhs.value.dependsOn(matmul.rhs.variables[axis - 1])) --axis;
   return axis;
 }
 
-Shape batchShapeOf(const Contraction& matmul) {
-  return llvm::ArrayRef(matmul.shape()).take_front(firstRowAxisOf(matmul)).vec();
-}
+Extents batchShapeOf(const Contraction& matmul) { return matmul.extents.slice(0, firstRowAxisOf(matmul)); }
 
-Shape rowShapeOf(const Contraction& matmul) {
-  return llvm::ArrayRef(matmul.shape()).drop_front(firstRowAxisOf(matmul)).drop_back().vec();
+Extents rowShapeOf(const Contraction& matmul) {
+  return matmul.extents.slice(firstRowAxisOf(matmul), matmul.extents.size() - 1);
 }
 
 void indexMatmul(kernel::Kernel& kernel, const MatrixUnit* unit, Gemm& gemm) {
   const Contraction& matmul = *kernel.contraction;
-  const size_t last = matmul.shape().size() - 1;
-  const Shape batchShape = batchShapeOf(matmul);
-  const Shape rowShape = rowShapeOf(matmul);
+  const size_t last = matmul.extents.size() - 1;
+  const Extents batchShape = batchShapeOf(matmul);
+  const Extents rowShape = rowShapeOf(matmul);
   auto indexOf = [=](Expr batch, Expr row, Expr innermost) {
     std::vector<Expr> index;
     llvm::append_range(index, kernel::delinearize(batch, batchShape));
@@ -53,7 +51,7 @@ void indexMatmul(kernel::Kernel& kernel, const MatrixUnit* unit, Gemm& gemm) {
   // FMAs read the right operand along its rows, and matrix units along its columns.
   Accessor rhs = matmul.rhs;
   for (size_t axis = batchShape.size(); axis + 1 < last; ++axis)
-    rhs.shape()[axis] = 1, rhs.variables[axis] = kernel.context->index(0);
+    rhs.variables[axis] = kernel.context->index(0);
   Shape order(last + 1);
   std::iota(order.begin(), order.end(), 0);
   if (unit != nullptr) std::swap(order[last - 1], order[last]);
@@ -83,18 +81,18 @@ class ConvIndexing {
       : conv_(conv),
         channelsInnermost_(isContiguousAlong(conv.lhs, 1) || isTransposed()),
         batchShape_{conv.groups},
-        rowShape_{conv.shape()[0]} {
+        rowShape_{conv.extents[0]} {
     for (size_t axis = 0; axis < conv.strides.size(); ++axis) {
       const int64_t phases = isTransposed() && conv.dilations[axis] == 1 ? conv.strides[axis] : 1;
       batchShape_.push_back(phases);
-      rowShape_.push_back(ceilDiv(conv.shape()[2 + axis], phases));
-      depthShape_.push_back(ceilDiv(conv.rhs.shape()[2 + axis], phases));
+      rowShape_.push_back(ceilDiv(conv.extents[2 + axis], phases));
+      depthShape_.push_back(ceilDiv(conv.rhs.extents[2 + axis].fixed(), phases));
     }
     depthShape_.insert(channelsInnermost_ ? depthShape_.end() : depthShape_.begin(), inputsEach());
   }
 
   GemmShape shape() const {
-    return {elementCount(batchShape_), elementCount(rowShape_), outputsEach(), elementCount(depthShape_)};
+    return {elementCount(batchShape_), rowShape_.product(), outputsEach(), elementCount(depthShape_)};
   }
 
   Gemm::Element input(Expr batch, Expr row, Expr k) const {
@@ -109,8 +107,8 @@ class ConvIndexing {
       const Expr at = isTransposed() ? floorDiv(to - shift, stride) : to * stride + shift;
       if (isTransposed() && batchShape_[1 + axis] == 1)
         inside = inside & equal(floorMod(to - shift, stride), k.context().index(0));
-      inside = inside & within(at, conv_.lhs.shape()[2 + axis]);
-      index.push_back(clamp(at, 0, conv_.lhs.shape()[2 + axis] - 1));
+      inside = inside & within(at, conv_.lhs.extents[2 + axis]);
+      index.push_back(clamp(at, 0, conv_.lhs.extents[2 + axis] - 1));
     }
     return {inside, conv_.lhs.at(index)};
   }
@@ -121,14 +119,14 @@ class ConvIndexing {
                                   ? std::vector{taps.channel, column}
                                   : std::vector{groupOf(batch) * outputsEach() + column, taps.member};
     for (size_t axis = 0; axis < taps.places.size(); ++axis)
-      index.push_back(clamp(taps.places[axis], 0, filter.shape()[2 + axis] - 1));
+      index.push_back(clamp(taps.places[axis], 0, filter.extents[2 + axis] - 1));
     return {taps.inside, filter.at(index)};
   }
 
   Gemm::Place place(Expr batch, Expr row, Expr column) const {
     Gemm::Place result = unclampedPlace(batch, row, column);
-    for (size_t axis = 2; axis < conv_.shape().size(); ++axis)
-      result.index[axis] = clamp(result.index[axis], 0, conv_.shape()[axis] - 1);
+    for (size_t axis = 2; axis < conv_.extents.size(); ++axis)
+      result.index[axis] = clamp(result.index[axis], 0, conv_.extents[axis] - 1);
     return result;
   }
 
@@ -142,8 +140,8 @@ class ConvIndexing {
   };
 
   bool isTransposed() const { return conv_.kind == Contraction::Kind::TransposedConv; }
-  int64_t inputsEach() const { return conv_.lhs.shape()[1] / conv_.groups; }
-  int64_t outputsEach() const { return conv_.shape()[1] / conv_.groups; }
+  int64_t inputsEach() const { return conv_.lhs.extents[1].fixed() / conv_.groups; }
+  int64_t outputsEach() const { return conv_.extents[1].fixed() / conv_.groups; }
   Expr groupOf(Expr batch) const { return kernel::delinearize(batch, batchShape_).front(); }
 
   Taps tapsAt(Expr batch, Expr k) const {
@@ -154,7 +152,7 @@ class ConvIndexing {
     for (size_t axis = 0; axis < conv_.strides.size(); ++axis) {
       const int64_t phases = batchShape_[1 + axis];
       taps.places.push_back(digits[1 + axis] * phases + floorMod(phase[1 + axis] + conv_.low[axis], phases));
-      taps.inside = taps.inside & (taps.places.back() < conv_.rhs.shape()[2 + axis]);
+      taps.inside = taps.inside & (taps.places.back() < conv_.rhs.extents[2 + axis]);
     }
     return taps;
   }
@@ -165,7 +163,7 @@ class ConvIndexing {
     Gemm::Place result{row.context().boolean(true), {pixel[0], phase[0] * outputsEach() + column}};
     for (size_t axis = 1; axis < pixel.size(); ++axis) {
       result.index.push_back(pixel[axis] * batchShape_[axis] + phase[axis]);
-      result.inside = result.inside & (result.index.back() < conv_.shape()[1 + axis]);
+      result.inside = result.inside & (result.index.back() < conv_.extents[1 + axis]);
     }
     return result;
   }
@@ -173,7 +171,7 @@ class ConvIndexing {
   Contraction conv_;
   bool channelsInnermost_;
   Shape batchShape_;
-  Shape rowShape_;
+  Extents rowShape_;
   Shape depthShape_;
 };
 
@@ -182,7 +180,7 @@ void indexConv(kernel::Kernel& kernel, const MatrixUnit* unit, Gemm& gemm) {
   const bool transposed = conv.kind == Contraction::Kind::TransposedConv;
   const bool channelsLast = isContiguousAlong(conv.lhs, 1);
   const ConvIndexing indexing(conv);
-  Shape order(conv.shape().size());
+  Shape order(conv.extents.size());
   std::iota(order.begin(), order.end(), 0);
   if (transposed) {
     std::ranges::rotate(order, order.begin() + 1);
@@ -200,10 +198,10 @@ void indexConv(kernel::Kernel& kernel, const MatrixUnit* unit, Gemm& gemm) {
 GemmShape gemmShapeOf(const kernel::Kernel& kernel) {
   const Contraction& contraction = *kernel.contraction;
   const bool isMatmul = contraction.kind == Contraction::Kind::Matmul;
-  GemmShape shape = isMatmul ? GemmShape{.batches = elementCount(batchShapeOf(contraction)),
-                                         .rows = elementCount(rowShapeOf(contraction)),
-                                         .columns = contraction.shape().back(),
-                                         .depth = contraction.lhs.shape().back()}
+  GemmShape shape = isMatmul ? GemmShape{.batches = batchShapeOf(contraction).product(),
+                                         .rows = rowShapeOf(contraction).product(),
+                                         .columns = contraction.extents.back(),
+                                         .depth = contraction.lhs.extents.back()}
                              : ConvIndexing(contraction).shape();
   const Expr column = isMatmul ? contraction.variables.back() : contraction.variables[1];
   const std::vector<Expr>& inMemoryOrder = kernel.stages.front().variables;

@@ -9,10 +9,10 @@ namespace warpweld::gpu {
 
 /// A conv or matmul seen as a batch of products of [rows, depth] by [depth, columns].
 struct GemmShape {
-  int64_t batches = 1;
-  int64_t rows = 1;
-  int64_t columns = 1;
-  int64_t depth = 1;
+  Extent batches = 1;
+  Extent rows = 1;
+  Extent columns = 1;
+  Extent depth = 1;
   /// Whether the results are contiguous along a row.
   bool alongColumns = true;
 };

@@ -14,21 +14,23 @@ namespace warpweld::gpu {
 ///       for loopLength              along `loopAxis`, such as the sampler's channels
 ///         stores of `width` neighbours along the last axis
 struct MapSchedule {
+  /// If a symbolic last axis is no multiple of this in some run, other blocks take it with narrower vectors.
   int64_t width = 1;
-  /// The stage has one axis, which `width` does not divide. Further blocks take the rest, one element a
+  /// The stage has one axis, which `width` may not divide. Further blocks take the rest, one element a
   /// thread.
   bool hasTail = false;
-  /// A position among the stage's variables. `loopLength` divides its extent, and is 1 if there is no loop.
+  /// A position among the stage's variables. `loopLength` is 1 if there is no loop. It divides a constant
+  /// extent, but the last loop along a symbolic one may be shorter.
   size_t loopAxis = 0;
-  int64_t loopLength = 1;
+  Extent loopLength = 1;
 };
 
 MapSchedule chooseMap(const Stage& stage, const Variation& variation);
 
 std::string describe(const MapSchedule& schedule);
 
-/// Writes the stage as the next part of a launch. `description` goes into the source's comment.
-void writeMap(Writer& writer, const Stage& stage, const MapSchedule& schedule,
-              const std::string& description);
+/// Writes the stage as the next parts of a launch. `description` goes into the source's comment.
+void writeMap(Writer& writer, const Stage& stage, const MapSchedule& schedule, const std::string& description,
+              const Condition& condition = {});
 
 }  // namespace warpweld::gpu

@@ -2,6 +2,8 @@
 
 #include <format>
 
+#include "codegen/gpu/condition.hpp"
+#include "codegen/gpu/extents.hpp"
 #include "codegen/gpu/fields.hpp"
 #include "codegen/gpu/spelling.hpp"
 #include "runtime/tensor/shape.hpp"
@@ -18,7 +20,7 @@ constexpr std::string_view blockForEachClass = "a block for each class";
 constexpr std::string_view gridLoop =
     "  for (long long at = blockIdx.x * {threads}ll + threadIdx.x; at < {total}; at += {allThreads}) {\n";
 
-constexpr std::string_view findRow = R"(    const long long row = at / {length}, i = at % {length};
+constexpr std::string_view findRow = R"(    const long long row = {row}, i = {column};
     const auto* keys = {keys} + row * {length};
 )";
 
@@ -57,7 +59,7 @@ constexpr std::string_view storeAtRank =
 )";
 
 /// `sorted` lists the updates by the row that they go to, so that each element finds its own, in their order.
-constexpr std::string_view scatterBody = R"(    const long long row = at / {width}, column = at % {width};
+constexpr std::string_view scatterBody = R"(    const long long row = {row}, column = {column};
     long long low = 0, high = {updateCount};
     while (low < high) {
       const long long middle = (low + high) / 2;
@@ -65,7 +67,7 @@ constexpr std::string_view scatterBody = R"(    const long long row = at / {widt
     }
     auto value = {data}[at];
     for (; low < {updateCount} && {positions}[{sorted}[low]] == row; ++low) {
-      const auto update = {updates}[{sorted}[low] * {width}ll + column];
+      const auto update = {updates}[{sorted}[low] * {width} + column];
       value = {updated};
     }
     {result}[at] = value;
@@ -77,7 +79,7 @@ constexpr std::string_view nmsBody = R"(  const int thread = threadIdx.x;
   const auto lower = [](float a, float b) { return a < b ? a : b; };
   const auto higher = [](float a, float b) { return a > b ? a : b; };
   for (long long row = blockIdx.x; row < {rows}; row += {blocks}) {
-    const float* boxes = {boxes} + row / {classes} * 4 * {boxCount};
+    const float* boxes = {boxes} + {batch} * 4 * {boxCount};
     const float* scores = {scores} + row * {boxCount};
     const int* sorted = {sorted} + row * {boxCount};
     volatile int* struck = {struck} + row * {boxCount};
@@ -136,96 +138,126 @@ std::string updateOf(const OpaqueKernel& opaque) {
                      "update");
 }
 
+/// The sizes of an OpaqueKernel, as extents.
+struct Sizes {
+  Extent rows = 1;
+  Extent length;
+  Extent count;
+  Extent width = 1;
+};
+
+Sizes sizesOf(const kernel::Kernel& kernel) {
+  const Extents& sizes = kernel.opaqueSizes;
+  return {sizes.at(0), sizes.at(1), sizes.at(2), sizes.at(3)};
+}
+
 class OpaqueWriter {
  public:
   OpaqueWriter(kernel::Kernel& kernel, const OpaqueSchedule& schedule, int threads)
-      : kernel_(kernel), schedule_(schedule), threads_(threads) {}
+      : kernel_(kernel), context_(*kernel.context), schedule_(schedule), threads_(threads) {}
 
   std::vector<KernelSource> finish() { return std::move(launches_); }
 
   /// Writes the first `count` positions of each row of the buffer `keys`, in sorted order, to `result`.
-  void addSort(const OpaqueKernel& sort, int keys, int result) {
-    const int64_t total = sort.rows * sort.length;
+  void addSort(const OpaqueKernel& sort, const Sizes& sizes, int keys, int result) {
+    const Extent total = sizes.rows * sizes.length;
+    const std::string length = text(sizes.length);
     int from = 0;
     int64_t run = schedule_.firstRun;
+    // 1 until a launch has sorted whole rows, and 0 from then on.
+    Extent isNeeded = 1;
     for (int merge = 0; merge <= schedule_.merges; ++merge, run *= schedule_.fanIn) {
-      const int to = merge == schedule_.merges ? result : addTemporary(total);
-      begin(merge == 0 ? "ranked by counting" : "merged by binary search", ceilDiv(total, threads_));
-      std::string body = keyFunction(sort.type, sort.descending) + loopOver(total);
-      body += fillIn(findRow, {{"keys", reads(keys)}, {"length", sort.length}});
-      const std::string store = fillIn(storeAtRank, {{"result", writes(to)},
-                                                     {"count", sort.count},
-                                                     {"pitch", to == result ? sort.count : sort.length}});
+      const Extent goesOn = merge == schedule_.merges ? 0 : whetherAtLeast(sizes.length, run + 1);
+      const int to = goesOn == 0 ? result : addTemporary(total);
+      std::string body = keyFunction(sort.type, sort.descending);
+      body += beginLoop(merge == 0 ? "ranked by counting" : "merged by binary search", total * isNeeded);
+      body += fillIn(findRow, {{"keys", reads(keys)},
+                               {"row", spellQuotient(context_, "at", sizes.length)},
+                               {"column", spellRemainder(context_, "at", sizes.length)},
+                               {"length", length}});
+      std::string destination = writes(to);
+      if (!goesOn.isConstant())
+        destination = std::format("({} ? {} : {})", text(goesOn), destination, writes(result));
+      const std::string store =
+          fillIn(storeAtRank, {{"result", destination},
+                               {"count", text(sizes.count)},
+                               {"pitch", text(goesOn * sizes.length + (1 - goesOn) * sizes.count)}});
       if (merge == 0) {
-        body += fillIn(rankByCounting, {{"run", run}, {"length", sort.length}});
+        body += fillIn(rankByCounting, {{"run", run}, {"length", length}});
       } else {
         const int64_t earlierRun = run / schedule_.fanIn;
         body += fillIn(rankByMerging, {{"earlier", reads(from)},
                                        {"run", run},
                                        {"earlierRun", earlierRun},
-                                       {"length", sort.length},
-                                       {"kept", std::min(sort.count, earlierRun)}});
+                                       {"length", length},
+                                       {"kept", text(min(sizes.count, earlierRun))}});
       }
       launches_.back().body = body + store;
       from = to;
+      isNeeded = goesOn;
     }
   }
 
-  void addScatter(const OpaqueKernel& scatter) {
+  void addScatter(const OpaqueKernel& scatter, const Sizes& sizes) {
     enum Buffer : uint8_t { Data, Positions, Updates, Result };
-    const int sorted = addTemporary(scatter.count);
-    if (scatter.count > 0)
-      addSort({.type = DataType::I32, .length = scatter.count, .count = scatter.count}, Positions, sorted);
-    const int64_t total = scatter.length * scatter.width;
-    begin(lookingUpUpdates, ceilDiv(total, threads_));
-    launches_.back().body = loopOver(total) + fillIn(scatterBody, {{"data", reads(Data)},
-                                                                   {"positions", reads(Positions)},
-                                                                   {"updates", reads(Updates)},
-                                                                   {"result", writes(Result)},
-                                                                   {"sorted", reads(sorted)},
-                                                                   {"width", scatter.width},
-                                                                   {"updateCount", scatter.count},
-                                                                   {"updated", updateOf(scatter)}});
+    const int sorted = addTemporary(sizes.count);
+    if (sizes.count != 0)
+      addSort({.type = DataType::I32}, {.length = sizes.count, .count = sizes.count}, Positions, sorted);
+    const std::string loop = beginLoop(lookingUpUpdates, sizes.length * sizes.width);
+    launches_.back().body =
+        loop + fillIn(scatterBody, {{"data", reads(Data)},
+                                    {"positions", reads(Positions)},
+                                    {"updates", reads(Updates)},
+                                    {"result", writes(Result)},
+                                    {"sorted", reads(sorted)},
+                                    {"row", spellQuotient(context_, "at", sizes.width)},
+                                    {"column", spellRemainder(context_, "at", sizes.width)},
+                                    {"width", text(sizes.width) + (sizes.width.isConstant() ? "ll" : "")},
+                                    {"updateCount", text(sizes.count)},
+                                    {"updated", updateOf(scatter)}});
   }
 
-  void addNms(const OpaqueKernel& nms) {
+  void addNms(const Sizes& sizes) {
     enum Buffer : uint8_t { Boxes, Scores, Threshold, Result };
-    const int sorted = addTemporary(nms.rows * nms.length);
-    const int struck = addTemporary(nms.rows * nms.length);
-    addSort({.rows = nms.rows, .length = nms.length, .count = nms.length, .descending = true}, Scores,
-            sorted);
-    begin(blockForEachClass, nms.rows);
+    const int sorted = addTemporary(sizes.rows * sizes.length);
+    const int struck = addTemporary(sizes.rows * sizes.length);
+    addSort({.descending = true}, {sizes.rows, sizes.length, sizes.length}, Scores, sorted);
+    begin(blockForEachClass, sizes.rows);
     launches_.back().body = fillIn(nmsBody, {{"boxes", reads(Boxes)},
                                              {"scores", reads(Scores)},
                                              {"threshold", reads(Threshold)},
                                              {"result", writes(Result)},
                                              {"sorted", reads(sorted)},
                                              {"struck", writes(struck)},
-                                             {"rows", nms.rows},
-                                             {"boxCount", nms.length},
-                                             {"mostChosen", nms.count},
-                                             {"classes", nms.width},
-                                             {"blocks", blocks()},
+                                             {"rows", text(sizes.rows)},
+                                             {"boxCount", text(sizes.length)},
+                                             {"mostChosen", text(sizes.count)},
+                                             {"batch", spellQuotient(context_, "row", sizes.width)},
+                                             {"blocks", text(launches_.back().blocks)},
                                              {"threads", threads_}});
   }
 
  private:
-  int addTemporary(int64_t positions) {
+  std::string text(const Extent& extent) const { return spellExtent(context_, extent); }
+
+  int addTemporary(const Extent& positions) {
     return kernel_.addBuffer(kernel::Buffer::Kind::Temporary, Type::I32, positions);
   }
 
   /// Starts a launch, which the functions below then refer to.
-  void begin(std::string_view description, int64_t wantedBlocks) {
+  void begin(std::string_view description, const Extent& wantedBlocks) {
     launches_.push_back({.name = kernel_.name,
                          .schedule = std::string(description),
-                         .grid = {static_cast<uint32_t>(std::min(wantedBlocks, mostBlocks)), 1, 1},
+                         .blocks = min(wantedBlocks, mostBlocks),
                          .threads = threads_});
   }
 
-  int64_t blocks() const { return launches_.back().grid[0]; }
-
-  std::string loopOver(int64_t total) const {
-    return fillIn(gridLoop, {{"threads", threads_}, {"total", total}, {"allThreads", blocks() * threads_}});
+  /// Starts a launch whose threads share `total` elements, and returns the head of their loop.
+  std::string beginLoop(std::string_view description, const Extent& total) {
+    begin(description, ceilDiv(total, threads_));
+    return fillIn(gridLoop, {{"threads", threads_},
+                             {"total", text(total)},
+                             {"allThreads", text(launches_.back().blocks * threads_)}});
   }
 
   /// These make the buffer the launch's next parameter, and return its name.
@@ -240,6 +272,7 @@ class OpaqueWriter {
   }
 
   kernel::Kernel& kernel_;
+  kernel::Context& context_;
   OpaqueSchedule schedule_;
   int threads_;
   std::vector<KernelSource> launches_;
@@ -247,8 +280,12 @@ class OpaqueWriter {
 
 }  // namespace
 
-OpaqueSchedule chooseOpaque(const OpaqueKernel& opaque, const Variation& variation) {
-  const int64_t length = opaque.kind == OpaqueKernel::Kind::Scatter ? opaque.count : opaque.length;
+OpaqueSchedule chooseOpaque(const kernel::Kernel& kernel, const Variation& variation) {
+  const OpaqueKernel& opaque = *kernel.opaque;
+  const Sizes sizes = sizesOf(kernel);
+  const Extent sorted = opaque.kind == OpaqueKernel::Kind::Scatter ? sizes.count : sizes.length;
+  const int64_t length =
+      sorted.isConstant() ? sorted.fixed() : std::min(sorted.range().high, maxSymbolicElements);
   OpaqueSchedule schedule{opaque.kind, variation.scaleWork(tuning::firstRun),
                           variation.scaleWork(tuning::fanIn)};
   for (int64_t run = schedule.firstRun; run < length; run *= schedule.fanIn) ++schedule.merges;
@@ -268,9 +305,9 @@ std::vector<KernelSource> writeOpaque(kernel::Kernel& kernel, const OpaqueSchedu
   const OpaqueKernel& opaque = *kernel.opaque;
   OpaqueWriter writer(kernel, schedule, threads);
   switch (opaque.kind) {
-    case OpaqueKernel::Kind::Sort: writer.addSort(opaque, 0, 1); break;
-    case OpaqueKernel::Kind::Scatter: writer.addScatter(opaque); break;
-    case OpaqueKernel::Kind::Nms: writer.addNms(opaque); break;
+    case OpaqueKernel::Kind::Sort: writer.addSort(opaque, sizesOf(kernel), 0, 1); break;
+    case OpaqueKernel::Kind::Scatter: writer.addScatter(opaque, sizesOf(kernel)); break;
+    case OpaqueKernel::Kind::Nms: writer.addNms(sizesOf(kernel)); break;
   }
   return writer.finish();
 }

@@ -22,11 +22,12 @@ struct OpaqueSchedule {
   OpaqueKernel::Kind kind = OpaqueKernel::Kind::Sort;
   int64_t firstRun = 0;
   int64_t fanIn = 0;
-  /// The launches that merge runs.
+  /// The launches that merge runs: enough for the longest row that a symbolic extent allows. In a run with
+  /// shorter rows the later ones have no blocks, and the last one that has some writes the result.
   int merges = 0;
 };
 
-OpaqueSchedule chooseOpaque(const OpaqueKernel& opaque, const Variation& variation);
+OpaqueSchedule chooseOpaque(const kernel::Kernel& kernel, const Variation& variation);
 
 std::string describe(const OpaqueSchedule& schedule);
 

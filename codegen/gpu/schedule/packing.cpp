@@ -40,7 +40,15 @@ Expr storedElement(Expr value) {
 
 kernel::Accessor packed(kernel::Kernel& kernel, const kernel::Accessor& operand, const Shape& order,
                         bool asHalves) {
-  const std::optional<Tensor> view = kernel.constantView(operand);
+  // A constant is the same all along a symbolic axis that it is broadcast to, so one place stands for all.
+  kernel::Accessor fixed = operand;
+  for (const auto [extent, variable] : llvm::zip_equal(fixed.extents, fixed.variables)) {
+    if (extent.isConstant()) continue;
+    if (operand.value.dependsOn(variable)) return operand;
+    extent = 1;
+    variable = kernel.context->index(0);
+  }
+  const std::optional<Tensor> view = kernel.constantView(fixed);
   if (!view) return operand;
   Shape shape;
   Shape strides;
@@ -48,7 +56,7 @@ kernel::Accessor packed(kernel::Kernel& kernel, const kernel::Accessor& operand,
   for (const int64_t axis : order) {
     shape.push_back(view->shape()[axis]);
     strides.push_back(view->strides()[axis]);
-    index.push_back(operand.variables[axis]);
+    index.push_back(fixed.variables[axis]);
   }
   const Tensor ordered = view->strided(shape, strides);
   const bool rounds = asHalves && view->type() == DataType::F32;

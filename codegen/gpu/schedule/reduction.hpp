@@ -35,9 +35,11 @@ struct ReductionSchedule {
   /// contiguous, such as a column sum.
   bool interleaved = false;
   /// A row's elements are dealt to this many blocks, each of which computes the reductions again.
-  int64_t slices = 1;
+  Extent slices = 1;
   /// The neighbouring results that a lane stores at once.
   int64_t width = 1;
+  /// What the widths rely on. In runs where it is not true, other blocks work with narrower vectors.
+  Multiple wanted;
 };
 
 /// Nothing if the stage has no reduction that is worth sharing.
@@ -46,7 +48,7 @@ std::optional<ReductionSchedule> chooseReduction(const Stage& stage, const Archi
 
 std::string describe(const ReductionSchedule& schedule);
 
-/// Writes the stage as the next part of a launch.
+/// Writes the stage as the next parts of a launch.
 void writeReduction(Writer& writer, const Stage& stage, const ReductionSchedule& schedule);
 
 /// Moves the terms of one reduction to an earlier launch, so that several blocks share them:
@@ -62,7 +64,7 @@ void writeReduction(Writer& writer, const Stage& stage, const ReductionSchedule&
 struct ReductionSplit {
   /// Which of the stage's Reduce nodes this is.
   size_t position = 0;
-  int64_t parts = 1;
+  Extent parts = 1;
 };
 
 /// The next reduction to split, if there is one.

@@ -22,8 +22,7 @@ std::vector<Variation> variations() {
 
 /// A later choice depends on what the earlier ones make of the kernel, so they are tried on a copy.
 Schedule choose(const kernel::Kernel& original, const Architecture& arch, Variation variation) {
-  if (original.opaque)
-    return {.anchor = chooseOpaque(*original.opaque, variation), .threads = variation.threads};
+  if (original.opaque) return {.anchor = chooseOpaque(original, variation), .threads = variation.threads};
   kernel::Kernel kernel = kernel::clone(original);
   Schedule schedule;
   if (kernel.contraction) {
@@ -44,6 +43,25 @@ Schedule choose(const kernel::Kernel& original, const Architecture& arch, Variat
   for (const Stage& stage : kernel.stages)
     schedule.stages.push_back(chooseStage(kernel, stage, arch, variation));
   return schedule;
+}
+
+std::vector<KernelSource> writeLaunches(kernel::Kernel& kernel, const Schedule& schedule,
+                                        const Architecture& arch) {
+  if (const auto* opaque = std::get_if<OpaqueSchedule>(&schedule.anchor))
+    return writeOpaque(kernel, *opaque, schedule.threads);
+  if (const auto* depthwise = std::get_if<DepthwiseSchedule>(&schedule.anchor))
+    return {writeDepthwise(kernel, *depthwise, arch, schedule.threads)};
+  std::vector<KernelSource> launches;
+  if (kernel.contraction) {
+    if (const auto* gemm = std::get_if<GemmSchedule>(&schedule.anchor)) {
+      launches.push_back(writeGemm(kernel, *gemm, arch));
+    } else {
+      expandContraction(kernel);
+    }
+    simplifyLoops(kernel);
+  }
+  writeStages(kernel, kernel.stages, schedule.stages, arch, schedule.threads, launches);
+  return launches;
 }
 
 }  // namespace
@@ -67,7 +85,7 @@ kernel::ScheduleSummary summarize(const Schedule& schedule) {
   std::vector<std::string> launches;
   if (const auto* gemm = std::get_if<GemmSchedule>(&schedule.anchor)) {
     launches.push_back(describe(*gemm));
-    summary.sumParts = gemm->splits;
+    summary.sumParts = nominalSize(gemm->splits);
     summary.operands = gemm->operands;
     summary.flushesSubnormals = gemm->unit != nullptr && gemm->unit->flushesSubnormals;
   } else if (const auto* depthwise = std::get_if<DepthwiseSchedule>(&schedule.anchor)) {
@@ -77,7 +95,7 @@ kernel::ScheduleSummary summarize(const Schedule& schedule) {
   } else if (std::holds_alternative<AsReduction>(schedule.anchor)) {
     for (const StageSchedule& stage : schedule.stages) {
       for (const StageSchedule::Earlier& earlier : stage.earlier)
-        summary.sumParts = std::max(summary.sumParts, earlier.split.parts);
+        summary.sumParts = std::max(summary.sumParts, nominalSize(earlier.split.parts));
     }
   }
   if (!schedule.stages.empty()) launches.push_back(describe(schedule.stages));
@@ -88,20 +106,8 @@ kernel::ScheduleSummary summarize(const Schedule& schedule) {
 }
 
 std::vector<KernelSource> apply(kernel::Kernel& kernel, const Schedule& schedule, const Architecture& arch) {
-  if (const auto* opaque = std::get_if<OpaqueSchedule>(&schedule.anchor))
-    return writeOpaque(kernel, *opaque, schedule.threads);
-  if (const auto* depthwise = std::get_if<DepthwiseSchedule>(&schedule.anchor))
-    return {writeDepthwise(kernel, *depthwise, arch, schedule.threads)};
-  std::vector<KernelSource> launches;
-  if (kernel.contraction) {
-    if (const auto* gemm = std::get_if<GemmSchedule>(&schedule.anchor)) {
-      launches.push_back(writeGemm(kernel, *gemm, arch));
-    } else {
-      expandContraction(kernel);
-    }
-    simplifyLoops(kernel);
-  }
-  writeStages(kernel, kernel.stages, schedule.stages, arch, schedule.threads, launches);
+  std::vector<KernelSource> launches = writeLaunches(kernel, schedule, arch);
+  passExtents(kernel, launches);
   return launches;
 }
 

@@ -4,6 +4,7 @@
 
 #include <format>
 
+#include "codegen/gpu/wide_access.hpp"
 #include "runtime/tensor/shape.hpp"
 
 namespace warpweld::gpu {
@@ -25,13 +26,14 @@ std::vector<Row> rowsOf(const Stage& stage) {
     if (!dependsOnlyOn(node.operand(0), allowed)) continue;
     auto found = llvm::find_if(rows, [&](const Row& row) { return row.value == node.operand(0); });
     Row& row = found != rows.end() ? *found : rows.emplace_back(node.operand(0), node.operand(1));
-    row.taps += countOf(node.variables()) / countOf(partitionByUse(stage.variables, node).first);
+    row.taps +=
+        nominalCountOf(node.variables()) / nominalCountOf(partitionByUse(stage.variables, node).first);
   }
   return rows;
 }
 
 /// Odd, so that the same position of neighbouring rows lies in different banks.
-int64_t pitchOf(const Row& row) { return row.position.extent() | 1; }
+Extent pitchOf(const Row& row) { return floorDiv(row.position.length(), 2) * 2 + 1; }
 
 /// The stage's variables that tell one row from another.
 std::vector<Expr> variablesOf(const Stage& stage, const Row& row) {
@@ -39,8 +41,8 @@ std::vector<Expr> variablesOf(const Stage& stage, const Row& row) {
 }
 
 /// How many results each row gives.
-int64_t resultsOf(const Stage& stage, const Row& row) {
-  return countOf(stage.variables) / countOf(variablesOf(stage, row));
+Extent resultsOf(const Stage& stage, const Row& row) {
+  return tripsOf(partitionByUse(stage.variables, row.value).second);
 }
 
 bool isCostly(const Row& row) {
@@ -49,20 +51,20 @@ bool isCostly(const Row& row) {
 }
 
 bool isReadAgain(const Stage& stage, const Row& row) {
-  const auto reads = static_cast<double>(resultsOf(stage, row) * row.taps);
-  return reads >= tuning::leastRowReads * static_cast<double>(row.position.extent());
+  const auto reads = static_cast<double>(nominalSize(resultsOf(stage, row)) * row.taps);
+  return reads >= tuning::leastRowReads * static_cast<double>(row.position.nominal());
 }
 
 /// Divides a stage into the steps that one block takes for its rows, which are neighbours along the last of
 /// the rows' variables.
 class RowGroup {
  public:
-  RowGroup(const Stage& stage, const Row& row, int64_t rowsEachBlock) : stage_(stage) {
+  RowGroup(const Stage& stage, const Row& row, const Extent& rowsEachBlock) : stage_(stage) {
     kernel::Context& context = row.value.context();
     std::tie(blocks_, inner_) = partitionByUse(stage.variables, row.value);
     grouped_ = blocks_.empty() ? context.index(0) : blocks_.back();
     member_ = context.variable("row", rowsEachBlock);
-    group_ = context.variable("rows", grouped_.extent() / rowsEachBlock);
+    group_ = context.variable("rows", ceilDiv(grouped_.length(), rowsEachBlock));
     if (!blocks_.empty()) blocks_.back() = group_;
   }
 
@@ -93,7 +95,9 @@ class RowGroup {
     const bool channelsLast = grouped_ == stage_.variables.back();
     if (!member_.isConstant())
       step.variables.insert(channelsLast ? step.variables.end() : step.variables.begin(), member_);
-    kernel::Substitution inGroup(grouped_, group_ * member_.extent() + member_);
+    // Where the last group is not full, it computes the last row several times.
+    kernel::Substitution inGroup(
+        grouped_, min(group_ * member_.length() + member_, grouped_.context().index(grouped_.length() - 1)));
     step = withoutLookups(std::move(step));
     rewrite(step, inGroup);
     return step;
@@ -108,6 +112,23 @@ class RowGroup {
   Expr group_;
   kernel::Substitution fromShared_;
 };
+
+/// How many sets of the kept rows shared memory holds.
+Extent rowsThatFit(llvm::ArrayRef<Row> rows, llvm::ArrayRef<SeparableSchedule::Kept> kept) {
+  Extent bytes;
+  for (const auto& each : kept)
+    bytes += pitchOf(rows[each.position]) * (kernel::bitsOf(rows[each.position].value.type()) / 8);
+  const int64_t room = bytes.isConstant()
+                           ? tuning::mostSharedRowBytes
+                           : Writer::symbolicSharedBytes - widestAccessBytes * std::ssize(kept);
+  return floorDiv(room, max(bytes, 1));
+}
+
+/// At most `most` rows, and at least one. A constant divides a constant `length`.
+Extent groupSize(const Extent& length, const Extent& most) {
+  if (length.isConstant() && most.isConstant()) return largestDivisor(length.fixed(), most.fixed());
+  return max(most.isConstant() ? most : min(most, length), 1);
+}
 
 }  // namespace
 
@@ -126,25 +147,25 @@ std::optional<SeparableSchedule> chooseSeparable(kernel::Kernel& kernel, const S
   const std::vector<Expr> outer = variablesOf(stage, last);
   std::erase_if(schedule.kept,
                 [&](const auto& kept) { return variablesOf(stage, rows[kept.position]) != outer; });
-  int64_t bytes = 0;
-  for (const auto& kept : schedule.kept)
-    bytes += pitchOf(rows[kept.position]) * kernel::bitsOf(rows[kept.position].value.type()) / 8;
-  const int64_t rowsThatFit = tuning::mostSharedRowBytes / std::max<int64_t>(bytes, 1);
-  if (rowsThatFit == 0) return std::nullopt;
+  const Extent room = rowsThatFit(rows, schedule.kept);
+  if (room.nominal() == 0) return std::nullopt;
+  schedule.fits = whetherAtLeast(room, 1);
+  if (schedule.fits != 1) schedule.direct = chooseMap(withoutLookups(stage), variation);
   if (!outer.empty()) {
-    const int64_t elementsEachRow = std::max(resultsOf(stage, last), pitchOf(last));
-    const int64_t wanted = outer.back() == stage.variables.back()
-                               ? tuning::channelsEachBlock
-                               : ceilDiv(tuning::blendedEachBlock, elementsEachRow);
-    schedule.rowsEachBlock =
-        largestDivisor(outer.back().extent(), std::min(variation.scaleWork(wanted), rowsThatFit));
+    const Extent elementsEachRow = max(resultsOf(stage, last), pitchOf(last));
+    Extent wanted = outer.back() == stage.variables.back()
+                        ? tuning::channelsEachBlock
+                        : ceilDiv(tuning::blendedEachBlock, elementsEachRow);
+    // With rows of a constant length, a constant number of them keeps the shared memory's size exact.
+    if (room.isConstant()) wanted = nominalSize(wanted);
+    schedule.rowsEachBlock = groupSize(outer.back().length(), min(variation.scaleWork(wanted), room));
   }
 
   RowGroup group(stage, last, schedule.rowsEachBlock);
   for (auto& [position, width] : schedule.kept) {
     const Row& row = rows[position];
     const int buffer = kernel.addBuffer(kernel::Buffer::Kind::Local, row.value.type(),
-                                        schedule.rowsEachBlock * pitchOf(row));
+                                        nominalSize(schedule.rowsEachBlock * pitchOf(row)));
     width = sharedWidth(group.fill(row, buffer), variation.threads);
     group.readFrom(row, buffer);
   }
@@ -153,16 +174,17 @@ std::optional<SeparableSchedule> chooseSeparable(kernel::Kernel& kernel, const S
 }
 
 std::string describe(const SeparableSchedule& schedule) {
-  return std::format("separable, {} rows a block", schedule.rowsEachBlock);
+  return std::format("separable, {} rows a block", describe(schedule.rowsEachBlock));
 }
 
 void writeSeparable(Writer& writer, const Stage& stage, const SeparableSchedule& schedule) {
   const std::vector<Row> rows = rowsOf(stage);
   RowGroup group(stage, rows.at(schedule.kept.back().position), schedule.rowsEachBlock);
-  writer.bindAll(group.blocks(), writer.beginPart(countOf(group.blocks()), describe(schedule)));
+  writer.bindAll(group.blocks(),
+                 writer.beginPart(tripsOf(group.blocks()), describe(schedule), {schedule.fits}));
   auto write = [&](Stage step, int64_t width) {
     writer.openPinned();
-    writeShared(writer, std::move(step), writer.thread(), width);
+    writeShared(writer, std::move(step), writer.thread(), writer.threads(), width);
     writer.close();
   };
   for (const auto [position, width] : schedule.kept) {
@@ -173,6 +195,8 @@ void writeSeparable(Writer& writer, const Stage& stage, const SeparableSchedule&
   }
   writer.barrier();
   write(group.lastStep(), schedule.width);
+  if (schedule.fits != 1)
+    writeMap(writer, withoutLookups(stage), schedule.direct, describe(schedule.direct), {1 - schedule.fits});
 }
 
 }  // namespace warpweld::gpu

@@ -4,8 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "codegen/gpu/schedule/analysis.hpp"
-#include "codegen/gpu/schedule/tuning.hpp"
+#include "codegen/gpu/schedule/map.hpp"
 
 namespace warpweld::gpu {
 
@@ -29,9 +28,12 @@ struct SeparableSchedule {
   };
 
   std::vector<Kept> kept;
-  int64_t rowsEachBlock = 1;
+  Extent rowsEachBlock = 1;
   /// The neighbouring results that a thread stores at once.
   int64_t width = 1;
+  /// 0 in the runs whose symbolic rows are too long for shared memory, and else 1. Those runs use `direct`.
+  Extent fits = 1;
+  MapSchedule direct;
 };
 
 /// Nothing if the stage has no rows that are worth keeping, or they do not fit. May add buffers to `kernel`.
@@ -40,7 +42,7 @@ std::optional<SeparableSchedule> chooseSeparable(kernel::Kernel& kernel, const S
 
 std::string describe(const SeparableSchedule& schedule);
 
-/// Writes the stage as the next part of a launch.
+/// Writes the stage as the next parts of a launch.
 void writeSeparable(Writer& writer, const Stage& stage, const SeparableSchedule& schedule);
 
 }  // namespace warpweld::gpu

@@ -50,7 +50,7 @@ std::string describe(llvm::ArrayRef<StageSchedule> schedules) {
   for (const StageSchedule& schedule : schedules) {
     for (const auto& [split, earlier] : schedule.earlier) {
       text += describe(llvm::ArrayRef(earlier));
-      text += split.parts == 1 ? "; then " : std::format(", split {} ways; then ", split.parts);
+      text += split.parts == 1 ? "; then " : std::format(", split {} ways; then ", describe(split.parts));
     }
     std::string loops = std::visit([](const auto& kind) { return describe(kind); }, schedule.loops);
     if (!llvm::is_contained(lastLaunch, loops)) lastLaunch.push_back(std::move(loops));

@@ -18,7 +18,7 @@ std::vector<Expr> transposedLoads(const Stage& stage, const TransposeSchedule& s
   const Expr across = stage.variables.at(schedule.across);
   std::vector<Expr> loads = nodesOf(rootsOf(stage), Op::Load);
   std::erase_if(loads, [&](Expr load) {
-    const int64_t stride = kernel::strideOf(load.operand(0), stage.variables.back()).value_or(0);
+    const int64_t stride = kernel::nominalStrideOf(load.operand(0), stage.variables.back()).value_or(0);
     return !isContiguous(load, across) || std::abs(stride) < schedule.leastStride ||
            !dependsOnlyOn(load, stage.variables) || load.type() == Type::Index;
   });
@@ -30,11 +30,11 @@ std::vector<Expr> transposedLoads(const Stage& stage, const TransposeSchedule& s
 
 std::optional<TransposeSchedule> chooseTranspose(const Stage& stage, const Variation& variation) {
   constexpr int64_t shortest = tuning::shortestTransposedSide;
-  if (variation.otherKind || stage.variables.size() < 2 || stage.variables.back().extent() < shortest)
+  if (variation.otherKind || stage.variables.size() < 2 || stage.variables.back().nominal() < shortest)
     return std::nullopt;
   for (size_t axis = 0; axis + 1 < stage.variables.size(); ++axis) {
     const TransposeSchedule schedule{axis, shortest, tuning::mostTransposedLoads};
-    if (stage.variables[axis].extent() >= shortest && !transposedLoads(stage, schedule).empty())
+    if (stage.variables[axis].nominal() >= shortest && !transposedLoads(stage, schedule).empty())
       return schedule;
   }
   return std::nullopt;
@@ -49,12 +49,12 @@ void writeTranspose(Writer& writer, Stage stage, const TransposeSchedule& schedu
   const Expr across = stage.variables[schedule.across];
   kernel::Context& context = writer.context();
   const Expr along = stage.variables.back();
-  const Expr tileAcross = context.variable("tile", ceilDiv(across.extent(), side));
-  const Expr tileAlong = context.variable("tile", ceilDiv(along.extent(), side));
+  const Expr tileAcross = context.variable("tile", ceilDiv(across.length(), side));
+  const Expr tileAlong = context.variable("tile", ceilDiv(along.length(), side));
   std::vector<Expr> outer = stage.variables;
   llvm::replace(outer, across, tileAcross);
   outer.back() = tileAlong;
-  writer.bindAll(outer, writer.beginPart(countOf(outer), describe(schedule)));
+  writer.bindAll(outer, writer.beginPart(tripsOf(outer), describe(schedule)));
 
   const Expr fast = floorMod(writer.thread(), side);
   const Expr turn = context.variable("turn", side * side / writer.threads());
@@ -70,7 +70,7 @@ void writeTranspose(Writer& writer, Stage stage, const TransposeSchedule& schedu
     const Expr y = tileAcross * side + acrossInTile;
     const Expr x = tileAlong * side + alongInTile;
     writer.openLoop(turn);
-    writer.openIf((y < across.extent()) & (x < along.extent()));
+    writer.openIf((y < across.length()) & (x < along.length()));
     writer.openPinned();
     writer.bind(across, y);
     writer.bind(along, x);

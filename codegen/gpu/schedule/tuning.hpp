@@ -4,8 +4,10 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "runtime/extent/extent.hpp"
+
 /// The thresholds and costs that choose GPU schedules. Only the functions that choose read this file: those
-/// that write a kernel take their numbers from the schedule.
+/// that write a kernel take their numbers from the schedule. A symbolic extent counts as its nominal size.
 namespace warpweld::gpu {
 
 /// The rows and columns of a GEMM's result that one block computes, and the block's threads.
@@ -80,6 +82,8 @@ inline constexpr int64_t leastElementsEachLane = 16;
 inline constexpr int64_t enoughBlocks = 128;
 inline constexpr int64_t termsEachBlock = 16384;
 inline constexpr int64_t mostParts = 512;
+/// Where the results are symbolic and turn out to be many, there are fewer parts.
+inline constexpr int64_t mostPartialResults = 2 * mostParts * enoughBlocks;
 /// A longer reduction that several teams would each repeat is computed once, by an earlier launch.
 inline constexpr int64_t longestRepeated = 2048;
 
@@ -134,13 +138,15 @@ struct Variation {
   int threads = tuning::threads;
 
   /// An amount of work, halved or doubled as `work` says.
-  int64_t scaleWork(int64_t usual) const {
-    if (work == Work::Less) return (usual + 1) / 2;
+  template <typename Number>
+  Number scaleWork(const Number& usual) const {
+    if (work == Work::Less) return ceilDiv(usual, 2);
     return work == Work::More ? usual * 2 : usual;
   }
   /// The number of threads or parts that share some work, which goes the other way.
-  int64_t scaleSharers(int64_t usual) const {
-    if (work == Work::More) return (usual + 1) / 2;
+  template <typename Number>
+  Number scaleSharers(const Number& usual) const {
+    if (work == Work::More) return ceilDiv(usual, 2);
     return work == Work::Less ? usual * 2 : usual;
   }
 };

@@ -20,9 +20,11 @@
     ww_machine* machine;                                                                                     \
     char* sharedBegin;                                                                                       \
     char* sharedEnd;                                                                                         \
-    unsigned parameters, threads;                                                                            \
+    unsigned pointers, threads;                                                                              \
     /* 0 if the kernel never waits for another thread. */                                                    \
     unsigned warpSize;                                                                                       \
+    /* The int64 in a parameter after the pointers. Its argument is the address of the first. */             \
+    unsigned scalars;                                                                                        \
   };)
 // clang-format on
 

@@ -63,15 +63,21 @@ Launch::Launch(const KernelCall& call)
   require(std::min(grid_[1], grid_[2]) >= 1 && std::max(grid_[1], grid_[2]) <= 65535,
           "a grid is 1 to 65535 blocks high and deep");
   require(entry.sharedEnd - entry.sharedBegin <= mostSharedBytes, "48 KiB of shared memory");
-  require(entry.parameters * sizeof(void*) <= mostParameterBytes, "4096 bytes of parameters");
-  for (unsigned i = 0; i < entry.parameters; ++i) values_.push_back(*static_cast<void**>(call.arguments[i]));
+  require(entry.pointers * sizeof(void*) + entry.scalars * sizeof(int64_t) <= mostParameterBytes,
+          "4096 bytes of parameters");
+  for (unsigned i = 0; i < entry.pointers; ++i) pointers_.push_back(*static_cast<void**>(call.arguments[i]));
+  if (entry.scalars == 0) return;
+  const auto* scalars = static_cast<const int64_t*>(call.arguments[entry.pointers]);
+  scalars_.assign(scalars, scalars + entry.scalars);
 }
 
 void Launch::run(bool reverse) const {
   auto failure = [&](Status code, std::string_view what) {
     return Failure{code, std::format("{} in the kernel {}", what, function_->name)};
   };
-  switch (runGrid(*function_->entry, grid_, threads_, values_.data(), reverse)) {
+  std::vector<void*> arguments = pointers_;
+  arguments.push_back(const_cast<int64_t*>(scalars_.data()));
+  switch (runGrid(*function_->entry, grid_, threads_, arguments.data(), reverse)) {
     case Fault::None: return;
     case Fault::IllegalAddress: throw failure(status::illegalAddress, "an illegal memory access");
     case Fault::MisalignedAddress: throw failure(status::illegalAddress, "a misaligned memory access");
@@ -96,14 +102,16 @@ void Stream::advance(const std::function<bool()>& reached) {
 void* Devices::allocate(size_t bytes, int device) {
   if (bytes == 0) throw Failure{status::invalidValue, "an allocation of no bytes"};
   const auto counted = static_cast<int64_t>(device < 0 ? 0 : bytes);
-  if (counted > settings.memoryBytes - allocatedBytes) throw Failure{status::outOfMemory, "out of memory"};
+  if (counted > settings.memoryBytes - counters.deviceBytes)
+    throw Failure{status::outOfMemory, "out of memory"};
   const std::shared_ptr<std::byte> memory =
       allocateGuarded(bytes, settings.guardStarts ? GuardedEdge::Start : GuardedEdge::End, argumentAlignment);
   // Uninitialised memory reads as NaN.
   std::memset(memory.get(), 0xff,
               static_cast<size_t>(roundUp(static_cast<int64_t>(bytes), argumentAlignment)));
   allocations[memory.get()] = {memory, bytes, device};
-  allocatedBytes += counted;
+  counters.deviceBytes += counted;
+  ++counters.allocations;
   return memory.get();
 }
 
@@ -112,7 +120,7 @@ void Devices::free(void* address, bool pinned) {
   if (found == allocations.end() || (found->second.device < 0) != pinned)
     throw Failure{status::invalidValue, "not an allocation of that kind"};
   drain();
-  if (!pinned) allocatedBytes -= static_cast<int64_t>(found->second.bytes);
+  if (!pinned) counters.deviceBytes -= static_cast<int64_t>(found->second.bytes);
   allocations.erase(found);
 }
 

@@ -58,7 +58,8 @@ class Launch {
   const Function* function_;
   std::array<uint32_t, 3> grid_;
   uint32_t threads_;
-  std::vector<void*> values_;
+  std::vector<void*> pointers_;
+  std::vector<int64_t> scalars_;
 };
 
 struct Stream : Object {
@@ -96,7 +97,6 @@ struct Devices {
   std::mutex mutex;
   Settings settings;
   Counters counters;
-  int64_t allocatedBytes = 0;
   std::map<const std::byte*, Allocation> allocations;
   std::map<Handle, std::unique_ptr<Object>> objects;
   Stream defaultStream;

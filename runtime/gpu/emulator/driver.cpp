@@ -232,7 +232,10 @@ void enqueue(Devices& state, std::vector<Launch> launches, Handle stream) {
 
 void fillKernels(Driver& driver) {
   driver.loadModule = [](Handle* module, const void* image) {
-    return onDevice([&](Devices& state) { state.create<Module>(module, image); });
+    return onDevice([&](Devices& state) {
+      state.create<Module>(module, image);
+      ++state.counters.loadedModules;
+    });
   };
   driver.unloadModule = destroy<Module>;
   driver.findFunction = [](Handle* function, Handle module, const char* name) {

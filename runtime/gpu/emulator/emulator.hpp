@@ -33,6 +33,11 @@ void configure(const Settings& settings);
 struct Counters {
   /// Allocations, modules, streams, events and graphs that were made and not yet freed.
   int64_t liveResources = 0;
+  /// The device memory that is allocated now.
+  int64_t deviceBytes = 0;
+  /// How often device or pinned memory was allocated.
+  int64_t allocations = 0;
+  int64_t loadedModules = 0;
   int64_t uploadedBytes = 0;
   int64_t downloadedBytes = 0;
   int64_t copiesOnDevice = 0;

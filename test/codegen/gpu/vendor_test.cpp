@@ -6,6 +6,7 @@
 #include <format>
 
 #include "codegen/gpu/compiler.hpp"
+#include "codegen/gpu/extents.hpp"
 #include "codegen/gpu/resources.hpp"
 #include "codegen/gpu/writer.hpp"
 #include "test/support/gpu.hpp"
@@ -161,7 +162,8 @@ TEST_CASE("a GPU kernel with too many buffers is refused", "[gpu][toolchain]") {
   Writer writer(wide, arch, 32);
   writer.beginPart(1, "");
   for (int i = 0; i < 513; ++i) writer.nameOf(wide.addBuffer(kernel::Buffer::Kind::Operand, Type::F32, 1));
-  CHECK_THROWS_WITH(writer.finish(),
+  std::array launches{writer.finish()};
+  CHECK_THROWS_WITH(passExtents(wide, launches),
                     ContainsSubstring("has 513 buffers, but a GPU kernel takes at most 512"));
 }
 
