@@ -193,8 +193,7 @@ void checkRanges(const Ranges& ranges) {
     given += input.given ? 1 : 0;
   }
   checkShapeProgram(symbolic.shapes, symbols);
-  require(given == plan.inputs.size() &&
-              symbolic.outputShapes.size() == plan.outputs.size() &&
+  require(given == plan.inputs.size() && symbolic.outputShapes.size() == plan.outputs.size() &&
               symbolic.kernels.size() == plan.kernels.size() && symbolic.steps.size() == plan.steps.size(),
           fault);
   for (size_t position = 0; position < plan.outputs.size(); ++position) {
@@ -203,7 +202,7 @@ void checkRanges(const Ranges& ranges) {
   }
   for (size_t number = 0; number < plan.kernels.size(); ++number) {
     const SymbolicPlan::Kernel& kernel = symbolic.kernels[number];
-    require(kernel.opaqueSizes.size() == (plan.kernels[number].opaque ? 4U : 0U), fault);
+    require(!plan.kernels[number].opaque || kernel.opaqueSizes.size() == 4, fault);
     requireSlots({kernel.tasks, kernel.scratchBytes});
     requireSlots(kernel.opaqueSizes);
   }

@@ -48,11 +48,12 @@ Tensor smallNumbers(DataType type, const Shape& shape, unsigned seed) {
   return reference::fromVector(type, shape, values);
 }
 
-NamedTensors smallInputs(const Model& model) {
+NamedTensors smallInputs(const Model& model, const std::map<std::string, int64_t>& dims) {
   NamedTensors inputs;
   for (const ValueInfo& input : model.inputs()) {
     Shape shape;
-    for (const Dimension& dimension : input.shape) shape.push_back(dimension.extent);
+    for (const Dimension& dimension : input.shape)
+      shape.push_back(dimension.extent >= 0 ? dimension.extent : dims.at(dimension.name));
     if (!input.hasDefault)
       inputs.add(input.name, smallNumbers(input.type, shape, static_cast<unsigned>(inputs.size())));
   }

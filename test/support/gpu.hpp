@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -19,7 +20,8 @@ std::vector<CompileOptions> gpusUnderTest();
 
 /// Seeded whole numbers from -3 to 3, whose sums of products are exact in any order and any precision.
 Tensor smallNumbers(DataType type, const Shape& shape, unsigned seed = 1);
-NamedTensors smallInputs(const Model& model);
+/// `dims` gives the extents of the symbolic dimensions.
+NamedTensors smallInputs(const Model& model, const std::map<std::string, int64_t>& dims = {});
 
 /// An initializer of such numbers in ONNX's text form, such as "float[2] w = {1,-3}".
 std::string initializer(const std::string& type, const Shape& shape, const std::string& name);

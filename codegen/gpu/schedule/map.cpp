@@ -100,7 +100,8 @@ MapSchedule chooseMap(const Stage& stage, const Variation& variation) {
   const Extent extent = stage.variables[inner->axis].length();
   const int64_t vectors = nominalCountOf(stage.variables) / width;
   const int64_t wanted = variation.scaleWork(std::max(vectors / tuning::enoughThreads, tuning::usualLoop));
-  const int64_t length = extent.isConstant() ? largestDivisor(extent.fixed(), wanted) : wanted;
+  const int64_t length =
+      extent.isConstant() ? largestDivisor(extent.fixed(), wanted) : variation.scaleWork(tuning::usualLoop);
   const bool staysWhole = inner->savesReduction || length < variation.scaleWork(tuning::shortestLoop);
   return {.width = width, .loopAxis = inner->axis, .loopLength = staysWhole ? extent : length};
 }

@@ -7,12 +7,13 @@
 #include "compiler/reference/interpreter.hpp"
 #include "driver/compile/compile.hpp"
 #include "driver/compile/pipeline.hpp"
+#include "driver/compile/symbolic_inputs.hpp"
 #include "test/support/gpu.hpp"
 
 namespace warpweld::gpu::testing {
 namespace {
 
-std::vector<Tensor> runPlan(const std::shared_ptr<Plan>& plan, const CompileOptions& options,
+std::vector<Tensor> runPlan(const std::shared_ptr<const Plan>& plan, const CompileOptions& options,
                             std::span<const Tensor> arguments) {
   std::vector<const void*> inputs;
   for (const Tensor& argument : arguments) inputs.push_back(argument.rawData());
@@ -36,6 +37,26 @@ void checkClose(const Tensor& actual, const Tensor& expected, double absolute, d
   if (a != got.end()) FAIL_CHECK(std::format("element {} is {}, not {}", a - got.begin(), *a, *b));
 }
 
+/// Calls `round` with hooks that choose the first candidate of every kernel, then the second, and so on.
+/// `chosen` gains a line for each choice.
+Candidates forEachRound(llvm::function_ref<void(const pipeline::Hooks&, const std::string& chosen)> round) {
+  Candidates all;
+  for (size_t number = 0, rounds = 1; number < rounds; ++number) {
+    all.clear();
+    std::string chosen;
+    pipeline::Hooks hooks;
+    hooks.chooseSchedule = [&](ww::FusionOp /*fusion*/, std::span<const kernel::ScheduleSummary> candidates) {
+      all.emplace_back(candidates.begin(), candidates.end());
+      rounds = std::max(rounds, candidates.size());
+      const size_t position = number < candidates.size() ? number : 0;
+      chosen += candidates[position].text + "\n";
+      return position;
+    };
+    round(hooks, chosen);
+  }
+  return all;
+}
+
 }  // namespace
 
 Candidates checkEveryCandidate(const Model& model, const CompileOptions& options, const NamedTensors& inputs,
@@ -48,18 +69,7 @@ Candidates checkEveryCandidate(const Model& model, const CompileOptions& options
   const std::vector<Tensor> expected = reference::interpret(ww::mainFunction(*graph.module), arguments);
   pipeline::runPasses(*graph.module, options);
 
-  Candidates all;
-  for (size_t round = 0, rounds = 1; round < rounds; ++round) {
-    all.clear();
-    std::string chosen;
-    pipeline::Hooks hooks;
-    hooks.chooseSchedule = [&](ww::FusionOp /*fusion*/, std::span<const kernel::ScheduleSummary> candidates) {
-      all.emplace_back(candidates.begin(), candidates.end());
-      rounds = std::max(rounds, candidates.size());
-      const size_t position = round < candidates.size() ? round : 0;
-      chosen += candidates[position].text + "\n";
-      return position;
-    };
+  return forEachRound([&](const pipeline::Hooks& hooks, const std::string& chosen) {
     const pipeline::CompiledGraph compiled = pipeline::generateCode(*graph.module, options, hooks);
     std::string applied;
     for (const pipeline::CompiledFusion& fusion : compiled.fusions) applied += fusion.schedule.text + "\n";
@@ -70,8 +80,42 @@ Candidates checkEveryCandidate(const Model& model, const CompileOptions& options
       INFO(compiled.plan->outputs[i].name << " on " << compiled.plan->arch << " with\n" << chosen);
       checkClose(results[i], expected.at(i), absolute, relative);
     }
-  }
-  return all;
+  });
+}
+
+Candidates checkEveryCandidate(const Model& model, const CompileOptions& options,
+                               const std::vector<NamedTensors>& runs, double tolerance) {
+  const Program reference = compile(model, {.target = Target::Reference});
+  std::vector<NamedTensors> expected;
+  for (const NamedTensors& inputs : runs) expected.push_back(reference.run(inputs));
+  const Signature compiledFor = pipeline::signatureFor(model, runs.back());
+
+  return forEachRound([&](const pipeline::Hooks& hooks, const std::string& chosen) {
+    pipeline::SymbolicInputs symbols(model, compiledFor, options);
+    std::shared_ptr<const SymbolicPlan> symbolic;
+    symbols.compile([&](const importer::Specialization& specialization, ShapeProgramBuilder* shapes) {
+      const auto context = ww::createContext();
+      importer::ImportedGraph graph = importer::importModel(model, specialization, *context);
+      pipeline::runPasses(*graph.module, options);
+      symbolic = symbols.planOf(pipeline::generateCode(*graph.module, options, hooks, {}, shapes));
+    });
+    REQUIRE(symbols.notes() == std::vector<std::string>());
+    REQUIRE(symbolic != nullptr);
+    for (const auto [inputs, outputs] : llvm::zip_equal(runs, expected)) {
+      std::vector<Tensor> arguments;
+      std::string shapes;
+      for (const auto& [name, tensor] : inputs) shapes += arguments.emplace_back(tensor).describe() + " ";
+      INFO(shapes << "on " << symbolic->plan->arch << " with\n" << chosen);
+      const std::shared_ptr<const Plan> instance =
+          instantiate(*symbolic, pipeline::signatureFor(model, inputs));
+      REQUIRE(instance != nullptr);
+      const std::vector<Tensor> results = runPlan(instance, options, arguments);
+      for (size_t i = 0; i < results.size(); ++i) {
+        INFO(instance->outputs[i].name);
+        checkClose(results[i], outputs[i], tolerance, tolerance);
+      }
+    }
+  });
 }
 
 std::vector<kernel::ScheduleSummary> defaultsOf(const Model& model, const CompileOptions& options,

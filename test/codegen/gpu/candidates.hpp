@@ -17,6 +17,11 @@ using Candidates = std::vector<std::vector<kernel::ScheduleSummary>>;
 Candidates checkEveryCandidate(const Model& model, const CompileOptions& options, const NamedTensors& inputs,
                                double absolute, double relative);
 
+/// The same for a model with symbolic dimensions. Each round compiles once, which must pin nothing, and that
+/// code then has to serve every one of `runs`.
+Candidates checkEveryCandidate(const Model& model, const CompileOptions& options,
+                               const std::vector<NamedTensors>& runs, double tolerance);
+
 /// The first candidate of each kernel.
 std::vector<kernel::ScheduleSummary> defaultsOf(const Model& model, const CompileOptions& options,
                                                 const NamedTensors& inputs);

@@ -9,6 +9,8 @@
 #include "codegen/gpu/extents.hpp"
 #include "codegen/gpu/resources.hpp"
 #include "codegen/gpu/writer.hpp"
+#include "driver/compile/compile.hpp"
+#include "driver/compile/model_compiler.hpp"
 #include "test/support/gpu.hpp"
 
 namespace warpweld::gpu::testing {
@@ -87,6 +89,60 @@ TEST_CASE("every kind of GPU kernel compiles for real, with no local memory", "[
   for (const char* kind : {"vectors of", "separable", "lanes a reduction", "transposed in tiles", "depthwise",
                            "GEMM", "split", "sort_", "merged", "scatter_", "nms_"})
     CHECK_THAT(kinds, ContainsSubstring(kind));
+}
+
+TEST_CASE("every kind of GPU kernel compiles for real with symbolic extents", "[gpu][toolchain]") {
+  const auto [arch, precision] = GENERATE(table<std::string, Precision>(
+      {{"sm_90", Precision::F32}, {"sm_80", Precision::F16}, {"gfx942", Precision::F32}}));
+  const Model model = Model::fromText(R"(g (float[batch,16,h,w] x, float[16,16,3,3] f, float[16,1,3,3] d,
+      float[batch,h,w,2] at, float16[n] v, float[m,k] l, float[k,n] r, int64[m,1] rows, float16[m] news)
+    => (a, s, z, vv, t, spread, product, soft, centred, best, scattered)
+    <float[4] scales = {1,1,1.5,1.5}, int64[1] one = {1}> {
+    c = Conv<pads = [1,1,1,1]>(x, f)
+    a = Conv<group = 16, pads = [1,1,1,1]>(c, d)
+    s = GridSample(x, at)
+    z = Resize<mode = "cubic">(x, , scales)
+    vv = Sigmoid(v)
+    t = Transpose(l)
+    spread = ConvTranspose<strides = [2,2]>(x, f)
+    product = MatMul(l, r)
+    soft = Softmax(r)
+    mean = GlobalAveragePool(x)
+    centred = Sub(x, mean)
+    best, bestAt = TopK(r, one)
+    scattered = ScatterND<reduction = "add">(v, rows, news) })");
+  const CompileOptions options = real(arch, precision);
+  const Signature signature = pipeline::signatureFor(
+      model, smallInputs(model, {{"batch", 1}, {"h", 8}, {"w", 9}, {"m", 5}, {"k", 6}, {"n", 7}}));
+  const Compilation compiled =
+      pipeline::ModelCompiler(model, options, {}).compile(signature, Shapes::MayBeSymbolic).describe();
+  CHECK(compiled.pinned.empty());
+  std::string kinds;
+  for (const KernelInfo& kernel : compiled.kernels) {
+    INFO(arch << " " << kernel.name);
+    CHECK_THAT(kernel.resources,
+               ContainsSubstring("registers, 0 B local") && Catch::Matchers::StartsWith("blocks of"));
+    kinds += std::format("{}: {}\n", kernel.name, kernel.schedule);
+  }
+  for (const char* kind : {"a tail", "in a loop", "separable", "lanes a reduction", "transposed in tiles",
+                           "depthwise", "GEMM", "merged", "scatter_"})
+    CHECK_THAT(kinds, ContainsSubstring(kind));
+}
+
+TEST_CASE("PTX for symbolic extents has wide accesses, and divides no integers", "[gpu][toolchain]") {
+  const std::string graph = GENERATE("g (float[n,c,h,w] a, float[n,c,h,w] b) => (y) { y = Add(a, b) }",
+                                     "g (float[n,c,h,w] a, float[c,1,1] b) => (y) { y = Add(a, b) }",
+                                     "g (float[n,c,h] a) => (y) { y = Softmax(a) }");
+  CompileOptions options = real("sm_90");
+  options.dimRanges = {{"n", {2, 8}}, {"c", {2, 64}}, {"h", {64, 1024}}};
+  if (graph.find('w') != std::string::npos) options.dimRanges["w"] = {64, 512};
+  // A saved program holds its PTX as text.
+  const std::string bytes = compile(Model::fromText(graph), options).toBytes();
+  const std::string ptx = bytes.c_str() + bytes.rfind(".target sm_90");
+  INFO(graph);
+  CHECK(hasWideLoad(ptx));
+  CHECK_THAT(ptx, ContainsSubstring("st.global.v4") && !ContainsSubstring("div.s") &&
+                      !ContainsSubstring("div.u") && !ContainsSubstring("rem."));
 }
 
 TEST_CASE("local memory is seen where a GPU kernel has it", "[gpu][toolchain]") {
