@@ -128,6 +128,8 @@ add_test(NAME random-graphs-symbolic COMMAND warpweld-random-graphs --seed 4000 
 add_test(NAME random-graphs-onnxruntime COMMAND warpweld-random-graphs --seed 3000 --count 250 --against onnxruntime)
 add_test(NAME random-graphs-cuda COMMAND warpweld-random-graphs --seed 1000 --count 15 --target cuda --emulate)
 add_test(NAME random-graphs-hip COMMAND warpweld-random-graphs --seed 2000 --count 15 --target hip --emulate)
+add_test(NAME random-graphs-symbolic-cuda
+  COMMAND warpweld-random-graphs --seed 5000 --count 10 --symbolic --target cuda --emulate)
 
 # A test that cannot run fails. Catch2 and pytest both count what they skip in these words.
 get_property(tests DIRECTORY PROPERTY TESTS)

@@ -6,9 +6,9 @@
 
 namespace warpweld::gpu {
 
-/// The fact, or the wish, that a symbolic `length` is a multiple of `factor`. The default says nothing.
-struct Multiple {
-  Extent length;
+/// The fact, or the wish, that some symbolic `lengths` are multiples of `factor`. The default says nothing.
+struct Multiples {
+  Extents lengths;
   int64_t factor = 1;
 
   /// The largest factor of `widest` that is known to divide `extent`.
@@ -21,10 +21,10 @@ struct Condition {
   /// 1 in those runs, and 0 in the others.
   Extent holds = 1;
   /// What is known in those runs.
-  Multiple known;
+  Multiples known;
 
   /// The runs in which `wanted` is true and those in which it is not, or all runs if it says nothing.
-  std::vector<Condition> splitBy(const Multiple& wanted) const;
+  std::vector<Condition> splitBy(const Multiples& wanted) const;
 };
 
 /// 1 where `a >= b`, and else 0.

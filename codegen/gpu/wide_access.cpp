@@ -31,7 +31,7 @@ Extent symbolicFactorOf(kernel::Expr term) {
 
 }  // namespace
 
-std::vector<std::vector<size_t>> groupAccesses(llvm::ArrayRef<Access> accesses, const Multiple& known) {
+std::vector<std::vector<size_t>> groupAccesses(llvm::ArrayRef<Access> accesses, const Multiples& known) {
   std::map<std::vector<int64_t>, Family> families;
   for (size_t i = 0; i < accesses.size(); ++i) {
     const kernel::Sum index(accesses[i].index);

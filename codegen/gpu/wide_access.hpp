@@ -19,6 +19,6 @@ struct Access {
 /// Groups the accesses that together cover an aligned run of 2, 4, 8 or 16 elements, whatever the values of
 /// the variables. Returns positions in `accesses`, by address within each group. Each is in one group,
 /// which may be its own.
-std::vector<std::vector<size_t>> groupAccesses(llvm::ArrayRef<Access> accesses, const Multiple& known);
+std::vector<std::vector<size_t>> groupAccesses(llvm::ArrayRef<Access> accesses, const Multiples& known);
 
 }  // namespace warpweld::gpu

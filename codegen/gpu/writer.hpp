@@ -34,7 +34,7 @@ class Writer {
   /// block's index within that range. The range is empty unless `condition` holds.
   Expr beginPart(const Extent& blocks, const std::string& schedule, const Condition& condition = {});
   /// What is known about the extents in this part.
-  const Multiple& known() const { return parts_.back().known; }
+  const Multiples& known() const { return parts_.back().known; }
   /// The source still needs `passExtents`.
   KernelSource finish();
 
@@ -86,7 +86,7 @@ class Writer {
   };
   struct Part {
     Extent blocks;
-    Multiple known;
+    Multiples known;
     std::string blockName;
     std::string text;
   };

@@ -113,7 +113,7 @@ Stage withoutLookups(Stage stage) {
   return stage;
 }
 
-int64_t sharedWidth(const Stage& stage, int64_t lanes, const Multiple& known) {
+int64_t sharedWidth(const Stage& stage, int64_t lanes, const Multiples& known) {
   if (stage.variables.empty()) return 1;
   int64_t width = known.widthFor(stage.variables.back().length(), vectorWidth(stage));
   while (width > 1 && 2 * (nominalCountOf(stage.variables) / width) < lanes) width /= 2;

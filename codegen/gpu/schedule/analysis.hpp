@@ -48,7 +48,7 @@ Stage wholeVectors(const Stage& stage, int64_t width);
 Stage withoutLookups(Stage stage);
 
 /// A vector width for `writeShared` that keeps at least half of `lanes` threads busy.
-int64_t sharedWidth(const Stage& stage, int64_t lanes, const Multiple& known = {});
+int64_t sharedWidth(const Stage& stage, int64_t lanes, const Multiples& known = {});
 
 /// Writes a loop that deals the stage's elements to the `lanes` threads that differ in `lane`. They take
 /// `width` at a time, or as many as are known to divide the last variable's length. The stores may depend on

@@ -18,15 +18,15 @@ struct Run {
   Expr run;
   int64_t count = 1;
   Extent extent = 1;
+  Multiples known;
 
+  bool isWhole() const { return known.widthFor(extent, count) == count; }
   Expr inside(int64_t i) const {
-    const std::optional<Extent> runs = exactQuotient(extent, count);
-    return runs ? run < *runs : run * count + i < extent;
+    return isWhole() ? run < floorDiv(extent, count) : run * count + i < extent;
   }
   Expr at(int64_t i) const {
     // Clamping a whole run keeps it aligned.
-    if (const std::optional<Extent> runs = exactQuotient(extent, count))
-      return clamp(run, 0, *runs - 1) * count + i;
+    if (isWhole()) return clamp(run, 0, floorDiv(extent, count) - 1) * count + i;
     return clamp(run * count + i, 0, extent - 1);
   }
 };
@@ -66,9 +66,10 @@ class TileLoader {
       const Expr number = writer_.thread() + first;
       const Expr fast = floorMod(number, runsEachLine);
       const Expr slow = floorDiv(number, runsEachLine);
-      const Run line = operand.alongDepth ? Run{lines_.tile * lines_.lines + slow, 1, lines_.extent}
-                                          : Run{lines_.tile * runsEachLine + fast, width, lines_.extent};
-      const Run along = operand.alongDepth ? Run{step * runsEachLine + fast, width, depth}
+      const Run line = operand.alongDepth
+                           ? Run{lines_.tile * lines_.lines + slow, 1, lines_.extent}
+                           : Run{lines_.tile * runsEachLine + fast, width, lines_.extent, writer_.known()};
+      const Run along = operand.alongDepth ? Run{step * runsEachLine + fast, width, depth, writer_.known()}
                                            : Run{step * multiplier_.depth() + slow, 1, depth};
       for (int64_t i = 0; i < width; ++i) {
         const int64_t k = operand.alongDepth ? i : 0;
@@ -207,7 +208,7 @@ void writeEpilogue(Writer& writer, const Gemm& gemm, const GemmSchedule& schedul
   multiplier.storeSums(writer, writer.nameOf(sums), byColumns ? TileLayout{pitch, 1} : TileLayout{1, pitch});
   writer.barrier();
 
-  const int64_t width = schedule.width;
+  const int64_t width = writer.known().widthFor(fastExtent, schedule.width);
   const Expr number = context.variable("i", slowSide * fastSide / width);
   const Expr slowInTile = floorDiv(number, fastSide / width);
   const Expr fastInTile = floorMod(number, fastSide / width);
@@ -281,9 +282,11 @@ KernelSource writeGemm(kernel::Kernel& kernel, const GemmSchedule& schedule, con
 
   Writer writer(kernel, arch, schedule.tile.threads);
   const std::array<Expr, 4> digits{block.split, block.batch, block.rowTile, block.columnTile};
-  writer.bindAll(digits, writer.beginPart(tripsOf(digits), describe(schedule)));
-  writeMainLoop(writer, gemm, schedule, *multiplier, block);
-  writeEpilogue(writer, gemm, schedule, *multiplier, block, contraction, epilogue);
+  for (const Condition& condition : Condition().splitBy(schedule.wanted)) {
+    writer.bindAll(digits, writer.beginPart(tripsOf(digits), describe(schedule), condition));
+    writeMainLoop(writer, gemm, schedule, *multiplier, block);
+    writeEpilogue(writer, gemm, schedule, *multiplier, block, contraction, epilogue);
+  }
   return writer.finish();
 }
 

@@ -34,6 +34,8 @@ struct GemmSchedule {
   /// 0 if the depth is surely short enough to be summed in one run.
   int64_t stepsPerBlock = 0;
   int64_t width = 1;
+  /// What wide accesses rely on. In runs where it is not true, other blocks work with narrower ones.
+  Multiples wanted;
 };
 
 /// Nothing if the kernel's contraction is too thin for tiles, or is not summed in f32.

@@ -90,13 +90,26 @@ GemmSchedule forEverySize(const GemmSchedule& schedule, const GemmShape& nominal
   return withSplits(schedule, shape, max(min(parts, schedule.splits), 1));
 }
 
+/// What a matmul's symbolic depth and columns have to be multiples of, for its operands to be loaded in runs.
+Multiples wantedBy(const kernel::Contraction& contraction, const GemmShape& shape) {
+  auto isNarrow = [](const kernel::Accessor& operand) {
+    return kernel::bitsOf(storedElement(operand.value).type()) == 16;
+  };
+  Multiples wanted{.factor = isNarrow(contraction.lhs) || isNarrow(contraction.rhs) ? 8 : 4};
+  for (const Extent& length : {shape.depth, shape.columns}) {
+    if (!length.isConstant() && wanted.widthFor(length, wanted.factor) < wanted.factor)
+      wanted.lengths.push_back(length);
+  }
+  return wanted;
+}
+
 /// Four results at once where they are neighbours in memory, and the epilogue can be done in vectors.
-int64_t epilogueWidth(const kernel::Kernel& kernel, const GemmShape& shape, bool isSplit) {
+int64_t epilogueWidth(const kernel::Kernel& kernel, const GemmShape& shape, const GemmSchedule& schedule) {
   const bool strided =
       !shape.alongColumns && kernel.contraction->kind == kernel::Contraction::Kind::TransposedConv;
   const Extent contiguousExtent = shape.alongColumns ? shape.columns : shape.rows;
-  if (strided || !exactQuotient(contiguousExtent, 4)) return 1;
-  return isSplit || vectorWidth(withoutLookups(kernel.stages.front())) >= 4 ? 4 : 1;
+  if (strided || schedule.wanted.widthFor(contiguousExtent, 4) < 4) return 1;
+  return schedule.splits != 1 || vectorWidth(withoutLookups(kernel.stages.front())) >= 4 ? 4 : 1;
 }
 
 }  // namespace
@@ -114,7 +127,8 @@ std::optional<GemmSchedule> chooseGemm(const kernel::Kernel& kernel, const Archi
       blocksOf(nominal, schedule.tile).fixed() < tuning::mostBlocksToSplit)
     schedule = withSplits(schedule, nominal, variation.scaleSharers(schedule.splits));
   if (!extents.isConstant()) schedule = forEverySize(schedule, nominal, shape);
-  schedule.width = epilogueWidth(kernel, shape, schedule.splits != 1);
+  schedule.wanted = wantedBy(*kernel.contraction, shape);
+  schedule.width = epilogueWidth(kernel, shape, schedule);
   return schedule;
 }
 

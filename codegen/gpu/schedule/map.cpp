@@ -55,7 +55,9 @@ std::optional<InnerLoop> findInnerLoop(const Stage& stage) {
 int64_t widestVector(const Stage& stage, const Variation& variation) {
   const bool reduces = !nodesOf(rootsOf(stage), Op::Reduce).empty();
   const int64_t fewest = reduces ? tuning::fewestForVectorLoops : tuning::fewestForVectors;
-  const bool isLarge = nominalCountOf(stage.variables) >= variation.scaleSharers(fewest);
+  // Without a reduction, vectors cost a small run next to nothing, so the largest run decides.
+  const int64_t count = reduces ? nominalCountOf(stage.variables) : tripsOf(stage.variables).range().high;
+  const bool isLarge = count >= variation.scaleSharers(fewest);
   return isLarge && variation.work != Variation::Work::Less ? vectorWidth(stage) : 1;
 }
 
@@ -91,7 +93,7 @@ void writePart(Writer& writer, const Stage& stage, Expr loop, const std::string&
 MapSchedule chooseMap(const Stage& stage, const Variation& variation) {
   const int64_t widest = widestVector(stage, variation);
   const Extent last = stage.variables.empty() ? 1 : stage.variables.back().length();
-  const int64_t proved = Multiple().widthFor(last, widest);
+  const int64_t proved = Multiples().widthFor(last, widest);
   if (stage.variables.size() == 1 && proved < widest) return {.width = widest, .hasTail = true};
   const int64_t width = last.isConstant() ? proved : widest;
   const std::optional<InnerLoop> inner = findInnerLoop(stage);
@@ -126,7 +128,7 @@ void writeMap(Writer& writer, const Stage& stage, const MapSchedule& schedule, c
     return;
   }
   const bool divides = condition.known.widthFor(last, width) == width;
-  for (const Condition& part : condition.splitBy(divides ? Multiple() : Multiple{last, width})) {
+  for (const Condition& part : condition.splitBy(divides ? Multiples() : Multiples{{last}, width})) {
     Stage rest = wholeVectors(stage, part.known.widthFor(last, width));
     Expr loop;
     if (schedule.loopLength != 1)

@@ -69,18 +69,18 @@ llvm::SmallVector<Expr> termsAt(Expr node, Expr position) {
 }
 
 /// How many neighbouring terms a lane should take at once.
-int64_t widthOf(Expr node, const Multiple& known) {
+int64_t widthOf(Expr node, const Multiples& known) {
   const Expr variable = contiguousVariable(node);
   if (variable == Expr() || nominalLengthOf(node) < tuning::shortestForVectorTerms) return 1;
   return known.widthFor(variable.length(), vectorWidth(kernel::reductionOf(node).terms, variable));
 }
 
 /// What a reduction over one symbolic axis needs in order to take its terms in wider vectors.
-Multiple wantedBy(Expr node) {
+Multiples wantedBy(Expr node) {
   const Extent length = lengthOf(node);
   if (length.isConstant() || kernel::reductionOf(node).variables.size() > 1) return {};
-  const int64_t width = widthOf(node, {length, widestAccessBytes});
-  return width > widthOf(node, {}) ? Multiple{length, width} : Multiple();
+  const int64_t width = widthOf(node, {{length}, widestAccessBytes});
+  return width > widthOf(node, {}) ? Multiples{{length}, width} : Multiples();
 }
 
 int64_t lanesAcrossMemory(int64_t turns, int64_t rows, int threads) {

@@ -39,7 +39,7 @@ struct ReductionSchedule {
   /// The neighbouring results that a lane stores at once.
   int64_t width = 1;
   /// What the widths rely on. In runs where it is not true, other blocks work with narrower vectors.
-  Multiple wanted;
+  Multiples wanted;
 };
 
 /// Nothing if the stage has no reduction that is worth sharing.

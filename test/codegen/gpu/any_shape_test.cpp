@@ -101,6 +101,8 @@ TEST_CASE("a GPU's convs and matmuls are right at any size", "[gpu][shapes]") {
       options,
       {{{"batch", 1}, {"m", 1}, {"k", 1}, {"n", 1}, {"h", 1}, {"w", 1}},
        {{"batch", 1}, {"m", 5}, {"k", 900}, {"n", 4}, {"h", 4}, {"w", 8}},
+       {{"batch", 2}, {"m", 3}, {"k", 36}, {"n", 6}, {"h", 2}, {"w", 2}},
+       {{"batch", 2}, {"m", 33}, {"k", 36}, {"n", 68}, {"h", 2}, {"w", 5}},
        {{"batch", 2}, {"m", 129}, {"k", 33}, {"n", 65}, {"h", 9}, {"w", 15}}});
   CHECK(std::ranges::count(schedules, '\n') == 4);
   CHECK_THAT(schedules, ContainsSubstring("GEMM") && !ContainsSubstring("lanes"));

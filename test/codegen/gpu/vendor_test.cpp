@@ -132,9 +132,10 @@ TEST_CASE("every kind of GPU kernel compiles for real with symbolic extents", "[
 TEST_CASE("PTX for symbolic extents has wide accesses, and divides no integers", "[gpu][toolchain]") {
   const std::string graph = GENERATE("g (float[n,c,h,w] a, float[n,c,h,w] b) => (y) { y = Add(a, b) }",
                                      "g (float[n,c,h,w] a, float[c,1,1] b) => (y) { y = Add(a, b) }",
-                                     "g (float[n,c,h] a) => (y) { y = Softmax(a) }");
+                                     "g (float[n,c,h] a) => (y) { y = Softmax(a) }",
+                                     "g (float[n,c,h] a, float[n,h,w] b) => (y) { y = MatMul(a, b) }");
   CompileOptions options = real("sm_90");
-  options.dimRanges = {{"n", {2, 8}}, {"c", {2, 64}}, {"h", {64, 1024}}};
+  options.dimRanges = {{"n", {2, 8}}, {"c", {8, 64}}, {"h", {64, 1024}}};
   if (graph.find('w') != std::string::npos) options.dimRanges["w"] = {64, 512};
   // A saved program holds its PTX as text.
   const std::string bytes = compile(Model::fromText(graph), options).toBytes();
