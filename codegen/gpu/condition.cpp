@@ -1,5 +1,6 @@
 #include "codegen/gpu/condition.hpp"
 
+#include <algorithm>
 #include <numeric>
 
 namespace warpweld::gpu {
@@ -14,7 +15,8 @@ int64_t Multiples::widthFor(const Extent& extent, int64_t widest) const {
 }
 
 std::vector<Condition> Condition::splitBy(const Multiples& wanted) const {
-  if (wanted.lengths.empty()) return {*this};
+  auto isTooShort = [&](const Extent& length) { return floorDiv(length, wanted.factor) == 0; };
+  if (wanted.lengths.empty() || std::ranges::any_of(wanted.lengths, isTooShort)) return {*this};
   Extent rests;
   for (const Extent& length : wanted.lengths) rests += floorMod(length, wanted.factor);
   const Extent leavesRest = whetherAtLeast(rests, 1);

@@ -23,7 +23,8 @@ struct Condition {
   /// What is known in those runs.
   Multiples known;
 
-  /// The runs in which `wanted` is true and those in which it is not, or all runs if it says nothing.
+  /// The runs in which `wanted` is true and those in which it is not, or all runs if it says nothing or
+  /// is never true.
   std::vector<Condition> splitBy(const Multiples& wanted) const;
 };
 

@@ -123,7 +123,8 @@ void writeMap(Writer& writer, const Stage& stage, const MapSchedule& schedule, c
   const Extent last = stage.variables.empty() ? 1 : stage.variables.back().length();
   if (schedule.hasTail) {
     const Extent whole = floorDiv(last, width) * width;
-    writePart(writer, wholeVectors(stage, width), {}, describe(MapSchedule{.width = width}), condition);
+    if (whole != 0)
+      writePart(writer, wholeVectors(stage, width), {}, describe(MapSchedule{.width = width}), condition);
     writePart(writer, kernel::restrictStage(stage, stage.variables[0], whole, last), {}, "a tail", condition);
     return;
   }

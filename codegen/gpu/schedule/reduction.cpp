@@ -6,6 +6,7 @@
 #include <format>
 
 #include "codegen/gpu/wide_access.hpp"
+#include "runtime/extent/symbols.hpp"
 #include "runtime/tensor/shape.hpp"
 
 namespace warpweld::gpu {
@@ -225,7 +226,10 @@ std::optional<ReductionSplit> chooseSplit(const Stage& stage, const Variation& v
   for (const size_t position : positions) {
     const int64_t results = nominalCountOf(all[position].variables());
     const int64_t length = nominalLengthOf(all[position]);
-    if (results < tuning::enoughBlocks && length > 2 * tuning::termsEachBlock) {
+    // Guards may have narrowed a symbolic length to less than its nominal size.
+    const bool isLong = length > 2 * tuning::termsEachBlock &&
+                        provedRange(lengthOf(all[position])).high > 2 * tuning::termsEachBlock;
+    if (results < tuning::enoughBlocks && isLong) {
       const Extent parts = min(ceilDiv(lengthOf(all[position]), tuning::termsEachBlock), tuning::mostParts);
       const Extent room = floorDiv(tuning::mostPartialResults, max(tripsOf(all[position].variables()), 1));
       return ReductionSplit{position, max(min(variation.scaleSharers(parts), room), 1)};

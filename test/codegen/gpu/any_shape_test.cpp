@@ -48,6 +48,18 @@ TEST_CASE("GPU maps and transposes are right at any size", "[gpu][shapes]") {
                             ContainsSubstring("in a loop of") && ContainsSubstring("transposed"));
 }
 
+TEST_CASE("a GPU takes a symbolic axis that is never as long as a vector", "[gpu][shapes]") {
+  const Model model = Model::fromText("g (float[1100,w] x, float[1100,1] b) => (y) { y = Add(x, b) }");
+  CompileOptions options = emulated(Target::Cuda);
+  options.dimRanges = {{"w", {1, 3}}};
+  const Program program = compile(model, options);
+  const Program reference = compile(model, {.target = Target::Reference});
+  for (const int64_t w : {1, 2, 3}) {
+    const NamedTensors inputs = smallInputs(model, {{"w", w}});
+    CHECK(elementsOf(program.run(inputs)[0]) == elementsOf(reference.run(inputs)[0]));
+  }
+}
+
 TEST_CASE("a GPU resizes rows of any length, even those too long for shared memory", "[gpu][shapes]") {
   const std::string schedules = checkAtSizes(
       R"(g (float[1,2,h,w] planes, float[1,h,w,3] pixels, float[1,1,h,w] large, float[1,1,h,9] narrow)
