@@ -99,7 +99,7 @@ Candidates checkEveryCandidate(const Model& model, const CompileOptions& options
       pipeline::runPasses(*graph.module, options);
       symbolic = symbols.planOf(pipeline::generateCode(*graph.module, options, hooks, {}, shapes));
     });
-    REQUIRE(symbols.notes() == std::vector<std::string>());
+    for (const std::string& note : symbols.notes()) FAIL(note);
     REQUIRE(symbolic != nullptr);
     for (const auto [inputs, outputs] : llvm::zip_equal(runs, expected)) {
       std::vector<Tensor> arguments;
