@@ -84,7 +84,7 @@ Tensor foldWhole(mlir::Operation* op) {
 
 void foldConstants(mlir::func::FuncOp function, Notes& /*notes*/) {
   for (mlir::Operation& op : llvm::make_early_inc_range(function.front().without_terminator())) {
-    if (ww::isSymbolic(&op)) continue;
+    if (ww::isSymbolic(&op) || op.getNumResults() == 0) continue;
     const auto shape = ww::shapeOf(op.getResult(0));
     Tensor value = foldSplat(&op);
     value = value.defined() ? value.strided(shape.vec(), Shape(shape.size())) : foldWhole(&op);

@@ -9,6 +9,7 @@
 #include "passes/passes.hpp"
 #include "passes/views.hpp"
 #include "runtime/tensor/shape.hpp"
+#include "compiler/ir/data_sizes.hpp"
 
 namespace warpweld::passes {
 namespace {
@@ -36,7 +37,8 @@ struct Cluster {
   /// The operand and result shapes of a broadcast, if the kernel relies on computing that operand once for
   /// each row. The schedule must then put the broadcast axes innermost.
   std::pair<mlir::Type, mlir::Type> rows;
-  /// The cluster may not be merged: it is already a fusion, or another kernel has read its result.
+  /// The cluster may not be merged: it is already a fusion, a run may write zeros in its place, or another kernel
+  /// has read its result.
   bool isClosed = false;
   /// These exclude each other, since every piece of a concat would repeat a reduction that a row shares.
   bool hasConcat = false;
@@ -87,7 +89,7 @@ class Fuser {
     cluster.ops.push_back(op);
     cluster.codeSize += codeSizeOf(op) * static_cast<int64_t>(member.accesses.size());
     cluster.hasConcat |= mlir::isa<ww::ConcatOp>(op);
-    cluster.inputs.erase(op->getResult(0));
+    if (op->getNumResults() > 0) cluster.inputs.erase(op->getResult(0));
     const bool direct =
         op->hasTrait<ww::Pointwise>() && member.accesses.size() == 1 && member.accesses[0].path == 0;
     for (const mlir::Value operand : op->getOperands()) {
@@ -101,8 +103,8 @@ class Fuser {
 
   /// The Member for an op that is computed exactly once for each element of its result.
   static Member whole(mlir::Operation* op, Cluster& cluster) {
-    return {&cluster,
-            {Access{.evaluations = static_cast<double>(nominalSize(ww::countOf(op->getResult(0))))}}};
+    const int64_t elements = op->getNumResults() == 0 ? 1 : nominalSize(ww::countOf(op->getResult(0)));
+    return {&cluster, {Access{.evaluations = static_cast<double>(elements)}}};
   }
 
   Cluster* clusterOf(mlir::Value value) const {
@@ -123,7 +125,10 @@ class Fuser {
     };
     llvm::DenseMap<mlir::Value, Origin> origins;
     size_t count = 0;
+    // The contractions before a definition of data symbols cannot wait for the ops after it.
+    size_t lastClosed = 0;
     for (mlir::Operation& op : function_.front().without_terminator()) {
+      if (ww::definesSymbols(&op)) lastClosed = count;
       const auto operands =
           llvm::map_to_vector(op.getOperands(), [&](mlir::Value operand) { return origins.lookup(operand); });
       Origin origin =
@@ -134,9 +139,11 @@ class Fuser {
         return other.latest < origin.latest ||
                (other.epilogue == origin.epilogue && other.path == origin.path);
       });
+      if (origin.latest <= lastClosed) origin.epilogue = nullptr;
       if (isContraction(&op)) {
         origin = {++count, &clusters_.emplace_back(Cluster{.contraction = count})};
         add(&op, whole(&op, *origin.epilogue));
+        if (ww::mayFillWithZeros(&op)) origin.epilogue = nullptr;
       } else if (origin.epilogue != nullptr && isPermutation(&op)) {
         origin.path = accessThrough(op.getOpOperand(0), {.path = origin.path}).path;
       } else if (origin.epilogue != nullptr && agree && op.hasTrait<ww::Pointwise>() &&
@@ -182,7 +189,7 @@ class Fuser {
       } else if (mlir::isa<mlir::func::ReturnOp>(user)) {
         return std::string(isOutput);
       } else if (mlir::isa<ww::FusionOp>(user)) {
-        return "a sort, a scatter or a loop reads it from memory";
+        return "a sort, a scatter, a loop or the runtime reads it from memory";
       } else if (isContraction(user) && !isPrologue(use)) {
         return "a conv or matmul reads it many times";
       } else {
@@ -225,6 +232,8 @@ class Fuser {
     Cluster& cluster = *member.cluster;
     const bool isPointwise = op->hasTrait<ww::Pointwise>();
     if (auto reason = op->getAttrOfType<mlir::StringAttr>(storedAttribute)) return reason.str();
+    if (ww::mayFillWithZeros(op) && !ww::operandsVanishWith(op, cluster.ops.front()->getResult(0)))
+      return "the data may leave its operand empty";
     if (cluster.contraction > 0 && !isPointwise) return "an epilogue takes only pointwise ops";
     if (normalizes(op) &&
         (cluster.contraction > 0 || !llvm::all_of(member.accesses, std::mem_fn(&Access::oneToOne))))
@@ -272,7 +281,7 @@ class Fuser {
     if (reason.empty() && member.cluster != nullptr) reason = weigh(op, member);
     if (reason.empty() && member.cluster != nullptr) return add(op, std::move(member));
 
-    add(op, whole(op, clusters_.emplace_back(Cluster{.isClosed = mlir::isa<ww::FusionOp>(op)})));
+    add(op, whole(op, clusters_.emplace_back(Cluster{.isClosed = mlir::isa<ww::FusionOp>(op) || ww::mayFillWithZeros(op)})));
     if (reason.empty() || reason == isOutput) return;
     const std::vector<std::string> nodes = ww::nodeNames(op);
     notes_->push_back(std::format("{} of node \"{}\" is stored: {}", op->getName().stripDialect().str(),

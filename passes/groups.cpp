@@ -8,6 +8,7 @@
 #include <warpweld/error.hpp>
 
 #include "passes/views.hpp"
+#include "compiler/ir/data_sizes.hpp"
 
 namespace warpweld::passes {
 namespace {
@@ -91,6 +92,17 @@ std::vector<size_t> runningOrder(const std::vector<Group>& groups) {
         ++waiting[number];
       }
     }
+  }
+  // A group waits for the symbols that are defined before it.
+  auto byPosition = llvm::to_vector(llvm::seq(groups.size()));
+  llvm::sort(byPosition, [&](size_t a, size_t b) { return isBefore(last[a], last[b]); });
+  std::optional<size_t> definer;
+  for (const size_t number : byPosition) {
+    if (definer) {
+      users[*definer].push_back(number);
+      ++waiting[number];
+    }
+    if (ww::definesSymbols(last[number])) definer = number;
   }
   auto later = [&](size_t a, size_t b) { return isBefore(last[b], last[a]); };
   std::priority_queue<size_t, std::vector<size_t>, decltype(later)> ready(later);

@@ -62,6 +62,7 @@ bool isDenseInMemory(mlir::Value value) {
 /// Puts an opaque op into a fusion whose operands are its own, in their order.
 void isolate(mlir::Operation* op) {
   for (mlir::OpOperand& use : op->getOpOperands()) {
+    
     if (!isDenseInMemory(use.get())) copy(use);
   }
   mlir::OpBuilder builder(op);
@@ -80,7 +81,10 @@ void isolate(mlir::Operation* op) {
 void insertCopies(mlir::func::FuncOp function, Notes& /*notes*/) {
   llvm::DenseMap<mlir::Value, int> chain;
   for (mlir::Operation& op : llvm::make_early_inc_range(function.front().without_terminator())) {
-    if (op.hasTrait<ww::Opaque>()) isolate(&op);
+    if (ww::isOpaque(&op)) {
+      isolate(&op);
+      continue;
+    }
     if (auto concat = mlir::dyn_cast<ww::ConcatOp>(op)) splitConcat(concat);
     if (op.hasTrait<ww::View>()) {
       if (chain.lookup(op.getOperand(0)) == maxViewChain) copy(op.getOpOperand(0));

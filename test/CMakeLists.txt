@@ -125,6 +125,7 @@ endif()
 
 add_test(NAME random-graphs-cpu COMMAND warpweld-random-graphs --count 250)
 add_test(NAME random-graphs-symbolic COMMAND warpweld-random-graphs --seed 4000 --count 120 --symbolic)
+add_test(NAME random-graphs-from-data COMMAND warpweld-random-graphs --seed 6000 --count 80 --from-data)
 add_test(NAME random-graphs-onnxruntime COMMAND warpweld-random-graphs --seed 3000 --count 250 --against onnxruntime)
 add_test(NAME random-graphs-cuda COMMAND warpweld-random-graphs --seed 1000 --count 15 --target cuda --emulate)
 add_test(NAME random-graphs-hip COMMAND warpweld-random-graphs --seed 2000 --count 15 --target hip --emulate)

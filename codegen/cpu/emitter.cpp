@@ -80,7 +80,7 @@ void addScalarsFor(kernel::Kernel& kernel, const Nest& nest, const Machine& mach
         node.op() == Op::Load &&
         analyzeLanes(node.operand(0), node.type(), kernel, machine).kind == LaneIndex::Kind::Window;
     // A window is two whole registers, which the buffer has to hold.
-    if (readsWindow) decideAtLeast(last + 1, machine.vectorBytes / 2);
+    if (readsWindow) proveOrGuard(last + 1, machine.vectorBytes / 2);
     if (readsWindow || node.op() == Op::Prefetch) kernel.context->scalar(last);
   }
 }

@@ -31,8 +31,8 @@ class Axis {
         extent_(extent),
         type_(computeType(ww::dataType(op))) {
     if (!extent.isConstant()) {
-      // The taps along an axis are neighbours, so the code is for an axis that has that many pixels.
-      guardOrPin(extent, op.getMode() == ww::Interpolation::Cubic ? 4 : 2);
+      // The fast code is for an axis that has a pixel for each tap.
+      if (!extent.dependsOnData()) guardOrPin(extent, op.getMode() == ww::Interpolation::Cubic ? 4 : 2);
       guardOrPin(longestSampledAxis / 2, extent);
     }
     x_ = (grid + 1) * fractionOfPeriod(grid, 0.25);
@@ -55,7 +55,13 @@ class Axis {
     const Extent last = max(extent_ - 2, 0);
     const Expr first = clamp(at, 0, last);
     Taps taps{{first, select(at >= 0, left, right), (at >= -1) & (at <= last)}};
-    if (extent_ != 1) taps.push_back({first + 1, select(at <= last, right, left), within(at, extent_)});
+    const Expr weight = select(at <= last, right, left);
+    if (isAtLeast(extent_, 2)) {
+      taps.push_back({first + 1, weight, within(at, extent_)});
+    } else if (extent_ != 1) {
+      const Expr exists = first + 1 < extent_;
+      taps.push_back({clamp(first + 1, 0, extent_ - 1), weight, within(at, extent_) & exists});
+    }
     return taps;
   }
 
@@ -87,7 +93,7 @@ class Axis {
   /// The tap for position `at`, which may be outside the image, after applying the padding mode.
   Tap padded(Expr at, Expr weight) const {
     if (padding_ == SamplePadding::Reflection && extent_ != 1) {
-      const Expr phase = floorMod(at, period());
+      const Expr phase = floorMod(at, max(period(), 1));
       at = min(phase, period() - (aligned_ ? 0 : 1) - phase);
     }
     const Expr used = padding_ == SamplePadding::Zeros ? within(at, extent_) : at.context().boolean(true);
@@ -108,7 +114,7 @@ class Axis {
   static Expr isSmall(Expr x) { return apply(Op::Abs, {x}) < smallCoordinate; }
 
   Expr reflect(Expr x) const {
-    const Expr length = like(x, period());
+    const Expr length = like(x, max(period(), 1));
     const Expr inverse =
         extent_.isConstant() ? like(x, 1 / static_cast<double>(period().fixed())) : 1 / length;
     const Expr start = aligned_ ? x : x + 0.5;
@@ -119,7 +125,7 @@ class Axis {
 
   Expr moveInside(Expr x) const {
     if (padding_ == SamplePadding::Reflection && extent_ != 1) {
-      x = likely(isSmall(x), reflect(x), reflect(select(isSmall(x), x, binary(Op::Rem, x, period()))));
+      x = likely(isSmall(x), reflect(x), reflect(select(isSmall(x), x, binary(Op::Rem, x, max(period(), 1)))));
     }
     return clampReal(x, -margin(), extent_ - 1 + margin());
   }

@@ -83,7 +83,7 @@ class Lowering {
     }
     // A sum that is known to be no longer than this takes fewer levels of blocks.
     if (!contraction.lhs.extents.back().isConstant() && contraction.kind == Contraction::Kind::Matmul)
-      decideAtLeast(termsPerBlock * blocksPerBlock, contraction.lhs.extents.back());
+      proveOrGuard(termsPerBlock * blocksPerBlock, contraction.lhs.extents.back());
     kernel_->flops = flopsOf(anchor, contraction);
     elements_.define(sum, variables, contraction.accumulator);
     kernel_->contraction = std::move(contraction);
@@ -171,14 +171,10 @@ mlir::Operation* anchorOf(ww::FusionOp fusion) {
   return nullptr;
 }
 
-/// Describes a sort, scatter or non-max suppression in `kernel`. Does nothing for `ww.loop`, and if the
-/// result has no elements.
+/// Describes a sort, scatter or non-max suppression in `kernel`. Does nothing for the opaque ops that are steps of
+/// the runtime, and if the result has no elements.
 void lowerOpaque(mlir::Operation* op, Kernel& kernel) {
-  if (mlir::isa<ww::LoopOp>(op)) {
-    ww::symbolicExtentsIn(op).fixed();
-    return;
-  }
-  if (!decideAtLeast(ww::countOf(op->getResult(0)), 1)) return;
+  if (!mlir::isa<ww::SortOp, ww::ScatterOp, ww::NmsOp>(op) || ww::isEmpty(op->getResult(0))) return;
   const Extents first = ww::extentsOf(op->getOperand(0));
   const Extents result = ww::extentsOf(op->getResult(0));
   OpaqueKernel& opaque = kernel.opaque.emplace();

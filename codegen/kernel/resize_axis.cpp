@@ -67,7 +67,7 @@ AxisReader::AxisReader(ww::ResizeOp op, size_t axis, Expr at, Type type, Kernel&
     readFixed(resizeTable(resized, lengths[0], lengths[1]));
   } else if (!isUntouched) {
     for (const Extent& length : {inputs, outputs}) {
-      if (!decideAtLeast(longestSampledAxis, length)) Extents{inputs, outputs}.fixed();
+      if (!requireAtLeast(longestSampledAxis, length)) Extents{inputs, outputs}.fixed();
     }
     if (!readPeriodic(resized, inputs, outputs))
       readSymbolic({resized, inputs, outputs, tapsFor(resized, inputs, outputs)}, axis + 1 == ww::rankOf(op));
@@ -114,13 +114,13 @@ bool AxisReader::readPeriodic(ResizeAxis axis, const Extent& inputs, const Exten
 
 void AxisReader::readSymbolic(SymbolicResize resize, bool isLast) {
   table_ = {};
-  if (!decideAtLeast(maxSymbolicTaps, resize.taps)) Extents{resize.inputs, resize.outputs}.fixed();
+  if (!resize.taps.dependsOnData() && !decideAtLeast(maxSymbolicTaps, resize.taps)) Extents{resize.inputs, resize.outputs}.fixed();
   // A vector of outputs can permute its inputs out of two registers, if they are known to lie close together.
   const ResizeAxis& axis = resize.axis;
   constexpr double steepest = 1.5;
   if (isLast && !axis.antialias && axis.denominator != 0 && axis.coordinates != Coordinates::AlignCorners) {
     resize.slope = axis.denominator / axis.numerator;
-  } else if (isLast && !axis.antialias && decideAtLeast(3 * (resize.outputs - 1), 2 * (resize.inputs - 1))) {
+  } else if (isLast && !axis.antialias && proveOrGuard(3 * (resize.outputs - 1), 2 * (resize.inputs - 1))) {
     resize.slope = steepest;
   }
   const auto addTable = [&, shared = std::make_shared<const SymbolicResize>(resize)](Type type,

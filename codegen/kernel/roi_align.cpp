@@ -63,8 +63,8 @@ class BinAxis {
       for (int64_t k = 0; k < ratio_; ++k)
         reduction.terms.push_back(term(sample(like(size_, static_cast<double>(k)))));
     } else {
-      const int64_t most = extent_.fixed() + spareSamples;
-      const Expr visited = clampReal(count_, 0, most);
+      const int64_t most = std::min(extent_.range().high, longestSampledAxis) + spareSamples;
+      const Expr visited = clampReal(count_, 0, extent_ + spareSamples);
       const Expr beforeImage = apply(Op::Floor, {(-1 - start_) * count_ / size_ - 0.5});
       const Expr skipped = min(clampReal(beforeImage, 0, maxAdaptiveSamples), count_ - visited);
       reduction.variables = {context.variable("k", most, clampedIndex(visited, 0, most))};

@@ -1,16 +1,16 @@
 #include "compiler/builder/builder.hpp"
 
 #include <llvm/ADT/APSInt.h>
+#include <llvm/ADT/SetVector.h>
 
 #include <cstring>
 #include <format>
 #include <set>
 
-#include <llvm/ADT/SetVector.h>
 #include "compiler/builder/limits.hpp"
-#include "compiler/builder/scalars.hpp"
 #include "compiler/builder/shape_arithmetic.hpp"
 #include "compiler/reference/interpreter.hpp"
+#include "compiler/builder/data_symbols.hpp"
 
 namespace warpweld::builder {
 namespace {
@@ -44,12 +44,12 @@ std::string excessOf(mlir::Operation* op) {
   if (auto pool = mlir::dyn_cast<ww::WindowReduceOp>(op)) {
     int64_t mostResults = maxElements;
     for (const int64_t extent : pool.getWindow()) mostResults /= std::max<int64_t>(extent, 1);
-    if (!decideAtLeast(mostResults, ww::countOf(pool)))
+    if (!requireAtLeast(mostResults, ww::countOf(pool)))
       return std::format("its windows of {} are over the limit of 2^40 taps in all",
                          describe(pool.getWindow().vec()));
   } else if (auto resize = mlir::dyn_cast<ww::ResizeOp>(op)) {
     for (const auto [from, to] : llvm::zip(ww::extentsOf(resize.getInput()), ww::extentsOf(resize))) {
-      if (!decideAtLeast(maxResizedExtent, from) || !decideAtLeast(maxResizedExtent, to))
+      if (!requireAtLeast(maxResizedExtent, from) || !requireAtLeast(maxResizedExtent, to))
         return std::format("resizing an axis from {} to {} is over the limit of 2^24", from.actual(),
                            to.actual());
     }
@@ -66,7 +66,7 @@ void verifyOrErase(mlir::Operation* op) {
   std::string operands;
   for (const mlir::Value operand : op->getOperands()) {
     operands += (operands.empty() ? "" : " and ") +
-                warpweld::describe(ww::dataType(operand), ww::extentsOf(operand).actual());
+                std::string(nameOf(ww::dataType(operand))) + describe(ww::extentsOf(operand));
   }
   op->erase();
   // Our verifiers' messages are fit for users. MLIR's own, which mention "tensor" types, are left out.
@@ -110,7 +110,8 @@ std::optional<std::vector<T>> knownElements(Value value) {
 
 std::string describe(const Extents& list) {
   std::string text;
-  for (const int64_t entry : list.actual()) text += (text.empty() ? "" : ",") + std::to_string(entry);
+  for (const Extent& entry : list)
+    text += (text.empty() ? "" : ",") + (entry.dependsOnData() ? "?" : std::to_string(entry.actual()));
   return "[" + text + "]";
 }
 
@@ -137,6 +138,10 @@ Extents broadcastShape(const Extents& a, const Extents& b) {
   for (auto [extent, first, second] : llvm::zip(llvm::reverse(shape), llvm::reverse(a), llvm::reverse(b))) {
     if (first == 1 || second == 1) {
       extent = first == 1 ? second : first;
+    } else if (first.dependsOnData() || second.dependsOnData()) {
+      extent = broadcastExtent(first, second);
+      if (!broadcastsTo(first, extent) || !broadcastsTo(second, extent))
+        invalid(std::format("the shapes {} and {} do not broadcast", describe(a), describe(b)));
     } else if (decideEqual(first, second)) {
       extent = unified(first, second);
     } else if (decideEqual(first, 1)) {
@@ -149,6 +154,8 @@ Extents broadcastShape(const Extents& a, const Extents& b) {
   }
   return shape;
 }
+
+std::string Value::describe() const { return std::string(nameOf(type())) + builder::describe(extents()); }
 
 int64_t Value::axis(int64_t axis) const {
   if (axis < -rank() || axis >= rank()) invalid(std::format("{} has no axis {}", describe(), axis));
@@ -166,21 +173,26 @@ std::optional<Extents> knownExtents(Value value) {
   if (value.graph().dependsOnlyOnExtents(value)) {
     if (std::optional<Extents> extents = asExtents(value)) return extents;
   }
+  if (!value.graph().isKnownBeforeRun(value)) return std::nullopt;
   const std::optional<Shape> numbers = knownIntegers(value);
   return numbers ? std::optional<Extents>(*numbers) : std::nullopt;
 }
 
-Graph::Graph(mlir::Block& block, mlir::Location location)
+std::optional<Extents> readExtents(Value value) {
+  if (isFloat(value.type()) && !value.isEmpty()) invalid("it needs integers, not " + value.describe());
+  if (value.graph().isKnownBeforeRun(value)) return knownExtents(value);
+  return asExtents(value, Unknowns::Read);
+}
+
+Graph::Graph(mlir::Block& block, mlir::Location location, DataSymbols& dataSymbols)
     : builder_(mlir::OpBuilder::atBlockEnd(&block)),
       location_(location),
       root_(&block),
-      scalars_(std::make_unique<Scalars>()) {}
-
-Graph::~Graph() = default;
-
-Value Graph::distinct(Value value) {
-  return {*this, builder_.create<ww::CastOp>(location_, value.ir().getType(), value.ir())};
+      dataSymbols_(&dataSymbols) {
+  dataSymbols.symbols().onCheck = std::bind_front(&Graph::recordCheck, this);
 }
+
+Graph::~Graph() { dataSymbols_->symbols().onCheck = nullptr; }
 
 mlir::RankedTensorType Graph::tensorType(DataType type, const Extents& shape) {
   checkExtents(type, shape);
@@ -208,6 +220,11 @@ Value Graph::integer(const Extent& number) { return reshape(integers({number}), 
 
 Value Graph::integers(const Extents& list) {
   if (!list.isConstant()) {
+    for (const Extent& entry : list) {
+      if (!entry.dependsOnData()) continue;
+      guardOrPin(maxSymbolicElements, entry);
+      guardOrPin(entry, -maxSymbolicElements);
+    }
     return create<ww::ExtentsOp>(
         DataType::I64, {std::ssize(list)},
         mlir::cast<mlir::ArrayAttr>(ww::extentsAttribute(builder_.getContext(), list)));
@@ -244,7 +261,7 @@ Value Graph::finish(mlir::Operation* op) {
   const auto isFromExtents = [&](mlir::Value value) { return fromExtents_.contains(value); };
   if (result.isEmpty() && !result.extents().isConstant()) return finishEmpty(op);
   if (!result.isEmpty() && (ww::isSymbolic(op) || llvm::any_of(op->getOperands(), isFromExtents)))
-    return finishSymbolic(op);
+    return finishMayBeEmpty(finishSymbolic(op));
   std::optional<Tensor> folded;
   auto source = op->hasTrait<ww::View>() ? op->getOperand(0).getDefiningOp<ww::ConstantOp>() : nullptr;
   if (result.size() == 0) {
@@ -268,7 +285,7 @@ Value Graph::finish(mlir::Operation* op) {
 Value Graph::finishEmpty(mlir::Operation* op) {
   const Value result(*this, op->getResult(0));
   if (mlir::isa<ww::BroadcastOp>(op) && known_.contains(op->getOperand(0))) {
-    fromExtents_.insert(result.ir());
+    fromExtents_[result.ir()] = llvm::any_of(result.extents(), std::mem_fn(&Extent::dependsOnData));
     return result;
   }
   const DataType type = result.type();
@@ -286,11 +303,18 @@ Value Graph::finishSymbolic(mlir::Operation* op) {
         return known_.contains(value) || fromExtents_.contains(value);
       }))
     return result;
-  fromExtents_.insert(result.ir());
+  const bool needsData = llvm::any_of(ww::symbolicExtentsIn(op), std::mem_fn(&Extent::dependsOnData)) ||
+                         llvm::any_of(op->getOperands(), [&](mlir::Value value) { return fromExtents_.lookup(value); });
+  fromExtents_[result.ir()] = needsData;
   // What a list of extents is reshaped and cast by is its folded form.
   const bool isFolded = mlir::isa<ww::ExtentsOp, ww::ReshapeOp, ww::CastOp>(op);
   const std::optional<Extents> list = isFloat(result.type()) ? std::nullopt : asExtents(result);
   if (!list || (isFolded && !list->isConstant())) return result;
+  // A kernel computes in 64 bits what is too large for its table of extents.
+  const auto mayBeLarge = [](const Extent& entry) {
+    return entry.dependsOnData() && !(isAtLeast(maxSymbolicElements, entry) && isAtLeast(entry, -maxSymbolicElements));
+  };
+  if (llvm::any_of(*list, mayBeLarge)) return result;
   const DataType type = result.type();
   const Extents shape = result.extents();
   fromExtents_.erase(result.ir());

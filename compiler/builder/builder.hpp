@@ -5,6 +5,8 @@
 //
 // Extents may be symbolic. Code that reads one as a number, through `shape`, `dim` or `size`, is still right:
 // it pins the symbols, and the model is then compiled for each of their values.
+//
+// An extent may also depend on the data, and then be 0. The operations here are right for that too.
 
 #include <concepts>
 #include <functional>
@@ -21,7 +23,7 @@
 namespace warpweld::builder {
 
 class Graph;
-class Scalars;
+class DataSymbols;
 
 /// A tensor of the graph that is being built.
 class Value {
@@ -47,7 +49,8 @@ class Value {
   int64_t size() const { return ww::sizeOf(ir_); }
   int64_t dim(int64_t axis) const { return extent(axis).fixed(); }
 
-  std::string describe() const { return warpweld::describe(type(), extents().actual()); }
+  /// Such as "float32[?,4]", where the first extent depends on the data.
+  std::string describe() const;
 
  private:
   Graph* graph_ = nullptr;
@@ -78,7 +81,8 @@ struct Operand {
 /// The builder of a graph: appends ops to a block, verifies each one, and folds small ops on constants.
 class Graph {
  public:
-  explicit Graph(mlir::Block& block, mlir::Location location);
+  /// `dataSymbols` must outlive the builder.
+  Graph(mlir::Block& block, mlir::Location location, DataSymbols& dataSymbols);
   ~Graph();
   Graph(const Graph&) = delete;
   Graph& operator=(const Graph&) = delete;
@@ -112,52 +116,73 @@ class Graph {
 
   /// Computes `value` at compile time, with any strides. Gives nothing if the value depends on the model's
   /// inputs, or needs a large tensor to be computed. Pins the symbols that it depends on, except that a
-  /// condition on them is decided with a guard.
+  /// condition on the inputs' extents is decided with a guard.
   std::optional<Tensor> evaluate(Value value);
   /// Whether `evaluate` can compute `value` without a pin or a guard.
   bool isConstant(Value value) const { return known_.contains(value.ir()); }
   /// Whether `value` follows from constants and symbolic extents alone, and is no constant.
   bool dependsOnlyOnExtents(Value value) const { return fromExtents_.contains(value.ir()); }
 
-  /// A copy of `value` with an SSA value of its own, written as a cast to the same type.
-  Value distinct(Value value);
+  /// Whether `value` is known as soon as the inputs' extents are.
+  bool isKnownBeforeRun(Value value) const { return isConstant(value) || (dependsOnlyOnExtents(value) && !fromExtents_.at(value.ir())); }
 
-  /// Builds a `ww.loop` whose stacked results have `rows` rows. `body` takes the loop-carried values, and may
-  /// use any value from outside the loop. It returns the next condition, the next carried values, and a row
-  /// of each stacked result.
-  Values loop(Value condition, const Values& initial, int64_t rows,
-              const std::function<Values(std::span<const Value>)>& body);
+  /// The elements of a short tensor of integers or bools, in row-major order, as new data symbols. The caller
+  /// may know a narrower `range` for them.
+  Extents read(Value value, Range range = {-maxDataValue, maxDataValue});
+  /// How many elements of `x` are not 0. The same value gives the same extent.
+  Extent countNonZero(Value x);
+  /// Whether `condition`, which is 0 or 1, holds. If that depends on the data, each answer gets its own code.
+  bool decide(const Extent& condition);
 
-  Scalars& scalars() { return *scalars_; }
+  /// What one turn of a loop gives.
+  struct Turn {
+    /// 1 if another turn is wanted, and else 0.
+    Extent goesOn = 1;
+    Values carried;
+    Values pieces;
+  };
+  using LoopBody = std::function<Turn(const Extent& turn, const Values& carried)>;
 
-  /// The run-time assertions of the function being built. Each is a scalar that is 0, or fails the run when
-  /// it is computed. The function's results must depend on `sumOfChecks()`, or the assertions are dead code.
-  Values& checks() { return checks_; }
-  Value sumOfChecks();
+  /// Builds a `ww.loop` of at most `turns` turns, which must not be negative. Returns the carried values, and
+  /// then the joined pieces. `body` may use any value from outside the loop. It is called again if an extent
+  /// of a carried value turns out to change.
+  Values loop(const Extent& turns, const Values& initial, const LoopBody& body);
+
+  /// Calls `attempt`. If that gives false, a run leaves out all that it built, which must not be used.
+  bool tryOut(const std::function<bool()>& attempt);
+
+  DataSymbols& dataSymbols() { return *dataSymbols_; }
 
  private:
   mlir::RankedTensorType tensorType(DataType type, const Extents& shape);
   Value finish(mlir::Operation* op);
   Value finishEmpty(mlir::Operation* op);
   Value finishSymbolic(mlir::Operation* op);
+  Value finishMayBeEmpty(Value result);
   [[noreturn]] void pinSourcesOf(mlir::Value value) const;
+  bool recordCheck(SizeCheck check);
+  /// `varies` has a flag for each axis of each carried value. Gives nothing if more of them have to be set.
+  std::optional<Values> buildLoop(const Extent& turns, const Values& initial, const LoopBody& body,
+                                  std::vector<std::vector<bool>>& varies);
 
   mlir::OpBuilder builder_;
   mlir::Location location_;
   /// The main function's block. All constants are created here, and loop bodies get copies.
   mlir::Block* root_;
-  std::unique_ptr<Scalars> scalars_;
-  Values checks_;
+  DataSymbols* dataSymbols_;
+  /// What `read` and `countNonZero` have given for a value, in this function and those around it.
+  llvm::DenseMap<std::pair<mlir::Value, /*isCount=*/int>, Extents> read_;
   size_t loopCount_ = 0;
   /// The values that `evaluate` can compute. A value's tensor is undefined until it has been computed.
   llvm::DenseMap<mlir::Value, Tensor> known_;
-  llvm::DenseSet<mlir::Value> fromExtents_;
+  /// The values that depend only on extents, and whether one of those depends on the data.
+  llvm::DenseMap<mlir::Value, bool> fromExtents_;
   size_t opCount_ = 0;
 };
 
 inline constexpr double infinity = std::numeric_limits<double>::infinity();
 
-/// Such as "[1,2]".
+/// Such as "[1,2]", with "?" for what depends on the data.
 std::string describe(const Extents& list);
 
 constexpr bool isHalf(DataType type) { return type == DataType::F16 || type == DataType::BF16; }
@@ -179,6 +204,8 @@ std::optional<Shape> knownIntegers(Value value);
 std::optional<std::vector<double>> knownNumbers(Value value);
 /// As `knownIntegers`, but what a model computes from symbolic extents stays symbolic where it can.
 std::optional<Extents> knownExtents(Value value);
+/// As `knownExtents`, but a run reads those elements that only it can know. Nothing if there are too many.
+std::optional<Extents> readExtents(Value value);
 
 //===- Pointwise -===//
 
@@ -250,11 +277,15 @@ Value concat(const Values& parts, int64_t axis);
 Value gather(Value x, const Values& indices);
 /// A bounds check: returns `indices` as int64, and fails the run with the message `failure` if one that is
 /// used lies outside [0, extent).
-Value failingOutside(Value indices, int64_t extent, const std::string& failure);
+Value failingOutside(Value indices, const Extent& extent, const std::string& failure);
 /// As `ww.scatter`. f16 and bf16 are combined in f32, and bools as 0 and 1.
 Value scatter(Value x, Value positions, Value updates, ww::Update update);
 /// The indices 0 to `extent` - 1 along `axis` of `rank` axes, in a type that holds them.
 Value indicesAlong(Graph& graph, const Extent& extent, int64_t axis, int64_t rank);
+/// The same as int64.
+Value positionsAlong(Graph& graph, const Extent& extent, int64_t axis, int64_t rank);
+/// The slices of `x` along `axis` at the list `positions`.
+Value take(Value x, int64_t axis, Value positions);
 
 //===- Reductions. The reduced axes stay, with the extent 1. -===//
 

@@ -52,6 +52,11 @@ std::optional<double> knownScalar(Operand x) {
   return numbers ? std::optional(numbers->front()) : std::nullopt;
 }
 
+/// `x`, whose extent along `axis` is 1 or `wanted` as the data decide, with the extent `wanted`.
+Value stretched(Value x, int64_t axis, const Extent& wanted) {
+  return take(x, axis, min(positionsAlong(x.graph(), wanted, 0, 1), x.extent(axis) - 1));
+}
+
 llvm::SmallVector<mlir::Value> irOf(const Values& values) {
   return llvm::map_to_vector(values, [](Value value) { return value.ir(); });
 }
@@ -129,7 +134,7 @@ Value canonicalBools(Value x) { return x.type() == DataType::Bool ? x | x : x; }
 
 Value reshape(Value x, const Extents& shape) {
   checkExtents(x.type(), shape);
-  if (!decideEqual(shape.product(), x.count())) {
+  if (!requireEqual(shape.product(), x.count())) {
     invalid(std::format("{} cannot take the shape {}", x.describe(), describe(shape)));
   }
   unified(shape.product(), x.count());
@@ -179,10 +184,19 @@ Value broadcast(Value x, const Extents& shape) {
   };
   if (x.rank() > std::ssize(shape)) refuse();
   Extents own = x.extents();
-  for (auto [extent, wanted] : llvm::zip(llvm::reverse(own), llvm::reverse(shape))) {
+  for (auto [axis, extent] : llvm::enumerate(own)) {
+    const Extent wanted = shape[shape.size() - own.size() + axis];
     if (extent == 1) continue;
-    if (!decideEqual(extent, wanted) && !decideEqual(extent, 1)) refuse();
-    extent = decideEqual(extent, wanted) ? wanted : 1;
+    if (!extent.dependsOnData() && !wanted.dependsOnData()) {
+      if (!decideEqual(extent, wanted) && !decideEqual(extent, 1)) refuse();
+      extent = decideEqual(extent, wanted) ? wanted : 1;
+      continue;
+    }
+    if (!broadcastsTo(extent, wanted)) refuse();
+    const bool isSame = isAtLeast(extent, wanted) && isAtLeast(wanted, extent);
+    if (!isSame && wanted != 1 && extent != 0 && !isAtLeast(extent, 2))
+      x = stretched(x, static_cast<int64_t>(axis), wanted);
+    extent = wanted;
   }
   x = placeAt(conform(x, own), std::ssize(shape) - x.rank(), std::ssize(shape));
   return x.extents() == shape
@@ -192,7 +206,7 @@ Value broadcast(Value x, const Extents& shape) {
 
 Value conform(Value x, const Extents& shape) {
   const Extents own = x.extents();
-  if (!std::ranges::equal(own, shape, decideEqual))
+  if (!std::ranges::equal(own, shape, requireEqual))
     invalid(std::format("{} must have the shape {}", x.describe(), describe(shape)));
   for (const auto [extent, wanted] : llvm::zip(own, shape)) unified(extent, wanted);
   return slice(x, Extents(x.rank()), Shape(x.rank(), 1), shape);
@@ -217,20 +231,25 @@ Value slice(Value x, int64_t axis, const Extent& start, const Extent& count, int
 Value select(Value x, int64_t axis, const Extent& index) { return squeeze(slice(x, axis, index, 1), axis); }
 
 Value pad(Value x, const Extents& low, const Extents& high, ww::PadMode mode, Operand value) {
-  const auto ifPositive = [](const Extent& amount) { return decideAtLeast(amount, 0) ? amount : 0; };
+  const auto ifPositive = [](const Extent& amount) {
+    if (amount.dependsOnData()) return max(amount, 0);
+    return decideAtLeast(amount, 0) ? amount : 0;
+  };
   Extents shape = x.extents();
   Extents kept = shape;
   Extents starts(x.rank());
   Extents added(x.rank());
   for (int64_t axis = 0; axis < x.rank(); ++axis) {
     for (const Extent& amount : {low[axis], high[axis]}) {
-      if (!decideAtLeast(amount, -maxElements) || !decideAtLeast(maxElements, amount))
+      const int64_t most = amount.dependsOnData() ? maxSymbolicElements : maxElements;
+      if (!requireAtLeast(amount, -most) || !requireAtLeast(most, amount))
         invalid(std::format("it cannot pad by {}", amount.actual()));
     }
     shape[axis] += low[axis] + high[axis];
     added[axis] = ifPositive(low[axis]);
-    starts[axis] = added[axis] - low[axis];
-    kept[axis] = ifPositive(kept[axis] - starts[axis] + high[axis] - ifPositive(high[axis]));
+    starts[axis] = ifPositive(-low[axis]);
+    if ((starts[axis] - kept[axis]).dependsOnData()) starts[axis] = min(starts[axis], kept[axis]);
+    kept[axis] = ifPositive(kept[axis] - starts[axis] - ifPositive(-high[axis]));
   }
   x = slice(x, starts, Shape(x.rank(), 1), kept);
   if (kept == shape) return x;
@@ -265,11 +284,13 @@ Value gather(Value x, const Values& indices) {
   for (const Value index : indices) shape = broadcastShape(shape, index.extents());
   Values operands = {x};
   for (const Value index : indices) operands.push_back(broadcast(index, shape));
-  if (x.isEmpty() && shape.product() != 0) invalid("every index is out of range for " + x.describe());
+  const std::string failure = "every index is out of range for " + x.describe();
+  if (x.isEmpty() && !requireAtLeast(0, shape.product(), failure)) invalid(failure);
+  if (x.isEmpty()) return x.graph().splat(x.type(), shape, 0);
   return x.graph().create(ww::GatherOp::getOperationName(), x.type(), shape, operands);
 }
 
-Value failingOutside(Value indices, int64_t extent, const std::string& failure) {
+Value failingOutside(Value indices, const Extent& extent, const std::string& failure) {
   Graph& graph = indices.graph();
   indices = cast(indices, DataType::I64);
   // A gather would count a negative index from the end.
@@ -292,7 +313,20 @@ Value scatter(Value x, Value positions, Value updates, ww::Update update) {
 Value indicesAlong(Graph& graph, const Extent& extent, int64_t axis, int64_t rank) {
   Extents shape(rank, 1);
   shape[axis] = extent;
-  return graph.iota(decideAtLeast(INT32_MAX, extent) ? DataType::I32 : DataType::I64, shape, axis);
+  return graph.iota(requireAtLeast(INT32_MAX, extent) ? DataType::I32 : DataType::I64, shape, axis);
+}
+
+Value positionsAlong(Graph& graph, const Extent& extent, int64_t axis, int64_t rank) {
+  Extents shape(rank, 1);
+  shape[axis] = extent;
+  return graph.iota(DataType::I64, shape, axis);
+}
+
+Value take(Value x, int64_t axis, Value positions) {
+  Values indices;
+  for (int64_t i = 0; i < x.rank(); ++i)
+    indices.push_back(i == axis ? placeAt(positions, i, x.rank()) : indicesAlong(x.graph(), x.extent(i), i, x.rank()));
+  return gather(x, indices);
 }
 
 Value reduce(Value x, ww::Combiner combiner, const Shape& axes) {
@@ -307,7 +341,11 @@ Value sum(Value x, const Shape& axes) { return reduce(x, ww::Combiner::Sum, axes
 
 Value mean(Value x, const Shape& axes) {
   const Value total = sum(x, axes);
-  return total.count() == x.count() || total.isEmpty() ? total : total / floorDiv(x.count(), total.count());
+  Extent terms = 1;
+  for (const auto [before, after] : llvm::zip_equal(x.extents(), total.extents())) {
+    if (before != after) terms *= before;
+  }
+  return terms == 1 || total.isEmpty() ? total : total / terms;
 }
 
 // A blocked scan: a window reduction scans each run of 8 elements, the runs' totals are scanned recursively,
@@ -320,7 +358,7 @@ Value cumulative(Value x, ww::Combiner combiner, int64_t axis) {
   if (isAtLeast(1, length) || x.isEmpty()) return x;
   const Extent outer = shape.slice(0, axis).product();
   const Extent inner = shape.slice(axis + 1, shape.size()).product();
-  const bool isOneRun = decideAtLeast(run, length);
+  const bool isOneRun = proveOrGuard(run, length);
   const int64_t window = length.isConstant() ? std::min(length.fixed(), run) : run;
   const Extent runs = isOneRun ? 1 : ceilDiv(length, window);
   const int neutral = combiner == ww::Combiner::Sum ? 0 : 1;
@@ -332,14 +370,14 @@ Value cumulative(Value x, ww::Combiner combiner, int64_t axis) {
                                                  Shape{0, 0, window - 1, 0});
   if (!isOneRun) {
     const Value totals = cumulative(slice(y, 2, window - 1, 1), combiner, 1);
-    const Value before = pad(totals, {0, 1, 0, 0}, {0, -1, 0, 0}, ww::PadMode::Constant, neutral);
+    const Value before = slice(pad(totals, {0, 1, 0, 0}, Extents(4), ww::PadMode::Constant, neutral), 1, 0, runs);
     y = neutral == 0 ? before + y : before * y;
   }
   return reshape(slice(reshape(y, {outer, runs * window, inner}), 1, 0, length), shape);
 }
 
 Value matmul(Value a, Value b) {
-  if (a.rank() == 0 || b.rank() == 0 || !decideEqual(a.extent(-1), b.extent(b.rank() == 1 ? 0 : -2)) ||
+  if (a.rank() == 0 || b.rank() == 0 || !requireEqual(a.extent(-1), b.extent(b.rank() == 1 ? 0 : -2)) ||
       a.type() != b.type()) {
     invalid(std::format("{} cannot be multiplied by {}", a.describe(), b.describe()));
   }
@@ -353,8 +391,12 @@ Value matmul(Value a, Value b) {
     return shape;
   };
   const Extent depth = unified(a.extent(-1), b.extent(-2));
-  const std::array operands = {broadcast(a, matrices(a.extent(-2), depth)),
-                               broadcast(b, matrices(depth, b.extent(-1)))};
+  const auto operand = [&](Value x, const Extent& rows, const Extent& columns) {
+    Extents shape = batchOf(x);
+    shape.insert(shape.end(), {rows, columns});
+    return broadcast(conform(x, shape), matrices(rows, columns));
+  };
+  const std::array operands = {operand(a, a.extent(-2), depth), operand(b, depth, b.extent(-1))};
   return a.graph().create(ww::MatmulOp::getOperationName(), a.type(), matrices(a.extent(-2), b.extent(-1)),
                           operands);
 }

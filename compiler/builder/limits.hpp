@@ -30,21 +30,36 @@ inline void checkLimits(DataType type, std::span<const int64_t> shape) {
   if (room == 0) invalid(describe(type, shape) + " is over the limit of 2^40 elements");
 }
 
-/// As `checkLimits`. Symbolic extents are also guarded, or else pinned: each is at least 1, and their product
-/// is at most `maxSymbolicElements`. So only a constant extent makes a tensor empty.
+/// As `checkLimits`. The extents of inputs' symbols are also guarded, or else pinned: each is at least 1. The
+/// product of all is at most `maxSymbolicElements`, which a run checks if it depends on the data.
 inline void checkExtents(DataType type, const Extents& extents) {
   // The guards come first, so that they tell which other sizes would be refused too.
-  const auto isValid = [](const Extent& extent) { return decideAtLeast(extent, 0); };
+  const auto isValid = [](const Extent& extent) { return requireAtLeast(extent, 0, "an extent is negative"); };
   if (!extents.isConstant() && std::ranges::all_of(extents, isValid)) {
+    constexpr std::string_view tooLarge =
+        "a size from the data would take too much memory: its tensor is over the limit of 2^29 elements";
     Extent elements = 1;
     for (const Extent& extent : extents) {
       if (extent == 0) continue;
-      guardOrPin(extent, 1);
+      if (extent.dependsOnData()) {
+        requireAtLeast(maxSymbolicElements, extent, tooLarge);
+      } else {
+        guardOrPin(extent, 1);
+      }
       elements *= extent;
     }
-    guardOrPin(maxSymbolicElements, elements);
+    if (!requireAtLeast(maxSymbolicElements, elements, tooLarge) && !elements.isConstant()) pin(elements);
   }
-  checkLimits(type, extents.actual());
+  Shape known;
+  for (const Extent& extent : extents)
+    known.push_back(extent.dependsOnData() ? std::min<int64_t>(extent.range().high, 1) : extent.actual());
+  checkLimits(type, known);
+}
+
+/// Whether `extent` is 1 or `wanted`. If that depends on the data, a run checks it.
+inline bool broadcastsTo(const Extent& extent, const Extent& wanted) {
+  return extent == wanted || requireAtLeast(max(areEqual(extent, wanted), areEqual(extent, 1)), 1,
+                                            "the shapes of its inputs do not broadcast");
 }
 
 }  // namespace warpweld::builder

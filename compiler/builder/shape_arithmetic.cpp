@@ -34,8 +34,28 @@ Extent isLess(const Extent& a, const Extent& b) { return max(min(b - a, 1), 0); 
 
 /// C's division, which rounds towards zero.
 Number truncatedQuotient(const Extent& a, const Extent& b) {
-  if (!decideAtLeast(b, 1)) return std::nullopt;
-  return Fraction{decideAtLeast(a, 0) ? floorDiv(a, b) : -floorDiv(-a, b)};
+  if (!proveOrGuard(b, 1)) return std::nullopt;
+  if (proveOrGuard(a, 0)) return Fraction{floorDiv(a, b)};
+  return proveOrGuard(0, a) ? Number({-floorDiv(-a, b)}) : std::nullopt;
+}
+
+/// Maps a row-major position in a view's result to the row-major position in its operand.
+int64_t positionBehind(mlir::Operation* view, int64_t position) {
+  if (isa<ww::ReshapeOp>(view)) return position;
+  const auto source = ww::shapeOf(view->getOperand(0));
+  const Shape strides = denseStrides(source);
+  int64_t behind = 0;
+  for (const auto [axis, index] :
+       llvm::enumerate(reference::unravel(position, ww::shapeOf(view->getResult(0))))) {
+    if (auto transpose = mlir::dyn_cast<ww::TransposeOp>(view)) {
+      behind += index * strides[transpose.getPermutation()[axis]];
+    } else if (auto slice = mlir::dyn_cast<ww::SliceOp>(view)) {
+      behind += (ww::offsetsOf(slice)[axis].fixed() + index * slice.getSteps()[axis]) * strides[axis];
+    } else if (source[axis] > 1) {
+      behind += index * strides[axis];
+    }
+  }
+  return behind;
 }
 
 /// Follows the elements of values back through their producers.
@@ -54,14 +74,43 @@ class Tracer {
     return known_[key] = number;
   }
 
+  /// The element, which a run reads if it has to. Only the value that first holds it is read, so that lists
+  /// that share an element get one symbol for it.
+  Extent readElement(mlir::Value value, int64_t position) {
+    if (const Number number = elementOf(value, position)) return number->numerator;
+    const std::optional<Place> source = sourceOf(value, position);
+    const bool isShort = source && ww::countOf(source->first).isConstant() && ww::sizeOf(source->first) <= longestList;
+    return isShort ? readElement(source->first, source->second) : graph_->read({*graph_, value})[position];
+  }
+
  private:
+  using Place = std::pair<mlir::Value, int64_t>;
+
+  /// Where the element comes from, if its op only moves it.
+  std::optional<Place> sourceOf(mlir::Value value, int64_t position) {
+    mlir::Operation* op = value.getDefiningOp();
+    if (op == nullptr || ww::isSymbolic(op)) return std::nullopt;
+    if (op->hasTrait<ww::View>()) return Place{op->getOperand(0), positionBehind(op, position)};
+    if (auto concat = mlir::dyn_cast<ww::ConcatOp>(op); concat && concat.getAxis() == 0) {
+      for (const mlir::Value part : op->getOperands()) {
+        if (position < ww::sizeOf(part)) return Place{part, position};
+        position -= ww::sizeOf(part);
+      }
+    }
+    if (!isa<ww::GatherOp>(op) || op->getNumOperands() != 2) return std::nullopt;
+    const Number index = elementOf(op->getOperand(1), position);
+    const int64_t length = ww::sizeOf(op->getOperand(0));
+    if (!index || !index->numerator.isConstant() || index->numerator.fixed() < -length || index->numerator.fixed() >= length)
+      return std::nullopt;
+    return Place{op->getOperand(0), (index->numerator.fixed() + length) % length};
+  }
   /// Whether `type` holds the number. That may take a guard.
   static bool isExact(const Fraction& number, DataType type) {
     if (type == DataType::I64 || type == DataType::Bool) return true;
     if (type != DataType::I32 && type != DataType::F32 && type != DataType::F64) return false;
     const int64_t limit = type == DataType::F32 ? exactInF32 : INT32_MAX;
-    return number.denominator <= finestFraction && decideAtLeast(limit, number.numerator) &&
-           decideAtLeast(number.numerator, -limit);
+    return number.denominator <= finestFraction && proveOrGuard(limit, number.numerator) &&
+           proveOrGuard(number.numerator, -limit);
   }
 
   std::optional<double> realConstant(mlir::Value value, int64_t position) const {
@@ -88,24 +137,12 @@ class Tracer {
   Number derive(mlir::Value value, int64_t position) {
     if (graph_->isConstant({*graph_, value})) return constantAt(value, position);
     mlir::Operation* op = value.getDefiningOp();
+    if (op == nullptr) return std::nullopt;
     if (auto list = mlir::dyn_cast<ww::ExtentsOp>(op))
       return Fraction{ww::extentsIn(list.getValues())[position]};
     if (ww::isSymbolic(op)) return std::nullopt;
-    if (op->hasTrait<ww::View>()) return elementOf(op->getOperand(0), positionBehind(op, position));
+    if (const std::optional<Place> source = sourceOf(value, position)) return elementOf(source->first, source->second);
     if (op->hasTrait<ww::Pointwise>()) return pointwise(op, position);
-    if (auto concat = mlir::dyn_cast<ww::ConcatOp>(op); concat && concat.getAxis() == 0) {
-      for (const mlir::Value part : op->getOperands()) {
-        if (position < ww::sizeOf(part)) return elementOf(part, position);
-        position -= ww::sizeOf(part);
-      }
-    }
-    if (isa<ww::GatherOp>(op) && op->getNumOperands() == 2) {
-      const Number index = elementOf(op->getOperand(1), position);
-      const int64_t length = ww::sizeOf(op->getOperand(0));
-      if (index && index->numerator.isConstant() && index->numerator.fixed() >= -length &&
-          index->numerator.fixed() < length)
-        return elementOf(op->getOperand(0), (index->numerator.fixed() + length) % length);
-    }
     auto reduction = mlir::dyn_cast<ww::ReduceOp>(op);
     return reduction && ww::sizeOf(value) == 1 ? reduced(reduction) : std::nullopt;
   }
@@ -131,7 +168,7 @@ class Tracer {
   }
 
   static bool isModerate(const Extent& extent) {
-    return decideAtLeast(largestOperand, extent) && decideAtLeast(extent, -largestOperand);
+    return proveOrGuard(largestOperand, extent) && proveOrGuard(extent, -largestOperand);
   }
 
   Number operandAt(mlir::Value value, int64_t position) {
@@ -146,13 +183,13 @@ class Tracer {
     };
     if (const Number exact = elementOf(value, position)) return divide(exact->numerator, exact->denominator);
     mlir::Operation* op = value.getDefiningOp();
-    if (!isa<ww::MulOp, ww::DivOp>(op) || ww::isSymbolic(op)) return std::nullopt;
+    if (!mlir::isa_and_present<ww::MulOp, ww::DivOp>(op) || ww::isSymbolic(op)) return std::nullopt;
     const Number a = elementOf(op->getOperand(0), position);
-    if (!a || a->denominator != 1 || !decideAtLeast(a->numerator, 0)) return std::nullopt;
+    if (!a || a->denominator != 1 || !proveOrGuard(a->numerator, 0)) return std::nullopt;
     if (isa<ww::DivOp>(op)) {
       // Rounding cannot carry the quotient of two such small integers to the next integer.
       const Number b = elementOf(op->getOperand(1), position);
-      if (!b || b->denominator != 1 || !decideAtLeast(b->numerator, 1)) return std::nullopt;
+      if (!b || b->denominator != 1 || !proveOrGuard(b->numerator, 1)) return std::nullopt;
       return divide(a->numerator, b->numerator);
     }
     const std::optional<double> factor = realConstant(op->getOperand(1), position);
@@ -168,7 +205,8 @@ class Tracer {
     }
     if (!isFloat(ww::dataType(input)) || isFloat(ww::dataType(op))) return elementOf(input, position);
     const Number down = rounded(input, position, /*up=*/false);
-    return !down || decideAtLeast(down->numerator, 0) ? down : rounded(input, position, /*up=*/true);
+    if (!down || proveOrGuard(down->numerator, 0)) return down;
+    return proveOrGuard(-1, down->numerator) ? rounded(input, position, /*up=*/true) : std::nullopt;
   }
 
   Number selected(ww::WhereOp op, int64_t position) {
@@ -196,7 +234,7 @@ class Tracer {
         b.numerator.isConstant() && b.numerator.fixed() > 0 && llvm::isPowerOf2_64(b.numerator.fixed());
     if (halves) return Fraction{a.numerator * b.denominator, a.denominator * b.numerator.fixed()};
     const std::optional<Extent> whole = exactQuotient(a.numerator * b.denominator, b.numerator);
-    return whole && decideAtLeast(b.numerator, 1) ? Number({*whole, a.denominator}) : std::nullopt;
+    return whole && proveOrGuard(b.numerator, 1) ? Number({*whole, a.denominator}) : std::nullopt;
   }
 
   Number pointwise(mlir::Operation* op, int64_t position) {
@@ -220,7 +258,7 @@ class Tracer {
     if (isa<ww::MaxOp>(op)) return Fraction{max(a, b), common};
     if (isa<ww::LessOp>(op)) return Fraction{isLess(a, b)};
     if (isa<ww::LessEqualOp>(op)) return Fraction{isLess(a, b + 1)};
-    if (isa<ww::EqualOp>(op)) return Fraction{1 - min(max(a - b, b - a), 1)};
+    if (isa<ww::EqualOp>(op)) return Fraction{areEqual(a, b)};
     if (isa<ww::DivOp>(op)) return quotient(*first, *second, !isFloat(type));
     if (isa<ww::MulOp>(op)) {
       const Extent product = first->numerator * second->numerator;
@@ -237,32 +275,15 @@ class Tracer {
 
 }  // namespace
 
-int64_t positionBehind(mlir::Operation* view, int64_t position) {
-  if (isa<ww::ReshapeOp>(view)) return position;
-  const auto source = ww::shapeOf(view->getOperand(0));
-  const Shape strides = denseStrides(source);
-  int64_t behind = 0;
-  for (const auto [axis, index] :
-       llvm::enumerate(reference::unravel(position, ww::shapeOf(view->getResult(0))))) {
-    if (auto transpose = mlir::dyn_cast<ww::TransposeOp>(view)) {
-      behind += index * strides[transpose.getPermutation()[axis]];
-    } else if (auto slice = mlir::dyn_cast<ww::SliceOp>(view)) {
-      behind += (ww::offsetsOf(slice)[axis].fixed() + index * slice.getSteps()[axis]) * strides[axis];
-    } else if (source[axis] > 1) {
-      behind += index * strides[axis];
-    }
-  }
-  return behind;
-}
-
-std::optional<Extents> asExtents(Value value) {
-  if (isFloat(value.type()) || !value.count().isConstant() || value.size() > longestList) return std::nullopt;
+std::optional<Extents> asExtents(Value value, Unknowns unknowns) {
+  if (isFloat(value.type()) || (!value.count().isConstant() && unknowns == Unknowns::GiveUp) || value.size() > longestList)
+    return std::nullopt;
   Tracer tracer(value.graph());
   Extents extents;
   for (int64_t position = 0; position < value.size(); ++position) {
     const Number number = tracer.elementOf(value.ir(), position);
-    if (!number) return std::nullopt;
-    extents.push_back(number->numerator);
+    if (!number && unknowns == Unknowns::GiveUp) return std::nullopt;
+    extents.push_back(number ? number->numerator : tracer.readElement(value.ir(), position));
   }
   return extents;
 }

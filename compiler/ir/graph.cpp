@@ -12,6 +12,7 @@
 #include <ranges>
 
 #include "runtime/tensor/shape.hpp"
+#include "compiler/ir/data_sizes.hpp"
 
 namespace warpweld::ww {
 namespace {
@@ -112,14 +113,13 @@ mlir::func::FuncOp bodyOf(LoopOp loop) {
   return loop->getParentOfType<mlir::ModuleOp>().lookupSymbol<mlir::func::FuncOp>(loop.getBodyAttr());
 }
 
-Shape openAxesOf(mlir::func::FuncOp function, unsigned result) {
-  const auto axes = function.getResultAttrOfType<mlir::DenseI64ArrayAttr>(result, openAxesAttribute);
-  return axes ? axes.asArrayRef().vec() : Shape();
+bool isOpaque(mlir::Operation* op) {
+  return op->hasTrait<Opaque>() || (mlir::isa<ConcatOp>(op) && !operandsVanishWith(op, op->getResult(0)));
 }
 
 mlir::Operation* opaqueIn(FusionOp fusion) {
   mlir::Operation* first = &fusion.getBody()->front();
-  return first->hasTrait<Opaque>() ? first : nullptr;
+  return isOpaque(first) ? first : nullptr;
 }
 
 mlir::RankedTensorType tensorType(mlir::MLIRContext* context, DataType type, const Extents& extents) {
@@ -158,8 +158,9 @@ bool isEmpty(mlir::Value value) {
 
 llvm::ArrayRef<int64_t> shapeOf(mlir::Value value) {
   const auto type = mlir::cast<mlir::RankedTensorType>(value.getType());
-  if (type.getEncoding()) extentsOf(value).fixed();
-  return type.getShape();
+  if (!type.getEncoding()) return type.getShape();
+  // The context keeps the numbers alive.
+  return mlir::DenseI64ArrayAttr::get(value.getContext(), extentsOf(value).fixed()).asArrayRef();
 }
 
 int64_t sizeOf(mlir::Value value) { return countOf(value).fixed(); }
@@ -200,11 +201,16 @@ std::vector<std::string> nodeNames(mlir::Operation* op) {
   return {names.begin(), names.end()};
 }
 
+std::string aboutNode(mlir::Location location, std::string_view message) {
+  llvm::SetVector<llvm::StringRef> names;
+  collectNames(location, names);
+  return std::format("node \"{}\": {}", names.empty() ? "" : names.front().str(), message);
+}
+
 std::string failureOf(GatherOp op, const Extent& extent) {
-  const std::vector<std::string> nodes = nodeNames(op);
-  return std::format("node \"{}\": {}", nodes.empty() ? "" : nodes.front(),
-                     op.getFailure() ? op.getFailure()->str()
-                                     : "an index is out of range for an axis of length " + extent.text());
+  if (op.getFailure()) return aboutNode(op.getLoc(), *op.getFailure());
+  const std::string axis = extent.dependsOnData() ? "its axis" : "an axis of length " + extent.text();
+  return aboutNode(op.getLoc(), "an index is out of range for " + axis);
 }
 
 ConstantOp createConstant(mlir::OpBuilder& builder, mlir::Location location, const Tensor& value) {

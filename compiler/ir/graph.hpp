@@ -16,7 +16,7 @@ namespace warpweld::ww {
 inline constexpr llvm::StringLiteral nameAttribute = "ww.name";
 inline constexpr llvm::StringLiteral stridesAttribute = "ww.strides";
 inline constexpr llvm::StringLiteral offsetsAttribute = "ww.offsets";
-inline constexpr llvm::StringLiteral openAxesAttribute = "ww.open_axes";
+
 
 /// A single-threaded context with the graph IR loaded.
 std::unique_ptr<mlir::MLIRContext> createContext();
@@ -25,10 +25,10 @@ mlir::func::FuncOp mainFunction(mlir::ModuleOp module);
 
 mlir::func::FuncOp bodyOf(LoopOp loop);
 
-/// The axes of a function's result whose extents depend on the data.
-Shape openAxesOf(mlir::func::FuncOp function, unsigned result);
+/// Whether `op` has a kernel or a step to itself: it has the trait, or is a concat whose parts may be empty.
+bool isOpaque(mlir::Operation* op);
 
-/// The sort, scatter, nms or loop in `fusion`, or null. Such an op is always alone in its fusion.
+/// The opaque op in `fusion`, or null. Such an op is always alone in its fusion.
 mlir::Operation* opaqueIn(FusionOp fusion);
 
 mlir::RankedTensorType tensorType(mlir::MLIRContext* context, DataType type, const Extents& extents);
@@ -44,7 +44,7 @@ bool isEmpty(mlir::Value value);
 Extents layoutOf(mlir::Value value);
 
 /// The extents, the number of elements, their bytes, and the strides, for code that takes only constants.
-/// They throw `PinSymbols` for a symbolic value.
+/// They treat a symbolic value as `Extent::fixed` does.
 llvm::ArrayRef<int64_t> shapeOf(mlir::Value value);
 int64_t sizeOf(mlir::Value value);
 int64_t bytesOf(mlir::Value value);
@@ -64,15 +64,17 @@ void setOffsets(mlir::Operation* op, const Extents& offsets);
 Extents symbolicExtentsIn(mlir::Operation* op);
 inline bool isSymbolic(mlir::Operation* op) { return !symbolicExtentsIn(op).empty(); }
 
-/// Replaces each symbolic extent by its actual value, so that the reference can run the module. Every op but
-/// `ww.extents` stays the same object.
-void useActualExtents(mlir::ModuleOp module);
+/// The scale of a resize along `axis`, as its numerator and denominator. It needs fixed extents.
+std::pair<double, double> scaleOf(ResizeOp op, size_t axis);
 
 /// The location of an op that comes from the ONNX node `name`. Merged ops have a fused location.
 mlir::Location nodeLocation(mlir::MLIRContext* context, llvm::StringRef name);
 
 /// The ONNX nodes that `op` and the ops inside it come from, each once, in order.
 std::vector<std::string> nodeNames(mlir::Operation* op);
+
+/// `message`, after the name of the first ONNX node of `location`.
+std::string aboutNode(mlir::Location location, std::string_view message);
 
 /// The error message for an index of the gather that is out of range for an axis of `extent` elements.
 std::string failureOf(GatherOp op, const Extent& extent);

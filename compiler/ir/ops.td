@@ -1,11 +1,11 @@
 // The graph IR. A model is `func.func @main` over ranked tensors, and a function for the body of each loop.
-// Main's arguments and results carry `ww.name`, and an argument that is not dense carries `ww.strides`. A result
-// whose size depends on the data has its largest shape, and lists those axes in `ww.open_axes`; their extents
-// are then one more result, the last. Signless integers are signed.
+// Main's arguments and results carry `ww.name`, and an argument that is not dense carries `ww.strides`. Signless
+// integers are signed.
 //
 // A symbolic extent is `?` in a type, whose encoding then lists all its extents, such as
-// `tensor<3x?xf32, [3, "width + 1"]>`. It is at least 1 in every run. Where an op's `starts` or `low` has a
-// symbolic entry, the attribute `ww.offsets` holds the true list. graph.hpp reads and writes both.
+// `tensor<3x?xf32, [3, "width + 1"]>`. It is at least 1 in every run, unless it depends on the data. Where an op's
+// `starts` or `low` has a symbolic entry, the attribute `ww.offsets` holds the true list. graph.hpp reads and writes
+// both. data_sizes.hpp has the attributes of the ops that define sizes from the data.
 
 include "mlir/IR/BuiltinAttributeInterfaces.td"
 include "mlir/IR/EnumAttr.td"
@@ -19,6 +19,9 @@ def WW_Dialect : Dialect {
   let extraClassDeclaration = [{
     /// The symbolic extents that types and attributes name by their text.
     llvm::DenseMap<mlir::StringAttr, Extent> extents;
+    /// The symbols of the graphs whose inputs have none, and how many data symbols have been named.
+    std::vector<std::shared_ptr<Symbols>> symbols;
+    size_t dataSymbolCount = 0;
   }];
 }
 
@@ -285,22 +288,35 @@ def WW_NmsOp : WW_Op<"nms", "greedy non-maximum suppression",
   }];
 }
 
-def WW_LoopOp : Op<WW_Dialect, "loop", [Opaque, Pure]> {
-  let summary = "calls `body` while a condition holds";
+def WW_ReadOp : Op<WW_Dialect, "read", [Opaque]> {
+  let summary = "defines a data symbol as each element, in row-major order";
+  let arguments = (ins RankedTensorOf<[I1, I64]>:$input);
+  let assemblyFormat = "$input attr-dict `:` type($input)";
+  let hasVerifier = 1;
+}
+
+def WW_LoopOp : Op<WW_Dialect, "loop", [Opaque]> {
+  let summary = "calls `body` for some turns";
   let description = [{
-    `body` takes `inputs`. It returns the next condition, new values for the first `carried` of them, and then
-    one row of each further result. The results are the last carried values, and those rows stacked, with zeros
-    after them. The loop also ends when a stack is full.
+    `counts` holds three extents: the most turns; the data symbol that numbers the turns, or a constant if the
+    body does not use one; and a value of the body that ends the loop after a turn in which it is 0.
+
+    `body` takes `inputs`. It returns new values for the first `carried` of them, and then a piece of each
+    further result. The results are the last carried values, and the pieces joined along their first axis.
+
+    Where a carried value changes its extent from turn to turn, the body's argument and the loop's result each
+    have a data symbol of their own. So has a joined result, where the extent is not known before the loop. Pieces
+    must agree on all axes but the first, and such a symbol is 0 if there is no turn.
   }];
-  let arguments = (ins WW_Bools:$condition, Variadic<WW_Tensor>:$inputs, FlatSymbolRefAttr:$body, I64Attr:$carried);
+  let arguments = (ins Variadic<WW_Tensor>:$inputs, FlatSymbolRefAttr:$body, I64Attr:$carried, AnyAttr:$counts);
   let results = (outs Variadic<WW_Tensor>:$outputs);
-  let assemblyFormat = "$body operands attr-dict `:` functional-type(operands, results)";
+  let assemblyFormat = "$body `(` $inputs `)` attr-dict `:` functional-type(operands, results)";
   let hasVerifier = 1;
 }
 
 //===- Kernels -===//
 
-def WW_FusionOp : Op<WW_Dialect, "fusion", [IsolatedFromAbove, Pure, SingleBlock]> {
+def WW_FusionOp : Op<WW_Dialect, "fusion", [IsolatedFromAbove, SingleBlock]> {
   let summary = "the ops of one kernel, whose operands and results are in memory";
   let description = [{
     `order` lists the results' axes as they lie in memory, outermost first: one array for each result. Without

@@ -1,8 +1,9 @@
 // Symbolic extents in types and attributes.
 
-#include <mlir/IR/AttrTypeSubElements.h>
+
 
 #include "compiler/ir/graph.hpp"
+#include "compiler/ir/data_sizes.hpp"
 
 namespace warpweld::ww {
 namespace {
@@ -15,40 +16,6 @@ mlir::DenseI64ArrayAttr constantOffsetsOf(mlir::Operation* op) {
   if (auto slice = mlir::dyn_cast<SliceOp>(op)) return slice.getStartsAttr();
   if (auto pad = mlir::dyn_cast<PadOp>(op)) return pad.getLowAttr();
   return mlir::cast<WindowReduceOp>(op).getLowAttr();
-}
-
-mlir::Attribute actualAttribute(mlir::Attribute extents) {
-  return extentsAttribute(extents.getContext(), extentsIn(extents).actual());
-}
-
-void useActualType(mlir::Value value) {
-  value.setType(tensorType(value.getContext(), dataType(value), extentsOf(value).actual()));
-}
-
-void useActualAttributes(mlir::Operation* op) {
-  if (op->hasAttr(offsetsAttribute)) setOffsets(op, offsetsOf(op).actual());
-  if (auto all = op->getAttrOfType<mlir::ArrayAttr>(stridesAttribute))
-    op->setAttr(stridesAttribute,
-                mlir::ArrayAttr::get(op->getContext(), llvm::map_to_vector(all, actualAttribute)));
-  if (auto resize = mlir::dyn_cast<ResizeOp>(op)) {
-    std::vector<double> numerators = resize.getNumerators().vec();
-    std::vector<double> denominators = resize.getDenominators().vec();
-    for (size_t axis = 0; axis < numerators.size(); ++axis) {
-      if (denominators[axis] != 0) continue;
-      numerators[axis] = static_cast<double>(shapeOf(resize)[axis]);
-      denominators[axis] = static_cast<double>(shapeOf(resize.getInput())[axis]);
-    }
-    resize.setNumerators(numerators);
-    resize.setDenominators(denominators);
-  }
-}
-
-void replaceByConstant(ExtentsOp op) {
-  const Tensor value = Tensor::allocate(DataType::I64, shapeOf(op).vec());
-  llvm::copy(extentsIn(op.getValues()).actual(), value.mutableData<int64_t>());
-  mlir::OpBuilder builder(op);
-  op->replaceAllUsesWith(createConstant(builder, op.getLoc(), value));
-  op.erase();
 }
 
 }  // namespace
@@ -123,24 +90,15 @@ Extents symbolicExtentsIn(mlir::Operation* op) {
     }
     add(inner->getDiscardableAttr(offsetsAttribute));
     if (auto list = mlir::dyn_cast<ExtentsOp>(inner)) add(list.getValues());
+    if (auto loop = mlir::dyn_cast<LoopOp>(inner)) add(loop.getCounts());
+    add(inner->getDiscardableAttr(definesAttribute));
   });
   return found;
 }
 
-void useActualExtents(mlir::ModuleOp module) {
-  module.walk([](mlir::Block* block) {
-    llvm::for_each(block->getArguments(), useActualType);
-    for (mlir::Operation& op : *block) llvm::for_each(op.getResults(), useActualType);
-  });
-  module.walk(useActualAttributes);
-  module.walk(replaceByConstant);
-  mlir::func::FuncOp function = mainFunction(module);
-  for (unsigned position = 0; position < function.getNumArguments(); ++position) {
-    if (const mlir::Attribute strides = function.getArgAttr(position, stridesAttribute))
-      function.setArgAttr(position, stridesAttribute, actualAttribute(strides));
-  }
-  function.setFunctionType(mlir::FunctionType::get(module.getContext(), function.front().getArgumentTypes(),
-                                                   function.front().getTerminator()->getOperandTypes()));
+std::pair<double, double> scaleOf(ResizeOp op, size_t axis) {
+  if (op.getDenominators()[axis] != 0) return {op.getNumerators()[axis], op.getDenominators()[axis]};
+  return {static_cast<double>(shapeOf(op)[axis]), static_cast<double>(shapeOf(op.getInput())[axis])};
 }
 
 }  // namespace warpweld::ww

@@ -1,11 +1,13 @@
 // The rules of the graph IR that TableGen cannot state. test/lit/ir/ has a case for each. Extents that
-// have to be equal must have the same normal form. Other rules on symbolic extents may record guards.
+// have to be equal must have the same normal form. Other rules on symbolic extents may record guards or
+// checks.
 
 #include <llvm/ADT/STLExtras.h>
 
 #include <algorithm>
 #include <cmath>
 
+#include "compiler/ir/data_sizes.hpp"
 #include "compiler/ir/graph.hpp"
 
 namespace warpweld::ww {
@@ -53,8 +55,8 @@ LogicalResult ExtentsOp::verify() {
 }
 
 LogicalResult ReshapeOp::verify() {
-  return decideEqual(countOf(getInput()), countOf(*this)) ? success()
-                                                          : emitOpError("must keep the number of elements");
+  return requireEqual(countOf(getInput()), countOf(*this)) ? success()
+                                                           : emitOpError("must keep the number of elements");
 }
 
 LogicalResult TransposeOp::verify() {
@@ -86,7 +88,9 @@ LogicalResult SliceOp::verify() {
     if (step == 0) return emitOpError("has a step of 0");
     if (count == 0) continue;
     const Extent last = start + (count - 1) * step;
-    if (!decideAtLeast(step > 0 ? start : last, 0) || !decideAtLeast(extent - 1, step > 0 ? last : start))
+    // An empty axis is sliced backwards from 0.
+    const Extent end = step < 0 && count.dependsOnData() ? extent - min(count, 1) : extent - 1;
+    if (!requireAtLeast(step > 0 ? start : last, 0) || !requireAtLeast(end, step > 0 ? last : start))
       return emitOpError("reaches outside its input");
   }
   return success();
@@ -133,10 +137,10 @@ LogicalResult BitcastOp::verify() {
 LogicalResult SortOp::verify() {
   const Extents keys = extentsOf(getKeys());
   const Extents result = extentsOf(*this);
-  if (keys.size() != 2 || result.size() != 2 || keys[0] != result[0] || !decideAtLeast(keys[1], result[1]))
+  if (keys.size() != 2 || result.size() != 2 || keys[0] != result[0] || !requireAtLeast(keys[1], result[1]))
     return emitOpError("needs [rows, n], and gives [rows, k] with k at most n");
-  return decideAtLeast(INT32_MAX, keys[1]) ? success()
-                                           : emitOpError("has rows of more than 2^31 - 1 elements");
+  return requireAtLeast(INT32_MAX, keys[1]) ? success()
+                                            : emitOpError("has rows of more than 2^31 - 1 elements");
 }
 
 LogicalResult ScatterOp::verify() {
@@ -145,7 +149,7 @@ LogicalResult ScatterOp::verify() {
   if (input.size() != 2 || positions.size() != 1 ||
       extentsOf(getUpdates()) != Extents{positions[0], input[1]})
     return emitOpError("needs [n, width], [count] and [count, width]");
-  if (!decideAtLeast(INT32_MAX, input[0]) || !decideAtLeast(INT32_MAX, positions[0]))
+  if (!requireAtLeast(INT32_MAX, input[0]) || !requireAtLeast(INT32_MAX, positions[0]))
     return emitOpError("has more than 2^31 - 1 rows");
   const DataType type = dataType(*this);
   if (getUpdate() != Update::Replace &&
@@ -155,33 +159,43 @@ LogicalResult ScatterOp::verify() {
 }
 
 LogicalResult NmsOp::verify() {
-  const Numbers scores = shapeOf(getScores());
-  const Numbers result = shapeOf(*this);
-  if (scores.size() != 3 || shapeOf(getBoxes()) != Numbers{scores[0], 4, scores[2]} ||
-      !shapeOf(getOverlap()).empty())
+  const Extents scores = extentsOf(getScores());
+  const Extents result = extentsOf(*this);
+  if (scores.size() != 3 || extentsOf(getBoxes()) != Extents{scores[0], 4, scores[2]} ||
+      rankOf(getOverlap()) != 0)
     return emitOpError("needs [images, 4, n], [images, classes, n] and one number");
-  if (result.size() != 3 || result.take_front(2) != scores.take_front(2) || result[2] > scores[2])
+  if (result.size() != 3 || result.slice(0, 2) != scores.slice(0, 2) || !requireAtLeast(scores[2], result[2]))
     return emitOpError("gives [images, classes, k] with k at most n");
-  return scores[2] <= INT32_MAX ? success() : emitOpError("has more than 2^31 - 1 boxes");
+  return requireAtLeast(INT32_MAX, scores[2]) ? success() : emitOpError("has more than 2^31 - 1 boxes");
+}
+
+LogicalResult ReadOp::verify() {
+  return countOf(getInput()) == std::ssize(symbolsDefinedBy(*this))
+             ? success()
+             : emitOpError("needs a symbol for each element");
 }
 
 LogicalResult LoopOp::verify() {
   mlir::func::FuncOp body = bodyOf(*this);
   if (!body) return emitOpError("has no such body");
+  if (!mlir::isa<mlir::ArrayAttr, mlir::DenseI64ArrayAttr>(getCounts()) || extentsIn(getCounts()).size() != 3)
+    return emitOpError("needs 3 entries in 'counts'");
   const size_t carried = getCarried();
-  if (!shapeOf(getCondition()).empty()) return emitOpError("needs a condition of rank 0");
-  if (!llvm::equal(getInputs().getTypes(), body.getArgumentTypes()))
+  const auto hasForm = [](mlir::Value a, mlir::Value b) {
+    return dataType(a) == dataType(b) &&
+           llvm::equal(extentsOf(a), extentsOf(b),
+                       [](const Extent& x, const Extent& y) { return x == y || x.dependsOnData(); });
+  };
+  if (!llvm::equal(body.getArguments(), getInputs(), hasForm))
     return emitOpError("needs the inputs that its body takes");
-  const llvm::ArrayRef<mlir::Type> returned = body.getResultTypes();
-  if (carried > std::min<size_t>(getInputs().size(), getNumResults()) ||
-      returned.size() != getNumResults() + 1 || returned[0] != getCondition().getType())
-    return emitOpError("needs a body that returns the condition, and a value for each result");
-  for (const auto [position, result] : llvm::enumerate(getResults())) {
-    const auto whole = mlir::cast<mlir::RankedTensorType>(result.getType());
+  const mlir::OperandRange returned = body.front().getTerminator()->getOperands();
+  if (carried > std::min<size_t>(getInputs().size(), getNumResults()) || returned.size() != getNumResults())
+    return emitOpError("needs a body that returns a value for each result");
+  for (const auto [position, result, given] : llvm::enumerate(getResults(), returned)) {
     const bool fits =
         position < carried
-            ? whole == returned[position + 1] && whole == getInputs()[position].getType()
-            : whole.getRank() > 0 && whole.clone(whole.getShape().drop_front()) == returned[position + 1];
+            ? hasForm(result, given) && hasForm(body.getArgument(position), given)
+            : dataType(result) == dataType(given) && rankOf(result) > 0 && rankOf(result) == rankOf(given);
     if (!fits) return emitOpError() << "has a result " << position << " that its body does not give";
   }
   return success();

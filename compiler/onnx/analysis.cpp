@@ -84,9 +84,8 @@ class NeededValues {
     }
     if (const Operator* known = Registry::get().find(operatorName(node))) {
       for (const size_t index : known->inputs.bestKnown) {
-        // A trip count bounds the size of the scan outputs, so it is needed even if it is computed.
-        if (index < node.inputs.size() && (node.type == "Loop" || isModelInput(node.inputs[index])))
-          needed.insert(node.inputs[index]);
+        if (index < node.inputs.size() && isModelInput(node.inputs[index]))
+ needed.insert(node.inputs[index]);
       }
     }
   }
@@ -105,9 +104,10 @@ class NeededValues {
     if (known == nullptr) return false;
     // These operators' results count as run-time data, even if a shape is computed from them.
     if (llvm::is_contained({"NonZero", "Compress", "Unique", "NonMaxSuppression", "TopK", "ArgMin", "ArgMax",
-                            "Less", "LessOrEqual", "Greater", "GreaterOrEqual", "Equal"},
+                            "Less", "LessOrEqual", "Greater", "GreaterOrEqual", "Equal", "ReduceSum", "ReduceMean",
+                            "ReduceMin", "ReduceMax", "CumSum", "MatMul", "Gemm", "Conv"},
                            node.type))
-      return false;
+      resultNeeded = false;
     return llvm::is_contained(known->inputs.constant, index) ||
            (resultNeeded && !llvm::is_contained(known->inputs.shapeOnly, index));
   }

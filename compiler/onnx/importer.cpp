@@ -7,11 +7,11 @@
 #include <set>
 #include <unordered_map>
 
-#include "compiler/builder/scalars.hpp"
+#include "compiler/builder/data_symbols.hpp"
+#include "compiler/ir/data_sizes.hpp"
 #include "compiler/onnx/analysis.hpp"
 #include "compiler/onnx/grid_precision.hpp"
 #include "compiler/onnx/limits.hpp"
-#include "compiler/onnx/open/follow.hpp"
 #include "compiler/onnx/proto.hpp"
 #include "compiler/onnx/registry.hpp"
 #include "compiler/onnx/value_names.hpp"
@@ -31,44 +31,36 @@ struct Session {
 
 std::optional<ValueInfo> infoOf(const Item& item) {
   if (!item) return std::nullopt;
-  ValueInfo info{.type = item.type()};
-  if (item.isStored() && !item.isOpen()) {
-    for (const Extent& extent : item.padded().extents())
-      info.shape.push_back({.extent = extent.isConstant() ? extent.fixed() : -1});
-    return info;
-  }
-  for (const OpenExtent& extent : item.extents())
-    info.shape.push_back({.extent = extent.isOpen() ? -1 : extent.room});
+  ValueInfo info{.type = item.tensor().type()};
+  for (const Extent& extent : item.tensor().extents())
+    info.shape.push_back({.extent = extent.isConstant() ? extent.fixed() : -1});
   return info;
+}
+
+/// ONNX's function for the node. Some need extents as numbers, most often those of their weights, which come
+/// last.
+FunctionDef functionFor(const NodeDef& node, const Items& inputs, int64_t opset) try {
+  return standardFunction(node, llvm::map_to_vector(inputs, infoOf), opset);
+} catch (const Error&) {
+  for (const Item& input : llvm::reverse(inputs)) {
+    if (input) input.tensor().extents().fixed();
+  }
+  throw;
 }
 
 /// f16 or bf16, if all the floats among `items` have that type.
 std::optional<DataType> sharedHalfType(const Items& items) {
   std::set<DataType> types;
   for (const Item& item : items) {
-    if (item && isFloat(item.type())) types.insert(item.type());
+    if (item && isFloat(item.tensor().type())) types.insert(item.tensor().type());
   }
   return types.size() == 1 && isHalf(*types.begin()) ? std::optional(*types.begin()) : std::nullopt;
 }
 
 void castAll(Items& items, DataType from, DataType to) {
   for (Item& item : items) {
-    if (!item || item.type() != from) continue;
-    item = item.isOpen() ? Item(cast(item.padded(), to), item.extents()) : cast(item.padded(), to);
+    if (item && item.tensor().type() == from) item = cast(item.tensor(), to);
   }
-}
-
-Items importOperator(const Operator& known, const Node& node) {
-  if (known.takesItems) return known.import(node);
-  const auto isUnknown = [&](size_t index) {
-    return node.has(index) && !node.graph().isConstant(node.input(index)) &&
-           !node.graph().dependsOnlyOnExtents(node.input(index));
-  };
-  const bool isPlain =
-      llvm::none_of(node.items(), [](const Item& item) { return item.isOpen() || item.isSequence(); });
-  if (known.openRule != nullptr && (!isPlain || llvm::any_of(known.inputs.constant, isUnknown)))
-    return known.openRule(node);
-  return isPlain ? known.import(node) : importPadded(node, known);
 }
 
 /// Imports the nodes of one graph, subgraph or function body, and maps its ONNX names to their values.
@@ -116,9 +108,7 @@ class GraphScope final : public Scope {
         if (node.outputs[index].empty()) continue;
         if (index >= results.size() || !results[index])
           unsupported(std::format("output {} is not supported", index));
-        const Item& result = results[index];
-        define(node.outputs[index],
-               result.isStored() && !result.isOpen() ? graph().scalars().folded(result.padded()) : result);
+        define(node.outputs[index], results[index]);
       }
     } catch (const Error& error) {
       throw Error(error.kind(), describe(node) + ": " + error.what());
@@ -146,7 +136,7 @@ class GraphScope final : public Scope {
       return call(local->second, node, inputs);
     }
     const Operator& known = *Registry::get().find(name);
-    if (known.import) return importOperator(known, Node(node, std::move(inputs), *this));
+    if (known.import) return known.import(Node(node, std::move(inputs), *this));
     return callStandardFunction(node, std::move(inputs));
   }
 
@@ -155,7 +145,7 @@ class GraphScope final : public Scope {
   Items callStandardFunction(const NodeDef& node, Items inputs) {
     const std::optional<DataType> half = sharedHalfType(inputs);
     if (half) castAll(inputs, *half, DataType::F32);
-    Items outputs = call(standardFunction(node, llvm::map_to_vector(inputs, infoOf), opset_), node, inputs);
+    Items outputs = call(functionFor(node, inputs, opset_), node, inputs);
     if (half) castAll(outputs, DataType::F32, *half);
     return outputs;
   }
@@ -278,63 +268,39 @@ void importNodes(const Model::Impl& model, GraphScope& scope, mlir::MLIRContext&
   if (!problems.empty()) refuse(model, problems);
 }
 
-OpenAxes openAxesOf(const Item& item) {
-  OpenAxes open;
-  if (!item.isOpen()) return open;
-  for (const auto [axis, extent] : llvm::enumerate(item.extents())) {
-    if (!extent.isOpen()) continue;
-    open.axes.push_back(static_cast<int64_t>(axis));
-    open.counts.push_back(extent.count.ir());
-  }
-  return open;
-}
-
 void addResults(const std::vector<std::string>& names, mlir::func::FuncOp function, GraphScope& scope) {
-  Graph& graph = scope.graph();
   std::vector<mlir::Value> results;
   std::vector<mlir::DictionaryAttr> attributes;
   mlir::Builder builder(function.getContext());
-  const auto add = [&](const std::string& name, Value value, const Shape& openAxes) {
-    mlir::NamedAttrList list;
-    list.set(ww::nameAttribute, builder.getStringAttr(name));
-    if (!openAxes.empty()) list.set(ww::openAxesAttribute, builder.getDenseI64ArrayAttr(openAxes));
-    results.push_back(value.ir());
-    attributes.push_back(list.getDictionary(function.getContext()));
-  };
-  Values counts;
   for (const std::string& name : names) {
     const Item item = scope.find(valueNameFor(scope.model().graph, name));
     if (!item) invalid(std::format("{} has no value or node \"{}\"", scope.model().source, name));
-    try {
-      if (item.isSequence()) unsupported("it is a sequence");
-      const OpenAxes open = openAxesOf(item);
-      add(name, item.filled(0), open.axes);
-      for (const mlir::Value count : open.counts) counts.push_back(reshape(Value(graph, count), {1}));
-    } catch (const Error& error) {
+    if (item.isSequence()) {
       const auto& nodes = scope.model().graph.nodes;
       const auto producer =
           llvm::find_if(nodes, [&](const NodeDef& node) { return llvm::is_contained(node.outputs, name); });
-      throw Error(error.kind(),
-                  std::format("{}: output \"{}\"{}: {}", scope.model().source, name,
-                              producer == nodes.end() ? "" : " of " + describe(*producer), error.what()));
+      unsupported(std::format("{}: output \"{}\"{}: it is a sequence", scope.model().source, name,
+                              producer == nodes.end() ? "" : " of " + describe(*producer)));
     }
+    results.push_back(item.tensor().ir());
+    attributes.push_back(
+        builder.getDictionaryAttr(builder.getNamedAttr(ww::nameAttribute, builder.getStringAttr(name))));
   }
-  if (!graph.checks().empty()) counts.push_back(reshape(graph.sumOfChecks(), {1}));
-  if (!counts.empty()) add("", concat(counts, 0), {});
   mlir::OpBuilder::atBlockEnd(&function.front()).create<mlir::func::ReturnOp>(function.getLoc(), results);
   function.setFunctionType(
       builder.getFunctionType(function.front().getArgumentTypes(), mlir::ValueRange(results).getTypes()));
   function.setAllResultAttrs(attributes);
 }
 
-/// Erases unused ops, except those whose results have ONNX names.
+/// Erases unused ops, except those whose results have ONNX names, or that define symbols.
 void eraseLeftovers(mlir::Block& block, const ImportedGraph& imported) {
   llvm::DenseSet<mlir::Value> named;
   for (const auto& [name, value] : imported.values) named.insert(value);
-  for (const auto& [name, open] : imported.open) named.insert_range(open.counts);
+
   const auto isNamed = [&](mlir::Value value) { return named.contains(value); };
   for (mlir::Operation& op : llvm::make_early_inc_range(llvm::reverse(block))) {
-    if (op.getNumResults() > 0 && op.use_empty() && llvm::none_of(op.getResults(), isNamed)) op.erase();
+    if (&op == &block.back() || ww::definesSymbols(&op)) continue;
+    if (op.use_empty() && llvm::none_of(op.getResults(), isNamed)) op.erase();
   }
 }
 
@@ -343,7 +309,9 @@ void eraseLeftovers(mlir::Block& block, const ImportedGraph& imported) {
 void finishFunctions(ImportedGraph& imported) {
   const auto functions = llvm::to_vector(imported.module->getOps<mlir::func::FuncOp>());
   for (mlir::func::FuncOp function : functions) {
-    if (function.getNumResults() == 0) function.front().dropAllReferences();
+    // A body that was given up half way still uses the values around it.
+    if (function.getNumResults() == 0 && function.getSymName() != "main")
+      function.front().dropAllReferences();
   }
   llvm::StringSet<> called = {"main"};
   for (mlir::func::FuncOp function : functions) {
@@ -369,38 +337,59 @@ void checkConstantSizes(mlir::ModuleOp module) {
   });
 }
 
-}  // namespace
-
-ImportedGraph importModel(const Model& model, const Specialization& specialization,
-                          mlir::MLIRContext& context) {
-  const Model::Impl& source = model.impl();
+ImportedGraph importOnce(const Model::Impl& source, const Specialization& specialization,
+                         mlir::MLIRContext& context) {
   const mlir::Location nowhere = mlir::UnknownLoc::get(&context);
-  ImportedGraph imported{.module = mlir::ModuleOp::create(nowhere)};
+  ImportedGraph imported{.module = mlir::ModuleOp::create(nowhere), .symbols = specialization.symbols};
+  if (imported.symbols == nullptr)
+    imported.symbols =
+        context.getLoadedDialect<ww::WWDialect>()->symbols.emplace_back(std::make_shared<Symbols>()).get();
   auto function = mlir::func::FuncOp::create(nowhere, "main", mlir::FunctionType::get(&context, {}, {}));
   imported.module->push_back(function);
-  mlir::Block& block = *function.addEntryBlock();
 
-  Graph graph(block, nowhere);
+  DataSymbols dataSymbols(*imported.symbols, context, specialization.pinned, specialization.wanted);
+  Graph graph(*function.addEntryBlock(), nowhere, dataSymbols);
   Session session{.model = source, .graph = graph, .warnings = imported.warnings};
   GraphScope scope(session, source.graph, source.opset);
   if (source.problems.empty()) addArguments(source, specialization, function, scope);
-  importNodes(source, scope, context);
+  std::vector<std::string> outputs = source.graph.outputs;
+  llvm::append_range(outputs, specialization.extraOutputs);
+  try {
+    importNodes(source, scope, context);
+  } catch (const ReachedWantedSymbol&) {
+    imported.wanted = specialization.wanted;
+    outputs.clear();
+  }
 
   graph.setLocation(nowhere);
   const auto note = [&](const std::string& name) {
-    const Item item = scope.find(name);
-    if (!item.isStored()) return;
-    imported.values.emplace_back(name, item.padded().ir());
-    if (item.isOpen()) imported.open[name] = openAxesOf(item);
+    if (const Item item = scope.find(name); item.isTensor())
+      imported.values.emplace_back(name, item.tensor().ir());
   };
   for (const auto& input : specialization.inputs) note(input.name);
   for (const NodeDef& node : source.graph.nodes) llvm::for_each(node.outputs, note);
-  std::vector<std::string> outputs = source.graph.outputs;
-  llvm::append_range(outputs, specialization.extraOutputs);
   addResults(outputs, function, scope);
   finishFunctions(imported);
   checkConstantSizes(*imported.module);
   return imported;
+}
+
+}  // namespace
+
+ImportedGraph importModel(const Model& model, Specialization specialization, mlir::MLIRContext& context) {
+  const ActualExtents symbolic(/*inForce=*/false);
+  std::string cause;
+  while (true) {
+    try {
+      ImportedGraph imported = importOnce(model.impl(), specialization, context);
+      imported.wantedBy = cause;
+      return imported;
+    } catch (const PinSymbols& pinned) {
+      if (!pinned.dataSymbol) throw;
+      specialization.wanted = pinned.dataSymbol;
+      cause = pinned.cause;
+    }
+  }
 }
 
 }  // namespace warpweld::importer

@@ -3,6 +3,7 @@
 #include <map>
 #include <string>
 #include <vector>
+#include <optional>
 
 #include <warpweld/model.hpp>
 
@@ -25,13 +26,12 @@ struct Specialization {
   std::vector<Input> inputs;
   /// Values of the graph, by ONNX name, to return after its outputs.
   std::vector<std::string> extraOutputs;
-};
-
-/// The dynamic axes of a value, whose extents depend on the data, with each one's run-time extent as an int64
-/// of rank 0.
-struct OpenAxes {
-  Shape axes;
-  std::vector<mlir::Value> counts;
+  /// The symbols of the inputs' extents, if they have any.
+  Symbols* symbols = nullptr;
+  /// The data symbols that are compiled as constants, by their numbers.
+  std::map<size_t, int64_t> pinned;
+  /// A data symbol that has to be pinned, but whose value is not known yet.
+  std::optional<size_t> wanted;
 };
 
 /// A model in graph IR, and the IR values that its ONNX names stand for.
@@ -40,12 +40,15 @@ struct ImportedGraph {
   std::vector<std::string> warnings;
   /// The IR value of each ONNX tensor that has one, in the graph's order. Valid until a pass runs.
   std::vector<std::pair<std::string, mlir::Value>> values;
-  /// The dynamic axes of those `values` that have any.
-  std::map<std::string, OpenAxes> open;
+  Symbols* symbols = nullptr;
+  /// Set if the graph ends at a data symbol that has to be pinned. It then has no outputs, and a run throws
+  /// `OtherSize` with the symbol's value.
+  std::optional<size_t> wanted;
+  /// Who needs that constant, if the importer does.
+  std::string wantedBy;
 };
 
 /// Translates the model into verified graph IR. Throws an Error that lists every unsupported node.
-ImportedGraph importModel(const Model& model, const Specialization& specialization,
-                          mlir::MLIRContext& context);
+ImportedGraph importModel(const Model& model, Specialization specialization, mlir::MLIRContext& context);
 
 }  // namespace warpweld::importer

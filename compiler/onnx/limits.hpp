@@ -19,9 +19,7 @@ using builder::unsupported;
 inline constexpr size_t maxMessageBytes = (size_t{1} << 31U) - 1;
 /// The deepest nesting of subgraphs and function calls.
 inline constexpr int maxNesting = 64;
-/// The most elements in a tensor with dynamic axes, each counted at its upper bound.
-inline constexpr int64_t maxPaddedElements = int64_t{1} << 30U;
-/// The most iterations of a loop that is unrolled because its shapes change between iterations.
+/// The most turns of a loop that is unrolled because it carries a sequence, or changes a rank.
 inline constexpr int64_t maxWrittenTurns = 10'000;
 /// The most parts that SplitToSequence makes, and the largest batch of a Scan of opset 8.
 inline constexpr int64_t maxParts = 10'000;

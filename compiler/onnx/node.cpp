@@ -36,14 +36,10 @@ void Node::refuseVariable(size_t index) const {
                           definition_.inputs[index]));
 }
 
-Shape Node::integers(size_t index) const {
-  auto elements = knownIntegers(input(index));
-  if (!elements) refuseVariable(index);
-  return *std::move(elements);
-}
+Shape Node::integers(size_t index) const { return extents(index).fixed(); }
 
 Extents Node::extents(size_t index) const {
-  auto elements = knownExtents(input(index));
+  auto elements = readExtents(input(index));
   if (!elements) refuseVariable(index);
   return *std::move(elements);
 }
@@ -59,16 +55,22 @@ std::vector<double> Node::numbers(size_t index) const {
   return *std::move(elements);
 }
 
-int64_t Node::integer(size_t index) const {
-  number(index);
-  return integers(index).front();
-}
-
-double Node::number(size_t index) const {
-  if (input(index).size() != 1) {
+void Node::requireOneNumber(size_t index) const {
+  if (!requireEqual(input(index).count(), 1)) {
     invalid(std::format("\"{}\" is {}, but must be one number", definition_.inputs[index],
                         input(index).describe()));
   }
+}
+
+Extent Node::extent(size_t index) const {
+  requireOneNumber(index);
+  return extents(index).front();
+}
+
+int64_t Node::integer(size_t index) const { return extent(index).fixed(); }
+
+double Node::number(size_t index) const {
+  requireOneNumber(index);
   return numbers(index).front();
 }
 

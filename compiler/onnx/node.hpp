@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "compiler/onnx/open/item.hpp"
+#include "compiler/onnx/item.hpp"
 #include "compiler/onnx/source.hpp"
 
 namespace warpweld::importer {
@@ -37,8 +37,7 @@ class Node {
   const NodeDef& definition() const { return definition_; }
 
   bool has(size_t index) const { return index < inputs_.size() && inputs_[index]; }
-  /// The input as a static tensor, in which each dynamic axis is padded to its upper bound.
-  Value input(size_t index) const { return item(index).padded(); }
+  Value input(size_t index) const { return item(index).tensor(); }
   /// As above, but throws unless the input has `rank` axes.
   Value input(size_t index, int64_t rank) const;
   /// All of a variadic operator's inputs: at least one.
@@ -49,9 +48,9 @@ class Node {
   const Items& items() const { return inputs_; }
   /// All inputs. Throws if there are none, or if one is omitted.
   const Items& givenItems() const;
-  Node with(Items inputs) const { return {definition_, std::move(inputs), scope_}; }
+  
 
-  /// The elements of an input that the operator registers as constant.
+  /// The elements of an input that the operator registers as constant. Integers from the data are pinned.
   Shape integers(size_t index) const;
   std::vector<double> numbers(size_t index) const;
   int64_t integer(size_t index) const;
@@ -59,8 +58,9 @@ class Node {
   /// A list that was the attribute `name` in early opsets, and is now the input `index`.
   std::optional<Shape> integers(std::string_view name, size_t index) const;
 
-  /// As `integers`, for a size or a position, which may follow from symbolic extents.
+  /// As `integers`, for a size or a position, which may be symbolic.
   Extents extents(size_t index) const;
+  Extent extent(size_t index) const;
   std::optional<Extents> extents(std::string_view name, size_t index) const;
 
   size_t outputCount() const { return definition_.outputs.size(); }
@@ -96,6 +96,7 @@ class Node {
  private:
   size_t choose(std::string_view name, std::span<const std::string_view> names) const;
   [[noreturn]] void refuseVariable(size_t index) const;
+  void requireOneNumber(size_t index) const;
 
   const NodeDef& definition_;
   Items inputs_;

@@ -10,7 +10,7 @@ const Registry& Registry::get() {
           addEinsum,      addIndexing,     addMatrixProducts, addNormalizations, addOrdering,
           addPools,       addQuantization, addRecurrent,      addReductions,     addRegions,
           addSamplers,    addScatters,     addSequences,      addSignals,        addSources,
-          addViews,       addOpenRules}) {
+          addViews}) {
       addFamily(all);
     }
     return all;
@@ -36,7 +36,7 @@ void Registry::add(const std::string& name, Values (*import)(const Node&), Input
 }
 
 void Registry::add(const std::string& name, Items (*import)(const Node&), InputUses inputs) {
-  operators_[name] = {import, std::move(inputs), true};
+  operators_[name] = {import, std::move(inputs)};
 }
 
 void Registry::add(const std::string& name, Value (*import)(Value)) {

@@ -24,12 +24,7 @@ struct Operator {
   /// Returns the node's outputs. If this is empty, ONNX's own function body is imported.
   std::function<Items(const Node&)> import;
   InputUses inputs;
-  /// Whether `import` itself handles inputs that have dynamic axes or are sequences.
-  bool takesItems = false;
-  /// The operator's rule for dynamic shapes, if it has one. It replaces `import` when an input has a dynamic
-  /// axis or is a sequence, or when one of `inputs.constant` is only known at run time.
-  Items (*openRule)(const Node&) = nullptr;
-};
+  };
 
 /// The ONNX operators that Warpweld knows.
 class Registry {
@@ -49,11 +44,7 @@ class Registry {
   void addFormula(const std::string& name, Value (*formula)(Value));
   /// An operator that is imported by inlining ONNX's own function body. f16 and bf16 are computed in f32.
   void addFunctionBody(const std::string& name, InputUses inputs = {});
-  void addOpenRule(const std::string& name, Items (*rule)(const Node&)) {
-    operators_.at(name).openRule = rule;
-  }
-
- private:
+  private:
   std::map<std::string, Operator> operators_;
 };
 
@@ -67,7 +58,7 @@ void addEinsum(Registry& registry);
 void addIndexing(Registry& registry);
 void addMatrixProducts(Registry& registry);
 void addNormalizations(Registry& registry);
-void addOpenRules(Registry& registry);
+
 void addOrdering(Registry& registry);
 void addPools(Registry& registry);
 void addQuantization(Registry& registry);

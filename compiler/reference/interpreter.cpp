@@ -7,6 +7,7 @@
 #include "compiler/reference/operations.hpp"
 #include "compiler/reference/walk.hpp"
 #include "runtime/base/stop.hpp"
+#include "compiler/ir/data_sizes.hpp"
 
 namespace warpweld::reference {
 namespace {
@@ -24,6 +25,9 @@ Tensor evaluateOne(mlir::Operation* op, std::span<const Tensor> operands) {
   return llvm::TypeSwitch<mlir::Operation*, Tensor>(op)
       .Case([](ww::ConstantOp constant) { return ww::constantValue(constant); })
       .Case([](ww::IotaOp source) { return iota(source); })
+      .Case([](ww::ExtentsOp list) {
+        return fromVector(DataType::I64, ww::shapeOf(list).vec(), ww::extentsIn(list.getValues()).fixed());
+      })
       .Case([&](ww::PadOp padding) { return pad(padding, operands[0], operands[1]); })
       .Case([&](ww::ConcatOp joining) { return concat(joining, operands); })
       .Case([&](ww::GatherOp gathering) { return gather(gathering, operands[0], operands.subspan(1)); })
@@ -46,6 +50,48 @@ Tensor evaluateOne(mlir::Operation* op, std::span<const Tensor> operands) {
       });
 }
 
+void enforceChecks(mlir::Operation* op) {
+  for (const SizeCheck& check : ww::checksOf(op))
+    enforce(check.kind, check.a.actual(), check.b.actual(), check.failure, check.a.dataSymbolsEnd() - 1);
+}
+
+/// Binds each of `symbols` that is an extent of `value` to that extent of `shape`.
+void bindExtents(mlir::Value value, const Shape& shape, const Extents& symbols) {
+  for (const auto [extent, actual] : llvm::zip_equal(ww::extentsOf(value), shape)) {
+    if (llvm::is_contained(symbols, extent)) bind(extent, actual);
+  }
+}
+
+/// The symbols that the body's arguments have for the extents that change from turn to turn.
+Extents varyingExtents(ww::LoopOp loop) {
+  Extents symbols;
+  for (const auto [argument, input] : llvm::zip_equal(ww::bodyOf(loop).getArguments(), loop.getInputs())) {
+    for (const auto [inside, outside] : llvm::zip_equal(ww::extentsOf(argument), ww::extentsOf(input))) {
+      if (inside != outside) symbols.push_back(inside);
+    }
+  }
+  return symbols;
+}
+
+/// The loop's `result` from its pieces, which are joined along their first axis.
+Tensor joinPieces(mlir::OpResult result, std::span<const Tensor> pieces) {
+  Shape shape = pieces.empty() ? Shape(ww::rankOf(result)) : pieces.front().shape();
+  shape.front() = 0;
+  for (const Tensor& piece : pieces) {
+    if (!llvm::equal(llvm::drop_begin(piece.shape()), llvm::drop_begin(shape)))
+      throw Error(ErrorKind::InvalidInput, ww::unevenPiecesOf(mlir::cast<ww::LoopOp>(result.getOwner())));
+    shape.front() += piece.shape().front();
+  }
+  bindExtents(result, shape, ww::symbolsDefinedBy(result.getOwner()));
+  Tensor whole = Tensor::allocate(ww::dataType(result), ww::shapeOf(result).vec());
+  int64_t offset = 0;
+  for (const Tensor& piece : pieces) {
+    if (piece.size() > 0) whole.strided(piece.shape(), whole.strides(), offset).copyFrom(piece);
+    offset += piece.size();
+  }
+  return whole;
+}
+
 }  // namespace
 
 std::vector<Tensor> evaluate(mlir::Operation* op, std::span<const Tensor> operands) {
@@ -53,35 +99,35 @@ std::vector<Tensor> evaluate(mlir::Operation* op, std::span<const Tensor> operan
   if (auto fusion = mlir::dyn_cast<ww::FusionOp>(op)) return runBlock(*fusion.getBody(), operands, evaluate);
   if (auto loop = mlir::dyn_cast<ww::LoopOp>(op))
     return iterate(loop, operands, [&](auto inputs) { return interpret(ww::bodyOf(loop), inputs); });
-  return {evaluateOne(op, operands)};
+  if (!mlir::isa<ww::ReadOp>(op)) return {evaluateOne(op, operands)};
+  for (const auto [symbol, value] : llvm::zip_equal(ww::symbolsDefinedBy(op), toVector<int64_t>(operands[0])))
+    bind(symbol, value);
+  enforceChecks(op);
+  return {};
 }
 
 std::vector<Tensor> iterate(ww::LoopOp loop, std::span<const Tensor> operands, const Turn& turn) {
   const size_t carried = loop.getCarried();
-  std::vector<Tensor> stacks;
-  int64_t mostTurns = INT64_MAX;
-  for (const mlir::Value result : loop.getResults().drop_front(carried)) {
-    stacks.push_back(Tensor::allocate(ww::dataType(result), ww::shapeOf(result).vec()));
-    stacks.back().copyFrom(filled(stacks.back().type(), stacks.back().shape(), 0));
-    if (elementCount(ww::shapeOf(result).drop_front()) > 0)
-      mostTurns = std::min(mostTurns, ww::shapeOf(result)[0]);
-  }
-  std::vector<Tensor> inputs(operands.begin() + 1, operands.end());
-  Tensor condition = operands[0];
-  for (int64_t row = 0; row < mostTurns && toVector<uint64_t>(condition)[0] != 0; ++row) {
+  const ww::LoopCounts counts = ww::countsOf(loop);
+  const Extents varying = varyingExtents(loop);
+  mlir::func::FuncOp body = ww::bodyOf(loop);
+  std::vector<Tensor> inputs(operands.begin(), operands.end());
+  std::vector<std::vector<Tensor>> pieces(loop.getNumResults() - carried);
+  for (int64_t number = 0; number < counts.turns.actual(); ++number) {
     throwIfStopped();
+    if (!counts.turn.isConstant()) bind(counts.turn, number);
+    for (size_t i = 0; i < carried; ++i) bindExtents(body.getArgument(i), inputs[i].shape(), varying);
+    enforceChecks(body);
     const std::vector<Tensor> returned = turn(inputs);
-    condition = returned[0];
-    std::copy_n(returned.begin() + 1, carried, inputs.begin());
-    for (const auto [stack, value] : llvm::zip_equal(stacks, llvm::drop_begin(returned, 1 + carried))) {
-      if (stack.size() == 0) continue;
-      auto* place =
-          static_cast<std::byte*>(stack.mutableRawData()) + row * value.size() * sizeOf(value.type());
-      Tensor::view(value.type(), static_cast<void*>(place), value.shape()).copyFrom(value);
-    }
+    std::copy_n(returned.begin(), carried, inputs.begin());
+    for (const auto [list, piece] : llvm::zip_equal(pieces, llvm::drop_begin(returned, carried)))
+      list.push_back(piece);
+    if (counts.goesOn.actual() == 0) break;
   }
   inputs.resize(carried);
-  llvm::append_range(inputs, stacks);
+  for (size_t i = 0; i < carried; ++i) bindExtents(loop->getResult(i), inputs[i].shape(), ww::symbolsDefinedBy(loop));
+  for (const std::vector<Tensor>& list : pieces) inputs.push_back(joinPieces(loop->getResult(inputs.size()), list));
+  enforceChecks(loop);
   return inputs;
 }
 

@@ -11,7 +11,7 @@
 namespace warpweld::reference {
 
 /// Evaluates one op, which may be a fusion or a loop, straight from its definition. Operands and results may
-/// have any strides: a view is not copied.
+/// have any strides: a view is not copied. A read or a loop binds the data symbols that it defines.
 std::vector<Tensor> evaluate(mlir::Operation* op, std::span<const Tensor> operands);
 
 /// One iteration of a loop: maps the body's arguments to its results.

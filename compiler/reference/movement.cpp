@@ -86,7 +86,7 @@ Tensor view(mlir::Operation* op, const Tensor& input) {
     if (auto transpose = mlir::dyn_cast<ww::TransposeOp>(op)) {
       strides[axis] = input.strides()[transpose.getPermutation()[axis]];
     } else if (auto slice = mlir::dyn_cast<ww::SliceOp>(op)) {
-      offset += slice.getStarts()[axis] * strides[axis];
+      offset += ww::offsetsOf(slice)[axis].fixed() * strides[axis];
       if (shape[axis] > 1) strides[axis] *= slice.getSteps()[axis];
     } else if (input.shape()[axis] == 1) {
       strides[axis] = 0;
@@ -120,9 +120,10 @@ Tensor take(const Tensor& input, size_t axis, std::span<const int64_t> indices, 
 Tensor pad(ww::PadOp op, const Tensor& input, const Tensor& value) {
   Tensor result = input;
   for (size_t axis = 0; axis < input.rank(); ++axis) {
+    const int64_t low = ww::offsetsOf(op)[axis].fixed();
     std::vector<int64_t> indices(ww::shapeOf(op)[axis]);
     for (int64_t i = 0; i < std::ssize(indices); ++i)
-      indices[i] = paddedIndex(i - op.getLow()[axis], input.shape()[axis], op.getMode());
+      indices[i] = paddedIndex(i - low, input.shape()[axis], op.getMode());
     result = take(result, axis, indices, value);
   }
   return result;

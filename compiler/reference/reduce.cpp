@@ -50,7 +50,7 @@ Windows windowsOf(mlir::Operation* op) {
             .extents = window.getWindow().vec(),
             .strides = window.getStrides().vec(),
             .dilations = window.getDilations().vec(),
-            .low = window.getLow().vec()};
+            .low = ww::offsetsOf(window).fixed()};
   }
   const Shape ones(shape.size(), 1);
   Windows windows{

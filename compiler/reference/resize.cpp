@@ -32,8 +32,8 @@ class ResizedAxis {
         axis_(axis),
         from_(static_cast<double>(ww::shapeOf(op.getInput())[axis])),
         to_(static_cast<double>(ww::shapeOf(op)[axis])),
-        numerator_(op.getNumerators()[axis]),
-        denominator_(op.getDenominators()[axis]) {}
+        numerator_(ww::scaleOf(op, axis).first),
+        denominator_(ww::scaleOf(op, axis).second) {}
 
   /// The element that each result copies, or -1 for the extrapolation value.
   std::vector<int64_t> nearest() {

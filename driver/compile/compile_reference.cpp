@@ -5,6 +5,8 @@
 #include "driver/compile/dump/folder.hpp"
 #include "driver/compile/dump/text.hpp"
 #include "runtime/tensor/shape.hpp"
+#include "compiler/ir/data_sizes.hpp"
+#include "driver/compile/planner.hpp"
 
 namespace warpweld::pipeline {
 namespace {
@@ -32,6 +34,13 @@ class ReferenceExecutable final : public Executable {
       Tensor::view(port.type, address, port.shape).copyFrom(result);
   }
 
+  void runStepwise(const StepwiseCall& call) override {
+    const std::scoped_lock lock(graph_->mutex);
+    const std::vector<Tensor> results = reference::interpret(ww::mainFunction(*graph_->module), call.inputs);
+    for (const auto [position, result] : llvm::enumerate(results))
+      call.provide(position, {"", result.type(), result.shape(), denseStrides(result.shape())}).copyFrom(result);
+  }
+
   void runStep(size_t /*step*/, std::span<const Argument> /*arguments*/) override {
     throw Error(ErrorKind::Internal, "the reference has no kernels to run alone");
   }
@@ -40,10 +49,6 @@ class ReferenceExecutable final : public Executable {
   std::shared_ptr<Graph> graph_;
   std::shared_ptr<const Plan> plan_;
 };
-
-Port portOf(mlir::StringAttr name, mlir::Value value, Shape strides) {
-  return {name.str(), ww::dataType(value), ww::shapeOf(value).vec(), std::move(strides)};
-}
 
 }  // namespace
 
@@ -56,14 +61,16 @@ CompiledPlan compileForReference(std::unique_ptr<mlir::MLIRContext> context,
   auto plan = std::make_shared<Plan>(Plan{.target = Target::Reference});
   for (const mlir::BlockArgument argument : function.getArguments()) {
     const auto name = function.getArgAttrOfType<mlir::StringAttr>(argument.getArgNumber(), ww::nameAttribute);
-    plan->inputs.push_back(portOf(name, argument, ww::stridesOf(argument)));
+    plan->inputs.push_back(portOf(name, argument));
   }
   for (mlir::OpOperand& result : function.front().getTerminator()->getOpOperands()) {
     const auto name =
         function.getResultAttrOfType<mlir::StringAttr>(result.getOperandNumber(), ww::nameAttribute);
-    plan->outputs.push_back(portOf(name, result.get(), denseStrides(ww::shapeOf(result.get()))));
-    plan->outputs.back().openAxes = ww::openAxesOf(function, result.getOperandNumber());
+    Port& port = plan->outputs.emplace_back(portOf(name, result.get()));
+    if (!port.strides.empty()) port.strides = denseStrides(port.shape);
   }
+  // The interpreter works out the sizes itself.
+  if (ww::isStepwise(*graph->module)) plan->stepwise = std::make_shared<const PlanSizes>();
   return {.plan = plan, .load = [graph, plan] { return std::make_unique<ReferenceExecutable>(graph, plan); }};
 }
 

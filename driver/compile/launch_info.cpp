@@ -5,6 +5,7 @@
 #include "driver/compile/value_names.hpp"
 #include "runtime/plan/compilation.hpp"
 #include "runtime/tensor/shape.hpp"
+#include "driver/compile/planner.hpp"
 
 namespace warpweld::pipeline {
 namespace {
@@ -32,8 +33,8 @@ KernelParameter parameterFor(const CompiledFusion& fusion, const kernel::Buffer&
         isResult ? fusion.op->getResult(buffer.position) : fusion.op->getOperand(buffer.position);
     return {.value = valueName(value),
             .type = ww::dataType(value),
-            .shape = ww::extentsOf(value).actual(),
-            .strides = ww::layoutOf(value).actual(),
+            .shape = knownShape(ww::extentsOf(value)),
+            .strides = knownShape(ww::layoutOf(value)),
             .isWritten = isResult};
   }
   if (buffer.kind == Kind::Table) {
@@ -45,13 +46,13 @@ KernelParameter parameterFor(const CompiledFusion& fusion, const kernel::Buffer&
   if (buffer.kind == Kind::Scalars || buffer.kind == Kind::ResizeTable) {
     return {.value = buffer.kind == Kind::Scalars ? "extents" : "table",
             .type = static_cast<DataType>(buffer.type),
-            .shape = {buffer.bounds.high.actual() + 1},
+            .shape = knownShape({buffer.bounds.high + 1}),
             .strides = {1}};
   }
   // A temporary is filled by the first launch that takes it, and read by the later ones.
   return {.value = buffer.kind == Kind::Status ? "status word" : "temporary",
           .type = buffer.type == kernel::Type::Index ? DataType::I64 : static_cast<DataType>(buffer.type),
-          .shape = {buffer.bounds.high.actual() + 1},
+          .shape = knownShape({buffer.bounds.high + 1}),
           .strides = {1},
           .isWritten = buffer.kind == Kind::Status || isFirstUse};
 }
@@ -65,7 +66,7 @@ std::vector<KernelInfo> describeLaunches(const Plan& plan, std::span<const Compi
     for (const auto [number, launch] : llvm::enumerate(fusion.launches)) {
       KernelInfo& info = launches[fusion.firstStep + number];
       info.schedule = fusion.schedule.text;
-      if (plan.target != Target::Cpu && !plan.steps[fusion.firstStep + number].loop) {
+      if (plan.target != Target::Cpu && plan.steps[fusion.firstStep + number].kind == Step::Kind::Kernel) {
         info.grid = plan.kernels[launch.kernel].grid;
         info.block = plan.kernels[launch.kernel].block;
       }

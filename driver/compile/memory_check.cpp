@@ -15,8 +15,9 @@ bool runsHere(const CompileOptions& options) {
   return isNative || options.emulate || options.target == Target::Reference;
 }
 
-/// Each instance of a symbolic plan checks its own sizes.
+/// Each instance of a symbolic plan checks its own sizes, and so does a run those from the data.
 int64_t actualBytesOf(mlir::Value value) {
+  if (ww::countOf(value).dependsOnData()) return 0;
   return ww::countOf(value).actual() * static_cast<int64_t>(sizeOf(ww::dataType(value)));
 }
 
@@ -71,6 +72,7 @@ void checkMemory(mlir::ModuleOp module, const CompileOptions& options) {
 void checkMemory(ww::FusionOp fusion, const kernel::Kernel& kernel, const CompileOptions& options) {
   double bytes = 0;
   for (const kernel::Buffer& buffer : kernel.buffers) {
+    if (buffer.bounds.high.dependsOnData()) continue;
     if (buffer.kind == kernel::Buffer::Kind::Temporary || buffer.kind == kernel::Buffer::Kind::Local)
       bytes += static_cast<double>(buffer.bounds.high.actual() + 1) * kernel::bitsOf(buffer.type) / 8;
   }

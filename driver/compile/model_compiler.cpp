@@ -57,14 +57,27 @@ Compilation describeInstance(const Plan& instance, const Compilation& origin) {
 
 }  // namespace
 
-ModelCompiler::Code ModelCompiler::generate(const Signature& signature,
-                                            const importer::Specialization& specialization,
+ModelCompiler::Code ModelCompiler::generate(const Signature& signature, importer::Specialization specialization,
                                             ShapeProgramBuilder* shapes, SymbolicInputs* inputs) {
+  std::string wantedBy;
+  while (true) {
+    try {
+      return generateOnce(signature, specialization, shapes, inputs, wantedBy);
+    } catch (const PinSymbols& pinned) {
+      if (!pinned.dataSymbol) throw;
+      specialization.wanted = pinned.dataSymbol;
+      wantedBy = pinned.cause;
+    }
+  }
+}
+
+ModelCompiler::Code ModelCompiler::generateOnce(const Signature& signature, const importer::Specialization& specialization,
+                                            ShapeProgramBuilder* shapes, SymbolicInputs* inputs, const std::string& wantedBy) {
   if (options_.onProgress) options_.onProgress({.stage = "importing"});
   auto context = ww::createContext();
   importer::ImportedGraph graph = importWithDoubts(model_, signature, specialization, *context);
   report(graph.warnings);
-  Code code{signature};
+  Code code{signature, specialization.pinned};
   CompiledPlan& compiled = code.compiled;
   std::vector<std::string> explanation;
   std::vector<KernelInfo> launches;
@@ -89,16 +102,24 @@ ModelCompiler::Code ModelCompiler::generate(const Signature& signature,
   compilation->explanation = std::move(explanation);
   compilation->kernels = std::move(launches);
   if (inputs != nullptr) compilation->pinned = inputs->notes();
+  for (const auto& [symbol, value] : specialization.pinned)
+    compilation->pinned.push_back(std::format("a size from the data is compiled as the constant {}", value));
+  if (graph.wanted) {
+    const std::string& cause = graph.wantedBy.empty() ? wantedBy : graph.wantedBy;
+    compilation->pinned.push_back(std::format("the code ends at a size from the data, which {} needs as a constant",
+                                              cause.empty() ? "the compiler" : cause));
+  }
   compiled.describe = [compilation] { return *compilation; };
   return code;
 }
 
-ModelCompiler::Code ModelCompiler::generalize(const Signature& signature, SymbolicInputs& inputs,
+ModelCompiler::Code ModelCompiler::generalize(const Signature& signature, const PinnedSizes& pinned, SymbolicInputs& inputs,
                                               std::unique_lock<std::timed_mutex>* lock) {
   Code code;
-  inputs.compile([&](const importer::Specialization& specialization, ShapeProgramBuilder* shapes) {
+  inputs.compile([&](importer::Specialization specialization, ShapeProgramBuilder* shapes) {
+ specialization.pinned = pinned;
     if (shapes == nullptr && lock != nullptr && lock->owns_lock()) lock->unlock();
-    code = generate(signature, specialization, shapes, &inputs);
+    code = generate(signature, std::move(specialization), shapes, &inputs);
   });
   return code;
 }
@@ -116,13 +137,14 @@ std::optional<CompiledPlan> ModelCompiler::planFor(const Code& code, const Signa
       .loadAtOnce = code.compiled.loadAtOnce};
 }
 
-std::optional<CompiledPlan> ModelCompiler::find(const Signature& signature) {
+std::optional<CompiledPlan> ModelCompiler::find(const Signature& signature, const PinnedSizes& pinned) {
   for (const Code& code : ranged_) {
+    if (code.pinned != pinned) continue;
     if (std::optional<CompiledPlan> plan = planFor(code, signature)) return plan;
   }
   std::unique_lock lock(mutex_);
   const auto found =
-      std::ranges::find_if(symbolic_, [&](const auto& code) { return serves(*code->symbolic, signature); });
+      std::ranges::find_if(symbolic_, [&](const auto& code) { return code->pinned == pinned && serves(*code->symbolic, signature); });
   if (found == symbolic_.end()) return std::nullopt;
   symbolic_.splice(symbolic_.begin(), symbolic_, found);
   const std::shared_ptr<const Code> code = symbolic_.front();
@@ -130,20 +152,22 @@ std::optional<CompiledPlan> ModelCompiler::find(const Signature& signature) {
   return planFor(*code, signature);
 }
 
-CompiledPlan ModelCompiler::compile(const Signature& signature, Shapes shapes) {
+CompiledPlan ModelCompiler::compile(const Signature& signature, Shapes shapes, const PinnedSizes& pinned) {
   const auto specialized = [&] {
-    return generate(signature, specialize(model_, signature, options_), nullptr, nullptr).compiled;
+    importer::Specialization specialization = specialize(model_, signature, options_);
+ specialization.pinned = pinned;
+ return generate(signature, std::move(specialization), nullptr, nullptr).compiled;
   };
   if (shapes == Shapes::Fixed) return unlessStopped(specialized);
-  if (std::optional<CompiledPlan> known = find(signature)) return *std::move(known);
+  if (std::optional<CompiledPlan> known = find(signature, pinned)) return *std::move(known);
   if (!takesSymbols(options_)) return unlessStopped(specialized);
 
   std::unique_lock generalizing(generalizing_, std::defer_lock);
   while (!generalizing.try_lock_for(std::chrono::milliseconds(stopPollMilliseconds))) throwIfStopped();
-  if (std::optional<CompiledPlan> known = find(signature)) return *std::move(known);
+  if (std::optional<CompiledPlan> known = find(signature, pinned)) return *std::move(known);
   SymbolicInputs inputs(model_, signature, options_);
   const auto code = std::make_shared<const Code>(
-      unlessStopped([&] { return generalize(signature, inputs, &generalizing); }));
+      unlessStopped([&] { return generalize(signature, pinned, inputs, &generalizing); }));
   std::optional<CompiledPlan> plan = planFor(*code, signature);
   if (!plan)
     throw Error(ErrorKind::Internal, "the guards of a symbolic plan refuse the shapes that it was made for");
@@ -156,14 +180,21 @@ CompiledPlan ModelCompiler::compile(const Signature& signature, Shapes shapes) {
 }
 
 std::vector<saved::SavedVariant> ModelCompiler::compileRanges() {
-  RangeCover cover(model_, options_);
   std::vector<saved::SavedVariant> variants;
+  forEachFewPinnedSizes(coverRanges({}, variants),
+                        [&](const PinnedSizes& pinned) -> const Plan& { return coverRanges(pinned, variants); });
+  return variants;
+}
+
+const Plan& ModelCompiler::coverRanges(const PinnedSizes& pinned, std::vector<saved::SavedVariant>& variants) {
+  RangeCover cover(model_, options_);
+  const size_t first = variants.size();
   std::optional<Error> firstRefusal;
   size_t refusals = 0;
   while (const std::optional<Signature> signature = cover.nextUncovered()) {
     SymbolicInputs inputs(model_, *signature, options_, SymbolicInputs::Ranges::Given);
     try {
-      ranged_.push_back(unlessStopped([&] { return generalize(*signature, inputs); }));
+      ranged_.push_back(unlessStopped([&] { return generalize(*signature, pinned, inputs); }));
     } catch (const Error& error) {
       // The model itself may refuse some sizes, as one does that needs multiples of 32.
       if (error.kind() != ErrorKind::InvalidInput || ++refusals > mostRefusals) throw;
@@ -173,16 +204,12 @@ std::vector<saved::SavedVariant> ModelCompiler::compileRanges() {
     }
     cover.add(inputs.guards());
     const Code& code = ranged_.back();
-    const Compilation compilation = code.compiled.describe();
-    saved::SavedVariant& variant =
-        variants.emplace_back(*signature, code.compiled.plan, compilation.warnings);
-    variant.explanation = compilation.explanation;
-    variant.pinned = compilation.pinned;
+    saved::SavedVariant& variant = variants.emplace_back(*signature, code.compiled.plan, pinned, code.compiled.describe());
     if (code.symbolic) {
       variant.ranges = {code.symbolic, cover.smallest(), cover.largest()};
       variant.plan = instantiate(*code.symbolic, *signature);
     }
-    if (variants.size() > mostRangedVariants) {
+    if (variants.size() - first > mostRangedVariants) {
       throw Error(
           ErrorKind::Unsupported,
           std::format(
@@ -190,8 +217,10 @@ std::vector<saved::SavedVariant> ModelCompiler::compileRanges() {
               mostRangedVariants, inputs.notes().empty() ? "" : ":\n  ", llvm::join(inputs.notes(), "\n  ")));
     }
   }
-  if (variants.empty() && firstRefusal) throw Error(*firstRefusal);
-  return variants;
+  if (variants.size() == first) throw Error(firstRefusal.value());
+  const auto added = llvm::drop_begin(variants, first);
+  const auto unfinished = llvm::find_if(added, [](const saved::SavedVariant& variant) { return isUnfinished(*variant.plan); });
+  return *(unfinished != added.end() ? unfinished->plan : variants.back().plan);
 }
 
 void ModelCompiler::report(const std::vector<std::string>& warnings) {

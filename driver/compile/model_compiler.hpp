@@ -21,7 +21,7 @@ class ModelCompiler {
       : model_(std::move(model)), options_(std::move(options)), examples_(std::move(examples)) {}
 
   /// A PlanCompiler. The result refers to this object.
-  CompiledPlan compile(const Signature& signature, Shapes shapes);
+  CompiledPlan compile(const Signature& signature, Shapes shapes, const PinnedSizes& pinned);
 
   /// Compiles what it takes to run every size within the options' `dimRanges`, and keeps it. Call this before
   /// `compile`.
@@ -31,17 +31,23 @@ class ModelCompiler {
   /// The code that one compilation made: a symbolic plan, or else a plan for its signature alone.
   struct Code {
     Signature signature;
+    PinnedSizes pinned;
     std::shared_ptr<const SymbolicPlan> symbolic;
     CompiledPlan compiled;
   };
 
-  Code generate(const Signature& signature, const importer::Specialization& specialization,
-                ShapeProgramBuilder* shapes, SymbolicInputs* inputs);
+  /// Compiles up to the first data symbol that has to be pinned and is not, or else to the end.
+  Code generate(const Signature& signature, importer::Specialization specialization, ShapeProgramBuilder* shapes,
+                SymbolicInputs* inputs);
+  Code generateOnce(const Signature& signature, const importer::Specialization& specialization,
+                    ShapeProgramBuilder* shapes, SymbolicInputs* inputs, const std::string& wantedBy);
   /// Releases `lock`, if given, once no symbol is left: such code serves no other thread.
-  Code generalize(const Signature& signature, SymbolicInputs& inputs,
+  Code generalize(const Signature& signature, const PinnedSizes& pinned, SymbolicInputs& inputs,
                   std::unique_lock<std::timed_mutex>* lock = nullptr);
   std::optional<CompiledPlan> planFor(const Code& code, const Signature& signature) const;
-  std::optional<CompiledPlan> find(const Signature& signature);
+  std::optional<CompiledPlan> find(const Signature& signature, const PinnedSizes& pinned);
+  /// Adds the variants that cover the ranges for these pinned sizes. Returns a plan of them that is unfinished, if any is.
+  const Plan& coverRanges(const PinnedSizes& pinned, std::vector<saved::SavedVariant>& variants);
   void report(const std::vector<std::string>& warnings);
 
   Model model_;

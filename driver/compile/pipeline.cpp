@@ -21,6 +21,8 @@
 #include "passes/passes.hpp"
 #include "runtime/base/stop.hpp"
 #include "runtime/tensor/mapped_file.hpp"
+#include "compiler/ir/data_sizes.hpp"
+#include "runtime/extent/symbols.hpp"
 
 namespace warpweld::pipeline {
 namespace {
@@ -68,6 +70,7 @@ void releaseWeights(kernel::Kernel& kernel) {
 }  // namespace
 
 std::vector<std::string> runPasses(mlir::ModuleOp module, const CompileOptions& options, const Hooks& hooks) {
+  const ActualExtents symbolic(/*inForce=*/false);
   checkDisabledPasses(options);
   checkPrecision(ww::mainFunction(module), options);
   dumpGraph(module, "00_import.mlir", options);
@@ -86,28 +89,6 @@ std::vector<std::string> runPasses(mlir::ModuleOp module, const CompileOptions& 
 
 namespace {
 
-CompiledGraph generateFunction(mlir::func::FuncOp function, const CompileOptions& options, const Hooks& hooks,
-                               ShapeProgramBuilder* shapes = nullptr);
-
-/// Compiles the body of `op` into `loop`, and returns the one launch that runs it. `kernel` gains the spare
-/// buffers that the iterations alternate with. The summary merges those of the body's kernels.
-kernel::ScheduledKernel compileLoop(ww::LoopOp op, kernel::Kernel& kernel, CompileOptions options,
-                                    const Hooks& hooks, Loop& loop) {
-  if (!options.dumpFolder.empty()) options.dumpFolder /= op.getBody().str();
-  const CompiledGraph body = generateFunction(ww::bodyOf(op), options, hooks);
-  loop = {body.plan, static_cast<uint32_t>(op.getCarried())};
-  kernel::ScheduleSummary summary;
-  for (const CompiledFusion& fusion : body.fusions) {
-    summary.winograd |= fusion.schedule.winograd;
-    summary.flushesSubnormals |= fusion.schedule.flushesSubnormals;
-    if (fusion.schedule.operands != Precision::F32) summary.operands = fusion.schedule.operands;
-  }
-  for (const mlir::Value spare : op->getOperands().take_front(1 + loop.carried))
-    kernel.addBuffer(kernel::Buffer::Kind::Temporary, kernel::typeOf(ww::dataType(spare)), ww::sizeOf(spare));
-  const auto buffers = llvm::seq(static_cast<int>(kernel.buffers.size()));
-  return {summary, {{.buffers = {buffers.begin(), buffers.end()}}}};
-}
-
 /// The state that `CompiledGraph::source` needs after compiling has ended.
 struct Generated {
   /// The kernels that have code of their own, to which the back end refers.
@@ -120,88 +101,148 @@ struct Generated {
   std::string commentedSource(uint32_t kernel) const {
     std::string comments;
     for (const auto [number, step] : llvm::enumerate(plan->steps))
-      if (!step.loop && step.kernel == kernel) comments += dump::commentOn(launches->at(number), number);
+      if (step.kind == Step::Kind::Kernel && step.kernel == kernel) comments += dump::commentOn(launches->at(number), number);
     return comments + backend->source(kernel);
   }
 };
 
-CompiledGraph generateFunction(mlir::func::FuncOp function, const CompileOptions& options, const Hooks& hooks,
-                               ShapeProgramBuilder* shapes) {
-  auto generated = std::make_shared<Generated>();
-  const auto cache = std::make_shared<DiskCache>(DiskCache::ofUser(options.cache));
-  generated->backend =
-      options.target == Target::Cpu ? cpu::createBackend(options, cache) : gpu::createBackend(options, cache);
-  CompiledGraph graph{
-      .plan = std::make_shared<Plan>(Plan{.target = options.target, .emulated = options.emulate}),
-      .source = [generated](uint32_t kernel) { return generated->commentedSource(kernel); },
-      .sourceExtension = generated->backend->sourceExtension()};
-  Plan& plan = *graph.plan;
+/// While it lives, collects what the code for `fusion` needs of sizes from the data.
+class CheckCollector {
+ public:
+  explicit CheckCollector(ww::FusionOp fusion) {
+    const Extents extents = ww::symbolicExtentsIn(fusion);
+    if (extents.empty()) return;
+    symbols_ = extents.front().polynomial()->symbols;
+    symbols_->onCheck = [this, fusion](SizeCheck check) mutable {
+      const mlir::Location location = std::prev(fusion.getBody()->getTerminator()->getIterator())->getLoc();
+      check.failure = ww::aboutNode(location, "a size from the data is too large for its kernel");
+      checks_.push_back(std::move(check));
+      return false;
+    };
+  }
+  ~CheckCollector() {
+    if (symbols_ != nullptr) symbols_->onCheck = nullptr;
+  }
+  CheckCollector(const CheckCollector&) = delete;
+  CheckCollector& operator=(const CheckCollector&) = delete;
 
-  Planner planner(function, plan);
-  llvm::DenseSet<uint32_t> distinct;
-  const llvm::DenseSet<mlir::Operation*> rounded = roundedContractions(function, options);
-  const auto addFusion = [&](ww::FusionOp fusion) {
+  std::span<const SizeCheck> checks() const { return checks_; }
+
+ private:
+  Symbols* symbols_ = nullptr;
+  std::vector<SizeCheck> checks_;
+};
+
+/// Lowers, schedules and plans the fusions of a module, one after the other.
+class CodeGenerator {
+ public:
+  CodeGenerator(mlir::ModuleOp module, const CompileOptions& options, const Hooks& hooks, ShapeProgramBuilder& shapes)
+      : options_(options),
+        hooks_(hooks),
+        graph_{.plan = std::make_shared<Plan>(Plan{.target = options.target, .emulated = options.emulate})},
+        planner_(module, *graph_.plan, shapes) {
+    const auto cache = std::make_shared<DiskCache>(DiskCache::ofUser(options.cache));
+    generated_->backend =
+        options.target == Target::Cpu ? cpu::createBackend(options, cache) : gpu::createBackend(options, cache);
+  }
+
+  void addFunction(mlir::func::FuncOp function) {
+    const llvm::DenseSet<mlir::Operation*> rounded = roundedContractions(function, options_);
+    for (const ww::FusionOp fusion : function.front().getOps<ww::FusionOp>()) {
+      try {
+        addFusion(fusion, rounded.contains(fusion));
+      } catch (PinSymbols& pinned) {
+        const std::vector<std::string> nodes = ww::nodeNames(fusion);
+        if (!nodes.empty() && pinned.cause.empty()) pinned.cause = std::format("the kernel of node \"{}\"", nodes.front());
+        throw;
+      }
+    }
+  }
+
+  CompiledGraph finish(bool hasSymbolicInputs) {
+    Plan& plan = *graph_.plan;
+    graph_.sizes = std::make_shared<const PlanSizes>(planner_.finish());
+    generated_->backend->finish(plan);
+    if (!hasSymbolicInputs && graph_.sizes->isStepwise) plan.stepwise = graph_.sizes;
+    graph_.source = [generated = generated_](uint32_t kernel) { return generated->commentedSource(kernel); };
+    graph_.sourceExtension = generated_->backend->sourceExtension();
+    generated_->plan = graph_.plan;
+    generated_->launches = graph_.launches =
+        std::make_shared<const std::vector<KernelInfo>>(describeLaunches(plan, graph_.fusions));
+    return std::move(graph_);
+  }
+
+  Planner& planner() { return planner_; }
+
+ private:
+  void addFusion(ww::FusionOp fusion, bool isRounded) {
     throwIfStopped();
-    kernel::Kernel& kernel = generated->kernels.emplace_back(kernel::lowerFusion(fusion));
-    if (kernel.contraction && rounded.contains(fusion)) kernel.contraction->precision = options.precision;
-    if (hooks.afterLowering) hooks.afterLowering(fusion, kernel);
-    if (!options.dumpFolder.empty()) {
-      dump::write(options.dumpFolder / std::format("fusion_{:04}_{}.txt", graph.fusions.size(), kernel.name),
+    mlir::Operation* opaque = ww::opaqueIn(fusion);
+    const bool isKernel = !mlir::isa_and_present<ww::ReadOp, ww::ConcatOp, ww::LoopOp>(opaque);
+    if (!isKernel) return addSteps(fusion, opaque);
+    const CheckCollector collector(fusion);
+    kernel::Kernel& kernel = generated_->kernels.emplace_back(kernel::lowerFusion(fusion));
+    if (kernel.contraction && isRounded) kernel.contraction->precision = options_.precision;
+    if (hooks_.afterLowering) hooks_.afterLowering(fusion, kernel);
+    if (!options_.dumpFolder.empty()) {
+      dump::write(options_.dumpFolder / std::format("fusion_{:04}_{}.txt", graph_.fusions.size(), kernel.name),
                   dump::commentOn(ww::nodeNames(fusion)) + toString(kernel));
     }
     kernel::ScheduledKernel scheduled;
-    auto& [schedule, launches] = scheduled;
-    std::optional<Loop> loop;
-    if (auto op = mlir::dyn_cast_if_present<ww::LoopOp>(ww::opaqueIn(fusion))) {
-      scheduled = compileLoop(op, kernel, options, hooks, loop.emplace());
-    } else if (!kernel.stages.empty() || kernel.opaque) {
-      kernel::Backend& backend = *generated->backend;
+    if (!kernel.stages.empty() || kernel.opaque) {
+      kernel::Backend& backend = *generated_->backend;
       scheduled = backend.add(
-          kernel, hooks.chooseSchedule ? hooks.chooseSchedule(fusion, backend.candidates(kernel)) : 0);
+          kernel, hooks_.chooseSchedule ? hooks_.chooseSchedule(fusion, backend.candidates(kernel)) : 0);
     }
-    checkMemory(fusion, kernel, options);
+    checkMemory(fusion, kernel, options_);
     releaseWeights(kernel);
-    graph.fusions.push_back({fusion, kernel.buffers, plan.steps.size(), launches, schedule});
-    planner.add(fusion, kernel, launches);
-    const size_t known = distinct.size();
-    if (loop) {
-      plan.steps.back().loop = std::move(loop);
+    graph_.fusions.push_back({fusion, kernel.buffers, graph_.plan->steps.size(), scheduled.launches, scheduled.schedule});
+    planner_.add(fusion, kernel, scheduled.launches, collector.checks());
+    const size_t known = distinct_.size();
+    for (const kernel::Launch& launch : scheduled.launches) distinct_.insert(launch.kernel);
+    if (distinct_.size() == known) generated_->kernels.pop_back();
+  }
+
+  /// Adds a fusion that the runtime does itself.
+  void addSteps(ww::FusionOp fusion, mlir::Operation* op) {
+    const kernel::Kernel kernel = kernel::lowerFusion(fusion);
+    CompiledFusion& compiled = graph_.fusions.emplace_back(fusion, kernel.buffers, graph_.plan->steps.size());
+    if (auto loop = mlir::dyn_cast<ww::LoopOp>(op)) {
+      compiled.launches = planner_.beginLoop(fusion, kernel);
+      addFunction(ww::bodyOf(loop));
+      planner_.endLoop(fusion);
     } else {
-      for (const kernel::Launch& launch : launches) distinct.insert(launch.kernel);
-    }
-    if (distinct.size() == known) generated->kernels.pop_back();
-  };
-  for (const ww::FusionOp fusion : function.front().getOps<ww::FusionOp>()) {
-    try {
-      addFusion(fusion);
-    } catch (PinSymbols& pinned) {
-      const std::vector<std::string> nodes = ww::nodeNames(fusion);
-      if (!nodes.empty()) pinned.cause = std::format("the kernel of node \"{}\"", nodes.front());
-      throw;
+      compiled.launches = mlir::isa<ww::ReadOp>(op) ? planner_.addRead(fusion, kernel) : planner_.addCopies(fusion, kernel);
     }
   }
-  if (shapes != nullptr) {
-    graph.symbolic = planner.finishSymbolic(*shapes);
-  } else {
-    planner.finish();
-  }
-  generated->backend->finish(plan);
-  generated->plan = graph.plan;
-  generated->launches = graph.launches =
-      std::make_shared<const std::vector<KernelInfo>>(describeLaunches(plan, graph.fusions));
-  if (hooks.afterPlanning) hooks.afterPlanning(plan);
-  if (!options.dumpFolder.empty()) dump::writeKernels(graph, options);
-  return graph;
-}
+
+  const CompileOptions& options_;
+  const Hooks& hooks_;
+  std::shared_ptr<Generated> generated_ = std::make_shared<Generated>();
+  CompiledGraph graph_;
+  Planner planner_;
+  /// The plan's kernels that some launch uses.
+  llvm::DenseSet<uint32_t> distinct_;
+};
 
 }  // namespace
 
 CompiledGraph generateCode(mlir::ModuleOp module, const CompileOptions& options, const Hooks& hooks,
                            const NamedTensors& examples, ShapeProgramBuilder* shapes) {
+  const ActualExtents symbolic(/*inForce=*/false);
   checkMemory(module, options);
-  CompiledGraph graph = generateFunction(ww::mainFunction(module), options, hooks, shapes);
-  if (!options.dumpFolder.empty() && options.target != Target::Cpu)
-    dump::writeReproducer(module, *graph.plan, options, examples);
+  ShapeProgramBuilder own;
+  if (shapes != nullptr) *shapes = {};
+  CodeGenerator generator(module, options, hooks, shapes != nullptr ? *shapes : own);
+  generator.addFunction(ww::mainFunction(module));
+  CompiledGraph graph = generator.finish(/*hasSymbolicInputs=*/shapes != nullptr);
+  if (!options.dumpFolder.empty()) {
+    dump::writeKernels(graph, options);
+    if (options.target != Target::Cpu) dump::writeReproducer(module, *graph.plan, *graph.sizes, options, examples);
+  }
+  // This comes after the reproducer, which needs each argument's allocation.
+  if (shapes == nullptr && !graph.sizes->isStepwise) generator.planner().placeArena();
+  if (hooks.afterPlanning) hooks.afterPlanning(*graph.plan);
   return graph;
 }
 

@@ -42,20 +42,19 @@ struct CompiledFusion {
 /// A function's plan, with what `verify` and the dumps need to know of how it was made.
 struct CompiledGraph {
   std::shared_ptr<Plan> plan;
-  /// Valid while the MLIR module lives.
+  /// Those of loops' bodies too, in the order of the steps. Valid while the MLIR module lives.
   std::vector<CompiledFusion> fusions;
   /// A description of each step of the plan.
   std::shared_ptr<const std::vector<KernelInfo>> launches;
   /// A kernel's source, by its index in the plan. It begins with a comment on each launch of that kernel.
   std::function<std::string(uint32_t)> source;
   std::string sourceExtension;
-  /// Set if the code was generated with a shape program. `plan` is then only the origin of its instances.
-  std::optional<SymbolicPlan> symbolic;
+  /// If the inputs have symbolic extents, `plan` is only the origin of the instances that these give.
+  std::shared_ptr<const PlanSizes> sizes;
 };
 
 /// Generates code and plans memory for a module that `runPasses` has finished. `examples` are the inputs
-/// that a GPU dump's reproducer stores. A module with symbolic extents needs `shapes`, to which its sizes
-/// are added.
+/// that a GPU dump's reproducer stores. A module whose inputs have symbolic extents needs `shapes`, to which its sizes are added.
 CompiledGraph generateCode(mlir::ModuleOp module, const CompileOptions& options, const Hooks& hooks = {},
                            const NamedTensors& examples = {}, ShapeProgramBuilder* shapes = nullptr);
 

@@ -2,15 +2,29 @@
 
 #include "compiler/ir/graph.hpp"
 #include "runtime/tensor/shape.hpp"
+#include "compiler/ir/data_sizes.hpp"
+#include "runtime/extent/symbols.hpp"
 
 namespace warpweld::pipeline {
 namespace {
 
 using Kind = kernel::Buffer::Kind;
 
-Port portOf(mlir::StringAttr name, mlir::Value value) {
-  return {name ? name.str() : "", ww::dataType(value), ww::extentsOf(value).actual(),
-          ww::layoutOf(value).actual()};
+int64_t knownSize(const Extent& size) { return size.dependsOnData() ? 0 : size.actual(); }
+
+uint32_t numberOfSymbol(const Extent& symbol) { return symbol.dataSymbolsEnd() - 1; }
+
+/// An extent that is 0 if a run has to skip the fusion's kernel. A scatter does its work with no updates too.
+Extent hasElements(ww::FusionOp fusion) {
+  if (ww::opaqueIn(fusion) != nullptr) return ww::hasElements(fusion.getResults());
+  auto values = llvm::to_vector_of<mlir::Value>(fusion.getBody()->getArguments());
+  for (mlir::Operation& op : *fusion.getBody()) llvm::append_range(values, op.getResults());
+  return ww::hasElements(values);
+}
+
+bool mayBeZeros(ww::FusionOp fusion, const kernel::Buffer& buffer) {
+  return buffer.kind == Kind::Result &&
+         ww::mayFillWithZeros(fusion.getBody()->getTerminator()->getOperand(buffer.position).getDefiningOp());
 }
 
 Extent bytesOf(const kernel::Buffer& buffer) {
@@ -19,13 +33,26 @@ Extent bytesOf(const kernel::Buffer& buffer) {
 
 }  // namespace
 
-Planner::Planner(mlir::func::FuncOp function, Plan& plan) : function_(function), plan_(&plan) {
+Shape knownShape(const Extents& extents) {
+  Shape shape;
+  for (const Extent& extent : extents) shape.push_back(extent.dependsOnData() ? -1 : extent.actual());
+  return shape;
+}
+
+Port portOf(mlir::StringAttr name, mlir::Value value) {
+  const Shape shape = knownShape(ww::extentsOf(value));
+  return {name.str(), ww::dataType(value), shape, llvm::is_contained(shape, -1) ? Shape() : ww::layoutOf(value).actual()};
+}
+
+Planner::Planner(mlir::ModuleOp module, Plan& plan, ShapeProgramBuilder& shapes) : plan_(&plan), shapes_(&shapes) {
+  mlir::func::FuncOp function = ww::mainFunction(module);
   for (const mlir::BlockArgument argument : function.getArguments()) {
     values_[argument] = {Space::Input, argument.getArgNumber()};
     plan.inputs.push_back(portOf(
         function.getArgAttrOfType<mlir::StringAttr>(argument.getArgNumber(), ww::nameAttribute), argument));
   }
-  for (ww::ConcatOp concat : function.front().getOps<ww::ConcatOp>()) {
+  module.walk([&](ww::ConcatOp concat) {
+    if (mlir::isa<ww::FusionOp>(concat->getParentOp())) return;
     const Extent bytesEach =
         ww::layoutOf(concat)[concat.getAxis()] * static_cast<int64_t>(sizeOf(ww::dataType(concat)));
     Extent offset;
@@ -33,14 +60,15 @@ Planner::Planner(mlir::func::FuncOp function, Plan& plan) : function_(function),
       parts_[part] = {concat, offset};
       offset += ww::extentsOf(part)[concat.getAxis()] * bytesEach;
     }
-  }
+  });
   for (mlir::OpOperand& use : function.front().getTerminator()->getOpOperands()) {
     values_[use.get()] = {Space::Output, use.getOperandNumber()};
     plan.outputs.push_back(
         portOf(function.getResultAttrOfType<mlir::StringAttr>(use.getOperandNumber(), ww::nameAttribute),
                use.get()));
-    plan.outputs.back().openAxes = ww::openAxesOf(function, use.getOperandNumber());
+    sizes_.outputShapes.push_back(shapes.add(ww::extentsOf(use.get())));
   }
+  sizes_.isStepwise = ww::isStepwise(module);
 }
 
 Planner::Place Planner::constant(const Tensor& data) {
@@ -58,15 +86,19 @@ uint32_t Planner::placeholder() {
 uint32_t Planner::resizeTable(const kernel::Buffer& buffer) {
   const kernel::SymbolicResize& wanted = *buffer.resize;
   const bool isStarts = buffer.type == kernel::Type::I32;
-  auto entry = llvm::find_if(resizes_, [&](const auto& other) {
-    const auto& [resize, tables] = other;
-    return resize == wanted &&
-           (isStarts || !tables.weights || kernel::typeOf(tables.weightType) == buffer.type);
-  });
-  if (entry == resizes_.end())
-    entry = resizes_.insert(entry, {wanted, {.axis = wanted.axis, .slope = wanted.slope}});
-  std::optional<uint32_t>& constant = isStarts ? entry->second.starts : entry->second.weights;
-  if (!isStarts) entry->second.weightType = static_cast<DataType>(buffer.type);
+  const auto fits = [&](size_t i) {
+    const PlanSizes::Resize& tables = sizes_.resizes[i];
+    return resizes_[i] == wanted && (isStarts || !tables.weights || kernel::typeOf(tables.weightType) == buffer.type);
+  };
+  size_t number = 0;
+  while (number < resizes_.size() && !fits(number)) ++number;
+  if (number == resizes_.size()) {
+    resizes_.push_back(wanted);
+    sizes_.resizes.push_back({wanted.axis, shapes_->add(wanted.inputs), shapes_->add(wanted.outputs), shapes_->add(wanted.taps), wanted.slope});
+  }
+  PlanSizes::Resize& tables = sizes_.resizes[number];
+  std::optional<uint32_t>& constant = isStarts ? tables.starts : tables.weights;
+  if (!isStarts) tables.weightType = static_cast<DataType>(buffer.type);
   if (!constant) constant = placeholder();
   return *constant;
 }
@@ -80,8 +112,8 @@ Planner::Place Planner::place(ww::FusionOp fusion, const kernel::Kernel& kernel,
   }
   if (buffer.kind == Kind::ResizeTable) return {Space::Constant, resizeTable(buffer), 0, bytesOf(buffer)};
   if (buffer.kind == Kind::Scalars) {
-    scalars_.emplace_back(placeholder(), kernel.context->scalars());
-    return {Space::Scalars, scalars_.back().first, 0, bytesOf(buffer)};
+    sizes_.scalars.push_back({placeholder(), shapes_->add(kernel.context->scalars())});
+    return {Space::Scalars, sizes_.scalars.back().constant, 0, bytesOf(buffer)};
   }
   if (buffer.kind == Kind::Temporary) return allocate(bytesOf(buffer));
   Place reference = memoryOf(buffer.kind == Kind::Operand ? fusion->getOperand(buffer.position)
@@ -91,8 +123,8 @@ Planner::Place Planner::place(ww::FusionOp fusion, const kernel::Kernel& kernel,
 }
 
 Planner::Place Planner::allocate(const Extent& bytes) {
-  allocationBytes_.push_back(bytes);
-  allocations_.push_back({bytes.actual(), plan_->steps.size(), plan_->steps.size()});
+  sizes_.allocations.push_back({shapes_->add(bytes)});
+  allocations_.push_back({knownSize(bytes), plan_->steps.size(), plan_->steps.size()});
   return {Space::Arena, static_cast<uint32_t>(allocations_.size() - 1), 0, bytes};
 }
 
@@ -107,31 +139,163 @@ Planner::Place Planner::memoryOf(mlir::Value value) {
   return entry->second;
 }
 
-void Planner::add(ww::FusionOp fusion, const kernel::Kernel& kernel,
-                  std::span<const kernel::Launch> launches) {
+void Planner::use(const Place& place) {
+  if (place.space != Space::Arena) return;
+  Allocation& allocation = allocations_[place.index];
+  // What a body reads from outside has to last for all turns.
+  const auto loop = llvm::find_if(loops_, [&](size_t step) { return step >= allocation.firstStep; });
+  allocation.lastStep = loop != loops_.end() ? *loop : plan_->steps.size();
+}
+
+PlanSizes::Step& Planner::addStep(ww::FusionOp fusion, Step::Kind kind, std::span<const Place> arguments) {
+  const PlanSizes::Slot zero = shapes_->add(0);
+  Step step{.nodes = ww::nodeNames(kind == Step::Kind::Kernel ? fusion : ww::opaqueIn(fusion)), .kind = kind};
+  PlanSizes::Step sizes{.flops = zero, .hasElements = shapes_->add(1)};
+  for (const Place& argument : arguments) {
+    use(argument);
+    step.arguments.push_back({argument.space, argument.index, knownSize(argument.offset), knownSize(argument.bytes)});
+    step.bytes += step.arguments.back().bytes;
+    sizes.arguments.push_back({shapes_->add(argument.offset), shapes_->add(argument.bytes), zero});
+  }
+  plan_->steps.push_back(std::move(step));
+  return sizes_.steps.emplace_back(std::move(sizes));
+}
+
+std::vector<PlanSizes::Check> Planner::slotsOf(std::span<const SizeCheck> checks) {
+  std::vector<PlanSizes::Check> slots;
+  for (const auto& [kind, a, b, failure] : checks) {
+    const bool isPinned = kind == SizeCheck::Kind::Pinned;
+    slots.push_back({kind, shapes_->add(a), shapes_->add(b), isPinned ? numberOfSymbol(a) : 0, failure});
+    if (isPinned && b.fixed() < atomIn(a)->readRange.low) sizes_.wanted = {numberOfSymbol(a), atomIn(a)->readRange};
+  }
+  return slots;
+}
+
+void Planner::add(ww::FusionOp fusion, const kernel::Kernel& kernel, std::span<const kernel::Launch> launches,
+                  std::span<const SizeCheck> checks) {
   std::map<int, Place> placed;
   const int64_t working = std::ranges::count(launches, false, &kernel::Launch::isAuxiliary);
   for (const kernel::Launch& launch : launches) {
-    Step step{.kernel = launch.kernel, .nodes = ww::nodeNames(fusion)};
-    StepSizes& sizes = steps_.emplace_back(launch, kernel.opaqueSizes);
-    if (working == 0 || !launch.isAuxiliary)
-      sizes.flops = floorDiv(kernel.flops, working > 0 ? working : std::ssize(launches));
-    step.flops = sizes.flops.actual();
+    std::vector<Place> arguments;
     for (const int number : launch.buffers) {
-      const kernel::Buffer& buffer = kernel.buffers[number];
-      if (!placed.contains(number) || buffer.kind == Kind::Status)
-        placed[number] = place(fusion, kernel, buffer);
-      const auto& [space, index, offset, bytes] = sizes.arguments.emplace_back(placed[number]);
-      const BufferRef& argument = step.arguments.emplace_back(space, index, offset.actual(), bytes.actual());
-      if (argument.space == Space::Arena) allocations_[argument.index].lastStep = plan_->steps.size();
-      if (argument.space == Space::Status) step.sites = kernel.sites;
-      step.bytes += argument.bytes;
+      if (!placed.contains(number) || kernel.buffers[number].kind == Kind::Status)
+        placed[number] = place(fusion, kernel, kernel.buffers[number]);
+      arguments.push_back(placed[number]);
     }
-    plan_->steps.push_back(std::move(step));
+    PlanSizes::Step& sizes = addStep(fusion, Step::Kind::Kernel, arguments);
+    Step& step = plan_->steps.back();
+    step.kernel = launch.kernel;
+    if (working == 0 || !launch.isAuxiliary) {
+      const Extent flops = floorDiv(kernel.flops, working > 0 ? working : std::ssize(launches));
+      step.flops = knownSize(flops);
+      sizes.flops = shapes_->add(flops);
+    }
+    for (const auto [number, argument] : llvm::zip_equal(launch.buffers, sizes.arguments)) {
+      if (kernel.buffers[number].kind == Kind::Status) step.sites = kernel.sites;
+      if (sizes_.isStepwise && mayBeZeros(fusion, kernel.buffers[number])) argument.zeroedBytes = argument.bytes;
+    }
+    if (sizes_.isStepwise) sizes.hasElements = shapes_->add(hasElements(fusion));
+    sizes.checks = slotsOf(std::exchange(checks, {}));
+    sizes_.kernels.resize(std::max<size_t>(sizes_.kernels.size(), launch.kernel + 1));
+    sizes_.kernels[launch.kernel] = {shapes_->add(launch.tasks), shapes_->add(launch.scratchBytes), shapes_->add(kernel.opaqueSizes)};
   }
 }
 
-void Planner::finish() {
+std::vector<kernel::Launch> Planner::addRead(ww::FusionOp fusion, const kernel::Kernel& kernel) {
+  const Extents symbols = ww::symbolsDefinedBy(fusion);
+  const std::array arguments = {place(fusion, kernel, kernel.buffers.front())};
+  PlanSizes::Step& sizes = addStep(fusion, Step::Kind::Read, arguments);
+  sizes.read = {ww::dataType(fusion.getOperand(0)) == DataType::Bool, numberOfSymbol(symbols.front()),
+                static_cast<uint32_t>(symbols.size()), atomIn(symbols.front())->readRange};
+  sizes.checks = slotsOf(ww::checksOf(ww::opaqueIn(fusion)));
+  return {{.buffers = {0}}};
+}
+
+std::vector<kernel::Launch> Planner::addCopies(ww::FusionOp fusion, const kernel::Kernel& kernel) {
+  const size_t axis = mlir::cast<ww::ConcatOp>(ww::opaqueIn(fusion)).getAxis();
+  const mlir::Value whole = fusion.getResult(0);
+  const auto result = static_cast<int>(fusion.getNumOperands());
+  const Extents strides = ww::layoutOf(whole);
+  Place rest = place(fusion, kernel, kernel.buffers[result]);
+  std::vector<kernel::Launch> launches;
+  for (const auto [number, part] : llvm::enumerate(fusion.getOperands())) {
+    const std::array arguments = {place(fusion, kernel, kernel.buffers[number]), rest};
+    PlanSizes::Step& sizes = addStep(fusion, Step::Kind::Copy, arguments);
+    sizes.hasElements = shapes_->add(ww::isEmpty(part) ? 0 : ww::hasElements(part));
+    sizes.copy = {ww::dataType(whole), shapes_->add(ww::extentsOf(part)), shapes_->add(ww::layoutOf(part)), shapes_->add(strides)};
+    launches.push_back({.buffers = {static_cast<int>(number), result}});
+    const Extent bytes = ww::extentsOf(part)[axis] * strides[axis] * static_cast<int64_t>(sizeOf(ww::dataType(whole)));
+    rest.offset += bytes;
+    rest.bytes -= bytes;
+  }
+  return launches;
+}
+
+std::vector<kernel::Launch> Planner::beginLoop(ww::FusionOp fusion, const kernel::Kernel& kernel) {
+  auto op = mlir::cast<ww::LoopOp>(ww::opaqueIn(fusion));
+  PlanSizes::Loop loop;
+  kernel::Launch launch;
+  std::vector<Place> arguments;
+  for (const auto [number, buffer] : llvm::enumerate(kernel.buffers)) {
+    const Place outer = place(fusion, kernel, buffer);
+    if (buffer.kind == Kind::Operand) {
+      const mlir::Value inside = ww::bodyOf(op).getArgument(number);
+      if (number >= op.getCarried()) {
+        values_[inside] = outer;
+        continue;
+      }
+      loop.carried.push_back(memoryOf(inside).index);
+    }
+    arguments.push_back(outer);
+    launch.buffers.push_back(static_cast<int>(number));
+  }
+  addStep(fusion, Step::Kind::Loop, arguments).loop = std::move(loop);
+  loops_.push_back(plan_->steps.size() - 1);
+  return {launch};
+}
+
+void Planner::endLoop(ww::FusionOp fusion) {
+  auto op = mlir::cast<ww::LoopOp>(ww::opaqueIn(fusion));
+  mlir::func::FuncOp body = ww::bodyOf(op);
+  const size_t step = loops_.back();
+  loops_.pop_back();
+  sizes_.steps[step].checks = slotsOf(ww::checksOf(op));
+  PlanSizes::Loop& loop = sizes_.steps[step].loop.value();
+  const ww::LoopCounts counts = ww::countsOf(op);
+  loop.bodySteps = plan_->steps.size() - step - 1;
+  loop.turns = shapes_->add(counts.turns);
+  loop.goesOn = shapes_->add(counts.goesOn);
+  if (!counts.turn.isConstant()) loop.turnSymbol = numberOfSymbol(counts.turn);
+  loop.checks = slotsOf(ww::checksOf(body));
+  loop.uneven = ww::unevenPiecesOf(op);
+
+  const Extents symbols = ww::symbolsDefinedBy(op);
+  for (const auto [position, value] : llvm::enumerate(body.front().getTerminator()->getOperands())) {
+    loop.returned.push_back(memoryOf(value).index);
+    allocations_[loop.returned.back()].lastStep = step;
+    for (const auto [axis, extent] : llvm::enumerate(ww::extentsOf(op.getResult(position)))) {
+      if (!llvm::is_contained(symbols, extent)) continue;
+      const PlanSizes::Slot next = shapes_->add(ww::extentsOf(value)[axis]);
+      if (position >= op.getCarried()) {
+        loop.joined.push_back({numberOfSymbol(extent), next, /*isSum=*/axis == 0});
+      } else {
+        loop.varying.push_back({numberOfSymbol(ww::extentsOf(body.getArgument(position))[axis]), numberOfSymbol(extent),
+                                shapes_->add(ww::extentsOf(op.getOperand(position))[axis]), next});
+      }
+    }
+  }
+}
+
+PlanSizes Planner::finish() {
+  for (const auto [allocation, sizes] : llvm::zip_equal(allocations_, sizes_.allocations)) {
+    sizes.firstStep = allocation.firstStep;
+    sizes.lastStep = allocation.lastStep;
+  }
+  sizes_.shapes = shapes_->program();
+  return std::move(sizes_);
+}
+
+void Planner::placeArena() {
   plan_->arenaBytes = planArena(allocations_);
   for (Step& step : plan_->steps) {
     for (BufferRef& argument : step.arguments) {
@@ -139,33 +303,6 @@ void Planner::finish() {
         argument.offset += allocations_[std::exchange(argument.index, 0)].offset;
     }
   }
-}
-
-SymbolicPlan Planner::finishSymbolic(ShapeProgramBuilder& shapes) const {
-  SymbolicPlan symbolic;
-  for (const mlir::Value output : mlir::func::FuncOp(function_).front().getTerminator()->getOperands())
-    symbolic.outputShapes.push_back(shapes.add(ww::extentsOf(output)));
-  for (const auto [number, step] : llvm::enumerate(steps_)) {
-    symbolic.steps.push_back({shapes.add(step.flops)});
-    for (const Place& argument : step.arguments)
-      symbolic.steps.back().arguments.push_back({shapes.add(argument.offset), shapes.add(argument.bytes)});
-    if (plan_->steps[number].loop) continue;
-    symbolic.kernels.resize(std::max<size_t>(symbolic.kernels.size(), step.launch.kernel + 1));
-    symbolic.kernels[step.launch.kernel] = {
-        shapes.add(step.launch.tasks), shapes.add(step.launch.scratchBytes), shapes.add(step.opaqueSizes)};
-  }
-  for (const auto [allocation, bytes] : llvm::zip_equal(allocations_, allocationBytes_)) {
-    symbolic.allocations.push_back({shapes.add(bytes), static_cast<uint32_t>(allocation.firstStep),
-                                    static_cast<uint32_t>(allocation.lastStep)});
-  }
-  for (const auto& [constant, values] : scalars_) symbolic.scalars.push_back({constant, shapes.add(values)});
-  for (auto [resize, tables] : resizes_) {
-    tables.inputs = shapes.add(resize.inputs);
-    tables.outputs = shapes.add(resize.outputs);
-    tables.taps = shapes.add(resize.taps);
-    symbolic.resizes.push_back(tables);
-  }
-  return symbolic;
 }
 
 }  // namespace warpweld::pipeline

@@ -134,6 +134,7 @@ importer::Specialization SymbolicInputs::nextSpecialization() {
     }
   }
   if (!hasSymbols() || !inputs_) return specialization;
+  specialization.symbols = &symbols;
   size_t number = 0;
   auto input = specialization.inputs.begin();
   for (const SymbolicPlan::Input& form : *inputs_) {
@@ -156,7 +157,6 @@ void SymbolicInputs::compile(Attempt attempt) {
     const importer::Specialization specialization = nextSpecialization();
     const auto keepGuards = [&] { llvm::append_range(guards_, symbols_.back().guards()); };
     try {
-      shapes_ = {};
       attempt(specialization, hasSymbols() ? &shapes_ : nullptr);
       keepGuards();
       guardsBeforeRefusal_.reset();
@@ -179,15 +179,13 @@ void SymbolicInputs::compile(Attempt attempt) {
 }
 
 std::shared_ptr<const SymbolicPlan> SymbolicInputs::planOf(const CompiledGraph& graph) {
-  if (!graph.symbolic || !inputs_) return nullptr;
+  if (!hasSymbols() || !inputs_) return nullptr;
   for (const Extent& guard : rangeGuards_) shapes_.guard(guard);
   for (const Extent& guard : guards_) shapes_.guard(guard);
   for (const Extent& guard : symbols_.back().guards()) shapes_.guard(guard);
-  auto plan = std::make_shared<SymbolicPlan>(*graph.symbolic);
-  plan->plan = graph.plan;
-  plan->inputs = *inputs_;
-  plan->shapes = shapes_.program();
-  return plan;
+  auto sizes = std::make_shared<PlanSizes>(*graph.sizes);
+  sizes->shapes = shapes_.program();
+  return std::make_shared<const SymbolicPlan>(graph.plan, *inputs_, std::move(sizes));
 }
 
 ShapeProgram SymbolicInputs::guards() const {
@@ -195,18 +193,6 @@ ShapeProgram SymbolicInputs::guards() const {
   for (const Extent& guard : guards_.slice(0, guardsBeforeRefusal_.value_or(guards_.size())))
     builder.guard(guard);
   return builder.program();
-}
-
-void useActualExtents(mlir::ModuleOp module, CompiledGraph& graph, const Plan& instance) {
-  ww::useActualExtents(module);
-  for (CompiledFusion& fusion : graph.fusions) {
-    for (kernel::Buffer& buffer : fusion.buffers) {
-      buffer.bounds = {buffer.bounds.low.actual(), buffer.bounds.high.actual()};
-      if (buffer.kind == kernel::Buffer::Kind::Scalars || buffer.kind == kernel::Buffer::Kind::ResizeTable)
-        buffer.kind = kernel::Buffer::Kind::Table;
-    }
-  }
-  graph.plan = std::make_shared<Plan>(instance);
 }
 
 }  // namespace warpweld::pipeline

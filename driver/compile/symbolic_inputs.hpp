@@ -78,11 +78,7 @@ class SymbolicInputs {
   std::vector<std::string> notes_;
 };
 
-/// Whether code for `options` can have symbolic extents.
+/// Whether code for `options` can take symbols for the extents of its inputs.
 inline bool takesSymbols(const CompileOptions& options) { return options.target != Target::Reference; }
-
-/// Gives a graph that was compiled with symbols the actual extents, in its module, its buffers and its plan,
-/// so that it can be checked as one with fixed shapes is.
-void useActualExtents(mlir::ModuleOp module, CompiledGraph& graph, const Plan& instance);
 
 }  // namespace warpweld::pipeline

@@ -87,8 +87,7 @@ void recordValueNames(const Model& model, const importer::ImportedGraph& graph) 
 }
 
 std::string valueName(mlir::Value value) {
-  if (const mlir::StringAttr name = portName(value))
-    return name.empty() ? "extents of the outputs" : name.str();
+  if (const mlir::StringAttr name = portName(value)) return name.str();
   if (const auto argument = mlir::dyn_cast<mlir::BlockArgument>(value))
     return std::format("input {} of the loop", argument.getArgNumber());
   if (auto fusion = value.getDefiningOp<ww::FusionOp>())

@@ -7,6 +7,9 @@
 //
 // If all hold, the kernels are right. Whether the outputs are close is a second question, since a model can
 // amplify rounding without limit.
+//
+// A stepwise plan has no memory until it runs. Its kernels are checked with the sizes that the reference finds, those
+// of a loop in its first turns, and the last two links only by its outputs.
 
 #include "driver/verify/check_target.hpp"
 
@@ -22,6 +25,9 @@
 #include "driver/verify/bounds/rules.hpp"
 #include "driver/verify/guarded_runner.hpp"
 #include "driver/verify/report/pattern.hpp"
+#include "driver/verify/lone_fusion.hpp"
+#include "runtime/plan/stepwise.hpp"
+#include "compiler/reference/elements.hpp"
 
 namespace warpweld::verifier {
 namespace {
@@ -31,9 +37,8 @@ constexpr int failuresKept = 4;
 /// Differs from `poison`, so that a result that rightly equals one of them cannot hide behind both.
 constexpr std::byte otherPoison{0x7b};
 
-bool isLoop(const pipeline::CompiledFusion& fusion) {
-  return mlir::isa_and_present<ww::LoopOp>(ww::opaqueIn(fusion.op));
-}
+/// How many of a loop's turns each kernel of its body is checked in.
+constexpr int turnsChecked = 2;
 
 /// Whether `outputs` are the model's, up to rounding.
 bool keepsResults(const ImportedModel& imported, std::span<const Tensor> truth,
@@ -41,7 +46,7 @@ bool keepsResults(const ImportedModel& imported, std::span<const Tensor> truth,
   const std::vector<mlir::Value> values = imported.outputValues();
   std::vector<Recomputed> recomputed;
   for (size_t i = 0; i < truth.size(); ++i) {
-    if (i >= outputs.size() || outputs[i].shape() != truth[i].shape()) return false;
+    if (i >= outputs.size()) return false;
     recomputed.push_back({.value = values[i],
                           .reference = truth[i],
                           .other = outputs[i],
@@ -57,18 +62,20 @@ std::vector<Tensor> interpretOrNothing(const ImportedModel& imported, mlir::Modu
     return reference::interpret(ww::mainFunction(module), imported.arguments());
   } catch (const Error&) {
     return {};
+  } catch (const OtherSize&) {
+    return {};
   }
 }
 
 std::string firstWrongPass(const ImportedModel& imported, std::span<const Tensor> truth,
-                           const pipeline::Hooks& hooks, const importer::Specialization& specialization) {
+                           const pipeline::Hooks& hooks, importer::Specialization specialization) {
   std::vector<std::pair<std::string, mlir::OwningOpRef<mlir::ModuleOp>>> stages;
   pipeline::Hooks watching = hooks;
   watching.afterPass = [&](std::string_view pass, mlir::ModuleOp module) {
     if (hooks.afterPass) hooks.afterPass(pass, module);
-    ww::useActualExtents(*stages.emplace_back(pass, module.clone()).second);
+    stages.emplace_back(pass, module.clone());
   };
-  pipeline::runPasses(*imported.importAgain(specialization), imported.options(), watching);
+  pipeline::runPasses(*imported.importAgain(specialization).module, imported.options(), watching);
   for (size_t i = 0; i + 1 < stages.size(); ++i) {
     imported.progress("checking passes", i, stages.size());
     if (!keepsResults(imported, truth, interpretOrNothing(imported, *stages[i].second)))
@@ -100,11 +107,9 @@ class TargetCheck {
     std::shared_ptr<const SymbolicPlan> symbolic;
     const auto attempt = [&](const importer::Specialization& specialization, ShapeProgramBuilder* shapes) {
       specialization_ = specialization;
-      module_ = imported_.importAgain(specialization);
-      pipeline::runPasses(*module_, options_, settings_.hooks);
-      if (settings_.passesOnly) return;
-      compiled_ = pipeline::generateCode(*module_, options_, settings_.hooks, imported_.inputs(), shapes);
-      if (symbols_) symbolic = symbols_->planOf(compiled_);
+      while (!compileOnce(shapes)) {
+      }
+      if (symbols_ && !settings_.passesOnly) symbolic = symbols_->planOf(compiled_);
     };
     if (!settings_.symbolic)
       return attempt(pipeline::specialize(imported_.model(), signature_, options_), nullptr);
@@ -113,13 +118,29 @@ class TargetCheck {
         symbols_.emplace(imported_.model(), signature_, options_, Ranges::Given);
     symbols.compile(attempt);
     report_.pinned = symbols.notes();
-    if (settings_.passesOnly) ww::useActualExtents(*module_);
+    
     if (!symbolic) return;
     const std::shared_ptr<const Plan> instance = instantiate(*symbolic, signature_);
     if (!instance)
       throw Error(ErrorKind::Internal,
                   "the guards of a symbolic plan refuse the shapes that it was made for");
-    pipeline::useActualExtents(*module_, compiled_, *instance);
+    compiled_.plan = std::make_shared<Plan>(*instance);
+  }
+
+  /// False if one more data symbol has to be pinned first.
+  bool compileOnce(ShapeProgramBuilder* shapes) {
+    try {
+      importer::ImportedGraph graph = imported_.importAgain(specialization_);
+      module_ = std::move(graph.module);
+      graphSymbols_ = graph.symbols;
+      pipeline::runPasses(*module_, options_, settings_.hooks);
+      if (!settings_.passesOnly) compiled_ = pipeline::generateCode(*module_, options_, settings_.hooks, imported_.inputs(), shapes);
+      return true;
+    } catch (const PinSymbols& pinned) {
+      if (!pinned.dataSymbol) throw;
+      specialization_.wanted = pinned.dataSymbol;
+      return false;
+    }
   }
 
   void blame(std::string stage, std::optional<size_t> kernel = {}) {
@@ -142,9 +163,7 @@ class TargetCheck {
     for (const pipeline::CompiledFusion& fusion : compiled_.fusions) {
       positions_[fusion.op] = report_.kernels.size();
       KernelCheck& check = report_.kernels.emplace_back();
-      check.name = isLoop(fusion) ? "loop" : "empty";
-      if (!fusion.launches.empty() && !isLoop(fusion))
-        check.name = compiled_.plan->kernels[fusion.launches[0].kernel].name;
+      check.name = fusion.launches.empty() ? "empty" : compiled_.launches->at(fusion.firstStep).name;
       check.nodes = ww::nodeNames(fusion.op);
       addProducers(fusion.op, check.producers);
     }
@@ -153,15 +172,16 @@ class TargetCheck {
   /// Returns the reference's outputs for the graph after the passes, or none if it fails.
   std::vector<Tensor> checkKernels() {
     listKernels();
-    GuardedKernelRunner runner(compiled_.plan, options_, imported_.arguments(), GuardedEdge::End, poison);
+    mlir::Block& block = ww::mainFunction(*module_).front();
+    std::optional<GuardedKernelRunner> runner;
     std::vector<Tensor> outputs;
     try {
-      outputs = reference::runBlock(ww::mainFunction(*module_).front(), imported_.arguments(),
-                                    [&](mlir::Operation* op, std::span<const Tensor> operands) {
-                                      return positions_.contains(op)
-                                                 ? checkKernel(positions_[op], operands, runner)
-                                                 : reference::evaluate(op, operands);
-                                    });
+      if (compiled_.plan->stepwise) return checkSteps(block, imported_.arguments(), StepwisePlan(*compiled_.plan, *compiled_.plan->stepwise));
+      runner.emplace(compiled_.plan, options_, imported_.arguments(), GuardedEdge::End, poison);
+      outputs = reference::runBlock(block, imported_.arguments(), [&](mlir::Operation* op, std::span<const Tensor> operands) {
+        if (!positions_.contains(op)) return reference::evaluate(op, operands);
+        return checkKernel(positions_[op], compiled_.fusions[positions_[op]], operands, *runner);
+      });
     } catch (const Error& error) {
       if (error.kind() != ErrorKind::InvalidInput) throw;
       // A pass may have made an index leave its range. If none did, the error stands.
@@ -170,16 +190,50 @@ class TargetCheck {
       return {};
     }
     for (size_t i = 0; i < outputs.size() && !crashed_; ++i) {
-      if (compare("", runner.outputs()[i], outputs[i], {}).badElements > 0) blame("plan");
+      if (compare("", runner->outputs()[i], outputs[i], {}).badElements > 0) blame("plan");
     }
     return outputs;
   }
 
-  std::vector<Tensor> checkKernel(size_t position, std::span<const Tensor> operands,
+  /// Runs the reference on a function of a stepwise plan, and checks its kernels on the way.
+  std::vector<Tensor> checkSteps(mlir::Block& block, std::span<const Tensor> arguments, const StepwisePlan& steps) {
+    return reference::runBlock(block, arguments, [&](mlir::Operation* op, std::span<const Tensor> operands) {
+      if (!positions_.contains(op)) return reference::evaluate(op, operands);
+      const size_t position = positions_[op];
+      if (auto loop = mlir::dyn_cast_if_present<ww::LoopOp>(ww::opaqueIn(compiled_.fusions[position].op))) {
+        return reference::iterate(loop, operands, [&](std::span<const Tensor> inputs) {
+          return checkSteps(ww::bodyOf(loop).front(), inputs, steps);
+        });
+      }
+      if (timesChecked_[position] == turnsChecked || report_.kernels[position].verdict == Verdict::Mismatch)
+        return reference::evaluate(op, operands);
+      const std::optional<LoneFusion> lone = isolateFusion(compiled_.plan, steps.valuesFor(graphSymbols_->dataValues()),
+                                                           compiled_.fusions[position], operands);
+      if (!lone) return reference::evaluate(op, operands);
+      ++timesChecked_[position];
+      GuardedKernelRunner runner(lone->plan, options_, lone->inputs, GuardedEdge::End, poison);
+      std::vector<Tensor> results = checkKernel(position, lone->fusion, operands, runner);
+      // Keeping a runner until the next is made keeps the code loaded.
+      lastRunner_ = std::make_unique<GuardedKernelRunner>(lone->plan, options_, lone->inputs, GuardedEdge::Start, otherPoison);
+      if (!report_.culprit) noteFailure(position, lastRunner_->run(lone->fusion).failure);
+      return results;
+    });
+  }
+
+  void noteFailure(size_t position, const std::string& failure) {
+    if (failure.empty() || report_.culprit) return;
+    report_.kernels[position].failure = failure;
+    report_.kernels[position].verdict = Verdict::Mismatch;
+    crashed_ = true;
+    keepEvidence(position);
+    blame("codegen", position);
+  }
+
+  std::vector<Tensor> checkKernel(size_t position, const pipeline::CompiledFusion& fusion, std::span<const Tensor> operands,
                                   GuardedKernelRunner& runner) {
     imported_.progress("checking kernels", position, compiled_.fusions.size());
-    const pipeline::CompiledFusion& fusion = compiled_.fusions[position];
     KernelCheck& check = report_.kernels[position];
+    check.results.clear();
     std::vector<Bounded> exact;
     for (const Tensor& operand : operands) exact.push_back({.value = operand});
     const Arithmetic arithmetic{.winograd = fusion.schedule.winograd,
@@ -237,7 +291,8 @@ class TargetCheck {
       if (!isKept || result.verdict != Verdict::Mismatch)
         result.actual = result.expected = result.tolerance.each = Tensor();
     }
-    if ((!isKept && !settings_.keepSources) || isLoop(compiled_.fusions[position])) return;
+    if (!isKept && !settings_.keepSources) return;
+    check.source.clear();
     for (const kernel::Launch& launch : compiled_.fusions[position].launches)
       check.source += compiled_.source(launch.kernel);
   }
@@ -250,14 +305,8 @@ class TargetCheck {
     for (size_t position = 0; position < compiled_.fusions.size(); ++position) {
       imported_.progress("running the model", position, compiled_.fusions.size());
       const GuardedKernelRunner::Outcome outcome = runner.run(compiled_.fusions[position]);
-      if (!outcome.failure.empty()) {
-        if (report_.culprit) return {};
-        report_.kernels[position].failure = outcome.failure;
-        report_.kernels[position].verdict = Verdict::Mismatch;
-        keepEvidence(position);
-        blame("codegen", position);
-        return {};
-      }
+      noteFailure(position, outcome.failure);
+      if (!outcome.failure.empty()) return {};
       runner.store(compiled_.fusions[position], outcome.results);
     }
     return runner.outputs();
@@ -265,6 +314,7 @@ class TargetCheck {
 
   /// A real run cannot be guarded, so it is made only once every kernel has behaved.
   std::vector<Tensor> runWholeModel() {
+    if (compiled_.plan->stepwise) return report_.culprit ? std::vector<Tensor>() : runStepwise();
     std::vector<Tensor> chained = runInChain();
     if (report_.culprit) return chained;
     std::vector<const void*> inputs;
@@ -282,6 +332,39 @@ class TargetCheck {
       if (compare("", outputs[i], chained[i], tolerance).badElements > 0) blame("runtime");
     }
     return outputs;
+  }
+
+  std::vector<Tensor> runStepwise() {
+    std::vector<Tensor> outputs(truth_.size());
+    const auto provide = [&](size_t position, const Port& port) {
+      const Tensor& output = outputs[position] = Tensor::allocate(port.type, port.shape);
+      std::fill_n(static_cast<std::byte*>(output.mutableRawData()), output.size() * sizeOf(port.type), poison);
+      return output;
+    };
+    try {
+      pipeline::load(compiled_.plan, options_)->runStepwise({imported_.arguments(), provide});
+    } catch (const OtherSize&) {
+      report_.warnings.emplace_back("the outputs were not compared: rounding gave another size from the data than the code is for");
+      return {};
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::InvalidInput && error.kind() != ErrorKind::Device) throw;
+      report_.warnings.push_back(std::format("the run failed, though the reference does not: {}", error.what()));
+      blame("runtime");
+      return {};
+    }
+    return outputs;
+  }
+
+  /// Compares the shapes of an output whose size depends on the data, which differ.
+  void compareShapes(const std::string& name, mlir::Value value, const Tensor& output, const Tensor& truth) {
+    const auto shapeOf = [](const Tensor& tensor) { return reference::fromVector(DataType::I64, {std::ssize(tensor.shape())}, tensor.shape()); };
+    Comparison& sizes = report_.outputs.emplace_back(compare("the shape of " + name, shapeOf(output), shapeOf(truth), {}));
+    const Recomputed recomputed{.value = value, .reference = truth, .other = output};
+    if (!report_.culprit && explainedByRounding(imported_, {&recomputed, 1})[0]) {
+      sizes.verdict = Verdict::Rounding;
+    } else {
+      blame("runtime");
+    }
   }
 
   /// The verdict on an output that has bad elements although every kernel is right.
@@ -302,10 +385,13 @@ class TargetCheck {
     // tf32 has the digits of f16.
     const DataType asked = options_.precision == Precision::F32 ? DataType::F64 : DataType::F16;
     for (size_t i = 0; i < outputs.size(); ++i) {
-      if (outputs[i].shape() != truth_[i].shape()) continue;
+      if (outputs[i].shape() != truth_[i].shape()) {
+        if (compiled_.plan->stepwise) compareShapes(names[i], values[i], outputs[i], truth_[i]);
+        continue;
+      }
       const Tolerance usual = usualTolerance(truth_[i], lessPrecise(imported_.computedIn(values[i]), asked));
       Comparison& output =
-          report_.outputs.emplace_back(compare(i < names.size() ? names[i] : "the sizes of the outputs",
+          report_.outputs.emplace_back(compare(names[i],
                                                outputs[i], truth_[i], settings_.overrides.applyTo(usual)));
       if (output.verdict == Verdict::Match || !kernelsAreRight) continue;
       output.verdict = verdictOnAmplified(values[i], output);
@@ -321,7 +407,10 @@ class TargetCheck {
   std::optional<pipeline::SymbolicInputs> symbols_;
   importer::Specialization specialization_;
   mlir::OwningOpRef<mlir::ModuleOp> module_;
+  Symbols* graphSymbols_ = nullptr;
   pipeline::CompiledGraph compiled_;
+  std::map<size_t, int> timesChecked_;
+  std::unique_ptr<GuardedKernelRunner> lastRunner_;
   llvm::DenseMap<mlir::Operation*, size_t> positions_;
   std::optional<size_t> firstOverflow_;
   VerifyReport report_;
@@ -333,6 +422,7 @@ class TargetCheck {
 
 VerifyReport checkTarget(const ImportedModel& imported, std::span<const Tensor> truth,
                          const CheckSettings& settings) {
+  const ActualExtents actual;
   return TargetCheck(imported, truth, settings).run();
 }
 

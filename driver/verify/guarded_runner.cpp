@@ -127,7 +127,7 @@ GuardedKernelRunner::Block GuardedKernelRunner::guardedBlock(const kernel::Buffe
   Block block{.owner = allocateGuarded(size, edge_, reference.space == Space::Input ? 1 : cacheLineBytes)};
   block.argument = {.memory = {block.owner.get(), size}, .origin = origin};
   if (buffer.kind != Kind::Status) std::ranges::fill(block.argument.memory, fill_);
-  if (buffer.kind == Kind::Operand || buffer.kind == Kind::Table) copyShared(bound, block.argument);
+  if (buffer.kind == Kind::Operand || reference.space == Space::Constant || reference.space == Space::Scalars) copyShared(bound, block.argument);
   return block;
 }
 
@@ -136,8 +136,8 @@ std::string GuardedKernelRunner::launch(size_t step, std::span<const Argument> a
   try {
     address = catchMemoryFault([&] { executable_->runStep(step, arguments); });
   } catch (const Error& error) {
-    // A GPU reports a kernel's fault itself, and so does a loop.
-    if (error.kind() != ErrorKind::Device && !plan_->steps[step].loop) throw;
+    // A GPU reports a kernel's fault itself.
+    if (error.kind() != ErrorKind::Device) throw;
     return error.what();
   }
   if (address) return describeFault(*address, arguments);

@@ -8,6 +8,8 @@
 #include "driver/compile/compile.hpp"
 #include "driver/compile/value_names.hpp"
 #include "driver/verify/compare.hpp"
+#include "compiler/ir/data_sizes.hpp"
+#include "runtime/plan/pinned_sizes.hpp"
 
 namespace warpweld::verifier {
 namespace {
@@ -30,18 +32,18 @@ ImportedModel::ImportedModel(Model model, CompileOptions options, NamedTensors i
       options_(std::move(options)),
       inputs_(std::move(inputs)),
       specialization_(pipeline::specializeFor(model_, inputs_, options_)),
-      context_(ww::createContext()),
-      graph_(importer::importModel(model_, specialization_, *context_)) {
+      context_(ww::createContext()) {
   for (const auto& input : specialization_.inputs) arguments_.push_back(inputs_[input.name]);
+  graph_ = importWhole(specialization_);
   for (const auto& [name, value] : graph_.values) byName_[name] = value;
   for (const mlir::Value value : outputValues()) {
     const auto name =
         function().getResultAttrOfType<mlir::StringAttr>(outputNames_.size(), ww::nameAttribute);
-    if (!name.empty()) byName_[outputNames_.emplace_back(name.str())] = value;
+    byName_[outputNames_.emplace_back(name.str())] = value;
   }
   varying_.insert_range(function().getArguments());
   for (mlir::Operation& op : function().front()) {
-    if (llvm::all_of(op.getOperands(), [&](mlir::Value operand) { return isConstant(operand); })) continue;
+    if (llvm::all_of(op.getOperands(), [&](mlir::Value operand) { return isConstant(operand); }) && !ww::isSymbolic(&op)) continue;
     varying_.insert_range(op.getResults());
     DataType type = roundsTo(op);
     for (const mlir::Value operand : op.getOperands()) type = lessPrecise(type, computedIn(operand));
@@ -60,25 +62,24 @@ std::vector<Tensor> ImportedModel::compute(std::span<const mlir::Value> values) 
   return computeWith(*this, values, reference::evaluate);
 }
 
-Tensor ImportedModel::trim(const std::string& name, const Tensor& padded) const {
-  if (!isOpen(name)) return padded;
-  if (counts_.empty()) {
-    std::vector<mlir::Value> all;
-    for (const auto& [other, open] : graph_.open) llvm::append_range(all, open.counts);
-    for (const auto [value, count] : llvm::zip_equal(all, compute(all)))
-      counts_[value] = *count.data<int64_t>();
+importer::ImportedGraph ImportedModel::importWhole(importer::Specialization& specialization) const {
+  while (true) {
+    importer::ImportedGraph graph = importer::importModel(model_, specialization, *context_);
+    specialization.wanted.reset();
+    if (!graph.wanted) return graph;
+    try {
+      reference::interpret(ww::mainFunction(*graph.module), arguments_);
+      throw Error(ErrorKind::Internal, "a graph that ends at a size from the data did not report it");
+    } catch (const OtherSize& other) {
+      specialization.pinned = pinnedWith(specialization.pinned, other.symbol, other.value);
+    }
   }
-  const importer::OpenAxes& open = graph_.open.at(name);
-  Shape shape = padded.shape();
-  for (const auto [axis, count] : llvm::zip_equal(open.axes, open.counts)) shape[axis] = counts_[count];
-  return padded.strided(shape, padded.strides());
 }
 
-mlir::OwningOpRef<mlir::ModuleOp> ImportedModel::importAgain(
-    const importer::Specialization& specialization) const {
-  importer::ImportedGraph graph = importer::importModel(model_, specialization, *context_);
+importer::ImportedGraph ImportedModel::importAgain(importer::Specialization& specialization) const {
+  importer::ImportedGraph graph = importWhole(specialization);
   pipeline::recordValueNames(model_, graph);
-  return std::move(graph.module);
+  return graph;
 }
 
 void ImportedModel::progress(std::string stage, size_t done, size_t total) const {
@@ -95,8 +96,11 @@ std::vector<Tensor> computeWith(const ImportedModel& imported, std::span<const m
     const auto argument = mlir::dyn_cast<mlir::BlockArgument>(value);
     found[value] = argument ? imported.arguments()[argument.getArgNumber()] : Tensor();
   }
+  bool isBeforeNeeded = false;
   for (mlir::Operation& op : llvm::reverse(block)) {
+    if (isBeforeNeeded && ww::definesSymbols(&op)) needed.insert(&op);
     if (!needed.contains(&op)) continue;
+    isBeforeNeeded = true;
     for (const mlir::Value operand : op.getOperands()) needed.insert(operand.getDefiningOp());
   }
   reference::runBlock(block, imported.arguments(),
@@ -126,7 +130,7 @@ Tensor AdoptedElements::applyTo(const Tensor& own) const {
 Evaluator adopting(const Adoptions& adoptions, Evaluator evaluate) {
   return [&adoptions, evaluate = std::move(evaluate)](mlir::Operation* op, std::span<const Tensor> operands) {
     std::vector<Tensor> results = evaluate(op, operands);
-    if (const auto found = adoptions.find(op); found != adoptions.end())
+    if (const auto found = adoptions.find(op); found != adoptions.end() && found->second.source.shape() == results[0].shape())
       results[0] = found->second.applyTo(results[0]);
     return results;
   };

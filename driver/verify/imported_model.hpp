@@ -13,9 +13,7 @@ namespace warpweld::verifier {
 
 /// A model imported for one set of inputs, before any pass. What the reference interpreter computes for this
 /// graph is the standard that everything else is compared with.
-///
-/// A value is "open" if it has a dynamic axis, whose extent depends on the data. The graph holds such a value
-/// padded to its upper bound.
+
 class ImportedModel {
  public:
   ImportedModel(Model model, CompileOptions options, NamedTensors inputs);
@@ -28,7 +26,7 @@ class ImportedModel {
   mlir::func::FuncOp function() const;
   std::span<const Tensor> arguments() const { return arguments_; }
   const std::vector<std::string>& outputNames() const { return outputNames_; }
-  /// The function's results. If any is open, one more follows, with no name, that lists their true extents.
+  
   std::vector<mlir::Value> outputValues() const;
 
   /// Every input and every value that a node computes, in the graph's order.
@@ -44,31 +42,27 @@ class ImportedModel {
   /// The reference's tensors for values of `function()`. Only the ops that they need are run.
   std::vector<Tensor> compute(std::span<const mlir::Value> values) const;
 
-  bool isOpen(const std::string& name) const { return graph_.open.contains(name); }
-  /// A view of `padded`, the reference's tensor for the value `name`, without its padding.
-  Tensor trim(const std::string& name, const Tensor& padded) const;
-
-  /// A fresh copy of the graph, for passes to change. Another `specialization` may have symbolic extents.
-  mlir::OwningOpRef<mlir::ModuleOp> importAgain() const { return importAgain(specialization_); }
-  mlir::OwningOpRef<mlir::ModuleOp> importAgain(const importer::Specialization& specialization) const;
+  /// A fresh copy of the graph, for passes to change. Another `specialization` may have symbolic extents. It receives
+  /// the values of the data symbols that have to be pinned.
+  importer::ImportedGraph importAgain(importer::Specialization& specialization) const;
 
   void progress(std::string stage, size_t done = 0, size_t total = 0) const;
 
  private:
+  importer::ImportedGraph importWhole(importer::Specialization& specialization) const;
+
   Model model_;
   CompileOptions options_;
   NamedTensors inputs_;
   importer::Specialization specialization_;
   std::unique_ptr<mlir::MLIRContext> context_;
-  importer::ImportedGraph graph_;
   std::vector<Tensor> arguments_;
+  importer::ImportedGraph graph_;
   std::vector<std::string> outputNames_;
   llvm::StringMap<mlir::Value> byName_;
   llvm::DenseSet<mlir::Value> varying_;
   llvm::DenseMap<mlir::Value, DataType> computedIn_;
-  /// The true extent of every open axis, by the value that counts it. `trim` fills it when first called.
-  mutable llvm::DenseMap<mlir::Value, int64_t> counts_;
-};
+  };
 
 /// A function that computes the results of one op, as `reference::evaluate` does.
 using Evaluator = std::function<std::vector<Tensor>(mlir::Operation*, std::span<const Tensor>)>;

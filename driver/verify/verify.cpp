@@ -224,6 +224,7 @@ void requireOptions(const Model& model, const CompileOptions& options, const Ver
 
 VerifyReport verifyWith(const Model& model, const CompileOptions& options, const VerifyOptions& checks,
                         const pipeline::Hooks& hooks, const Engine& standIn) {
+  const ActualExtents actual;
   requireOptions(model, options, checks);
   Engine runtime = standIn;
   if (checks.againstOnnxRuntime && !runtime)

@@ -7,17 +7,18 @@
 #include <map>
 #include <optional>
 #include <system_error>
-
 #include <mutex>
+
 #include "runtime/base/block_pool.hpp"
 #include "runtime/base/cpu_features.hpp"
 #include "runtime/base/memory.hpp"
 #include "runtime/base/stop.hpp"
 #include "runtime/base/thread_pool.hpp"
 #include "runtime/plan/executable.hpp"
-#include "runtime/plan/loop.hpp"
 #include "runtime/plan/status.hpp"
 #include "runtime/tensor/shape.hpp"
+#include "runtime/plan/stepwise.hpp"
+#include "runtime/tensor/strided.hpp"
 
 namespace warpweld {
 namespace {
@@ -64,6 +65,14 @@ class Workspace {
   Workspace& operator=(const Workspace&) = delete;
   ~Workspace() { pool().give(std::move(block_)); }
 
+  int64_t bytes() const { return static_cast<int64_t>(block_->bytes); }
+  /// Exchanges the memory for a larger block, if it is too small. Its contents are lost.
+  void reserve(int64_t wanted) {
+    if (wanted <= bytes()) return;
+    block_.reset();
+    block_ = pool().take(static_cast<size_t>(wanted));
+  }
+
   std::byte* at(int64_t offset) const { return block_->memory.get() + offset; }
 
   static BlockPool& pool() {
@@ -103,27 +112,12 @@ WorkspaceLayout layOut(const Plan& plan) {
 
 /// How many of a step's tasks a thread does between two checks for a request to stop: a few milliseconds'
 /// worth.
-int64_t tasksBetweenStopChecks(const Step& step, int64_t tasks) {
+int64_t tasksBetweenStopChecks(double work, int64_t tasks) {
   constexpr double workBetweenChecks = 1 << 27;
-  const double work = static_cast<double>(step.flops) + static_cast<double>(step.bytes);
+  
   if (work <= workBetweenChecks) return tasks;
   return std::max<int64_t>(1, static_cast<int64_t>(static_cast<double>(tasks) * (workBetweenChecks / work)));
 }
-
-class CpuLoop final : public LoopDevice {
- public:
-  explicit CpuLoop(std::unique_ptr<Executable> body) : body_(std::move(body)) {}
-
-  void runBody(std::span<const void* const> inputs, std::span<void* const> outputs) override {
-    body_->run(inputs, outputs, nullptr);
-  }
-  bool isTrue(const void* flag) override { return *static_cast<const uint8_t*>(flag) != 0; }
-  void copy(void* to, const void* from, size_t bytes) override { std::memcpy(to, from, bytes); }
-  void clear(void* to, size_t bytes) override { std::memset(to, 0, bytes); }
-
- private:
-  std::unique_ptr<Executable> body_;
-};
 
 class CpuExecutable final : public Executable {
  public:
@@ -132,11 +126,7 @@ class CpuExecutable final : public Executable {
     for (const CodeModule& module : modulesOf(*plan_)) code_.push_back(sharedCode(module));
     for (const KernelEntry& kernel : plan_->kernels)
       entries_.push_back(reinterpret_cast<CpuKernel>(code_.at(kernel.module).get() + kernel.entryOffset));
-    for (const Step& step : plan_->steps) {
-      if (step.loop)
-        loops_[&step] =
-            std::make_unique<CpuLoop>(std::make_unique<CpuExecutable>(step.loop->body, parallelism));
-    }
+    if (plan_->stepwise) stepwise_.emplace(*plan_, *plan_->stepwise);
   }
 
   ~CpuExecutable() override {
@@ -167,6 +157,14 @@ class CpuExecutable final : public Executable {
     }
   }
 
+  void runStepwise(const StepwiseCall& call) override {
+    Workspace workspace(0);
+    Device device(*this, call, workspace);
+    const int64_t needed = stepwise_.value().run(device, call.stepSeconds);
+    // A quarter more, so that sizes which creep up do not make every run allocate.
+    if (needed > workspace.bytes()) workspace.reserve(needed + needed / 4);
+  }
+
   void runStep(size_t step, std::span<const Argument> arguments) override {
     stepAddresses_.clear();
     for (const Argument& argument : arguments)
@@ -177,6 +175,60 @@ class CpuExecutable final : public Executable {
   }
 
  private:
+  class Device final : public StepDevice {
+   public:
+    Device(const CpuExecutable& code, const StepwiseCall& call, const Workspace& workspace)
+        : code_(code), call_(call), workspace_(workspace), status_(code.plan_->statusBytes) {}
+
+    std::span<std::byte> workspace() override { return {workspace_.at(0), static_cast<size_t>(workspace_.bytes())}; }
+    std::shared_ptr<std::byte> allocate(int64_t bytes) override { return allocateBytes(bytes); }
+
+    std::byte* baseOf(const BufferRef& buffer) override {
+      if (buffer.space == Space::Status) return status_.data();
+      const Tensor& tensor = buffer.space == Space::Input ? call_.inputs[buffer.index] : code_.plan_->constants[buffer.index];
+      return static_cast<std::byte*>(const_cast<void*>(tensor.rawData()));
+    }
+
+    std::byte* bindOutput(size_t position, const Port& port) override {
+      return static_cast<std::byte*>(outputs_.emplace_back(call_.provide(position, port)).mutableRawData());
+    }
+
+    int64_t scratchFor(const KernelSizes& sizes) override { return threads_ * scratchOfThread(sizes); }
+
+    void launch(const Launch& launch) override {
+      const int64_t each = scratchOfThread(launch.sizes);
+      
+      code_.launch(launch.step->kernel, launch.sizes, static_cast<double>(launch.work), launch.arguments.data(),
+                   {launch.scratch, each}, threads_);
+      if (!launch.step->sites.empty()) throwIfFailed(*launch.step, status_.data());
+    }
+
+    void copy(DataType type, const Shape& shape, std::byte* to, const Shape& toStrides, const std::byte* from,
+              const Shape& fromStrides) override {
+      copyStrided(sizeOf(type), shape, to, toStrides, from, fromStrides);
+    }
+    void clear(std::byte* to, int64_t bytes) override { std::fill_n(to, bytes, std::byte{0}); }
+    void upload(std::byte* to, const Tensor& dense) override { std::memcpy(to, dense.rawData(), dense.size() * sizeOf(dense.type())); }
+    void download(std::span<std::byte> to, const std::byte* from) override { std::copy_n(from, to.size(), to.begin()); }
+    void wait() override {}
+
+   private:
+    static int64_t scratchOfThread(const KernelSizes& sizes) { return roundUp(sizes.scratchBytes, 2 * cacheLineBytes); }
+
+    const CpuExecutable& code_;
+    const StepwiseCall& call_;
+    const Workspace& workspace_;
+    std::vector<std::byte> status_;
+    std::vector<Tensor> outputs_;
+    int threads_ = threadCount(code_.parallelism_.threads);
+  };
+
+  /// The scratch memory of all threads.
+  struct Scratch {
+    std::byte* memory = nullptr;
+    int64_t bytesEach = 0;
+  };
+
   void* baseOf(const BufferRef& buffer, std::span<const void* const> inputs, std::span<void* const> outputs,
                const Workspace& workspace) const {
     switch (buffer.space) {
@@ -192,24 +244,28 @@ class CpuExecutable final : public Executable {
 
   /// Runs one step. `scratch` holds the scratch memory of `threads` threads.
   void launch(const Step& step, void* const* arguments, std::byte* scratch, int threads) const {
-    if (step.loop) return runLoop(step, arguments, *loops_.at(&step));
     const KernelEntry& kernel = plan_->kernels[step.kernel];
+    launch(step.kernel, {kernel.tasks, kernel.scratchBytes, kernel.opaque},
+           static_cast<double>(step.flops) + static_cast<double>(step.bytes), arguments, {scratch, layout_.scratchPerThread}, threads);
+  }
+
+  void launch(uint32_t kernel, const KernelSizes& sizes, double work, void* const* arguments, Scratch scratch, int threads) const {
     const auto body =
-        [&kernel, entry = entries_[step.kernel], arguments, scratch, stride = layout_.scratchPerThread,
-         batch = tasksBetweenStopChecks(step, kernel.tasks)](int64_t begin, int64_t end, int slot)
+        [&sizes, entry = entries_[kernel], arguments, scratch, batch = tasksBetweenStopChecks(work, sizes.tasks)](int64_t begin, int64_t end, int slot)
         // Generated code has no type signature in front of it for a sanitizer to check.
         __attribute__((no_sanitize("function"))) {
+          std::byte* own = scratch.memory + slot * scratch.bytesEach;
           for (int64_t first = begin; first < end; first += batch) {
             throwIfStopped();
             const int64_t last = std::min(first + batch, end);
-            if (kernel.opaque) {
-              runOpaqueKernel(*kernel.opaque, arguments, first, last, scratch + slot * stride);
+            if (sizes.opaque) {
+              runOpaqueKernel(*sizes.opaque, arguments, first, last, own);
             } else {
-              entry(arguments, first, last, scratch + slot * stride);
+              entry(arguments, first, last, own);
             }
           }
         };
-    parallelFor(kernel.tasks, body, {threads, parallelism_.spin});
+    parallelFor(sizes.tasks, body, {threads, parallelism_.spin});
   }
 
   std::shared_ptr<const Plan> plan_;
@@ -217,7 +273,7 @@ class CpuExecutable final : public Executable {
   WorkspaceLayout layout_;
   std::vector<std::shared_ptr<std::byte>> code_;
   std::vector<CpuKernel> entries_;
-  std::map<const Step*, std::unique_ptr<CpuLoop>> loops_;
+  std::optional<StepwisePlan> stepwise_;
   /// Members rather than locals of `runStep`, whose stack is abandoned if the kernel faults.
   std::vector<void*> stepAddresses_;
   std::optional<Workspace> stepWorkspace_;

@@ -7,6 +7,7 @@
 #include <format>
 #include <functional>
 #include <numeric>
+#include <utility>
 
 #include "runtime/extent/saturating.hpp"
 #include "runtime/extent/symbols.hpp"
@@ -15,6 +16,8 @@ namespace warpweld {
 namespace {
 
 using Kind = Atom::Kind;
+
+thread_local bool usesActualExtents = false;
 
 /// At least one of the two is symbolic.
 Symbols& symbolsOf(const Extent& a, const Extent& b) {
@@ -93,7 +96,9 @@ std::string textOf(const Atom& atom) {
     return isPlain ? extent.text() : "(" + extent.text() + ")";
   };
   switch (atom.kind) {
+    case Kind::DataSymbol:
     case Kind::Symbol: return atom.name;
+ case Kind::Broadcast: return std::format("broadcast({}, {})", atom.a.text(), atom.b.text());
     case Kind::Quotient: return std::format("({} / {})", operand(atom.a), operand(atom.b));
     case Kind::Min: return std::format("min({}, {})", atom.a.text(), atom.b.text());
     case Kind::Max: return std::format("max({}, {})", atom.a.text(), atom.b.text());
@@ -111,10 +116,16 @@ Shape eachOf(const Extents& extents, int64_t (*value)(const Extent&)) {
 
 }  // namespace
 
+ActualExtents::ActualExtents(bool inForce) : outer_(std::exchange(usesActualExtents, inForce)) {}
+
+ActualExtents::~ActualExtents() { usesActualExtents = outer_; }
+
 int64_t Extent::fixed() const {
-  if (!isConstant()) pin(*this);
-  return offset_;
+  if (!isConstant() && !usesActualExtents) pin(*this);
+  return actual();
 }
+
+size_t Extent::dataSymbolsEnd() const { return isConstant() ? 0 : polynomial_->dataSymbolsEnd; }
 
 int64_t Extent::content() const {
   if (isConstant()) return offset_;
@@ -128,7 +139,7 @@ int64_t Extent::nominal() const {
 }
 
 int64_t Extent::actual() const {
-  return isConstant() ? offset_ : saturating::add(polynomial_->actual, offset_);
+  return isConstant() ? offset_ : saturating::add(polynomial_->symbols->actualOf(*polynomial_), offset_);
 }
 
 std::string Extent::text() const {
@@ -195,21 +206,39 @@ std::optional<Extent> exactQuotient(const Extent& a, const Extent& divisor) {
 Extent min(const Extent& a, const Extent& b) { return extreme(Kind::Min, a, b); }
 Extent max(const Extent& a, const Extent& b) { return extreme(Kind::Max, a, b); }
 
+Extent broadcastExtent(const Extent& a, const Extent& b) {
+  const auto holds = [](const Extent& whole, const Extent& part) {
+    const Atom* atom = atomIn(whole);
+    return atom != nullptr && atom->kind == Kind::Broadcast && (atom->a == part || atom->b == part);
+  };
+  const auto isNeverOne = [](const Extent& extent) { return extent == 0 || isAtLeast(extent, 2); };
+  if (a == b || b == 1 || holds(a, b)) return a;
+  if (a == 1 || holds(b, a) || (b.isConstant() && !a.isConstant())) return b;
+  if (isNeverOne(a) || isNeverOne(b)) return isNeverOne(a) ? a : b;
+  // Extents that fit give the same in either order.
+  const bool isFirst = a.polynomial()->id <= b.polynomial()->id;
+  return symbolsOf(a, b).atomOf(Kind::Broadcast, isFirst ? a : b, isFirst ? b : a);
+}
+
 Extent scaledInF32(const Extent& a, float factor) {
   if (a.isConstant()) return saturating::scaleInF32(a.offset(), factor);
   return a.polynomial()->symbols->atomOf(Kind::ScaledInF32, a, std::bit_cast<uint32_t>(factor));
 }
 
 int64_t nominalSize(const Extent& size) {
-  return size.isConstant() ? size.offset() : std::max<int64_t>(size.nominal(), 1);
+  if (size.isConstant() || size.nominal() > 0) return size.nominal();
+  // The distance between two numbers from the data has the nominal value 0.
+  return size.dependsOnData() ? std::clamp<int64_t>(size.range().high, 1, nominalDataSize) : 1;
 }
 
 bool Extents::isConstant() const { return std::ranges::all_of(*this, &Extent::isConstant); }
 
 Shape Extents::fixed() const {
+  if (usesActualExtents) return actual();
   PinSymbols all;
   for (const Extent& extent : *this) {
-    if (!extent.isConstant()) std::ranges::copy(symbolsIn(extent), std::back_inserter(all.symbols));
+    if (extent.dependsOnData()) pin(extent);
+    for (const Atom* symbol : symbolsIn(extent)) all.symbols.push_back(numberOf(*symbol));
   }
   if (!all.symbols.empty()) throw std::move(all);
   return actual();

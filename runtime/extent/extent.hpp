@@ -2,12 +2,17 @@
 
 // Integer expressions over symbols, such as `(height + 1) / 2`. They are the extents of tensors whose sizes
 // only a run knows. The compiler computes with them, and a ShapeProgram evaluates them.
+//
+// A symbol is an extent of an input, or else a "data symbol": a number that a run computes, such as how many
+// boxes it keeps. Code for inputs' extents may rely on guards, which are tested before a run. Code for a data
+// symbol has to be right for all its values, 0 included, or else make the run fail with a SizeCheck.
 
 #include <cstdint>
 #include <optional>
 #include <span>
 #include <string>
 #include <vector>
+#include <string_view>
 
 #include <warpweld/tensor.hpp>
 
@@ -25,6 +30,9 @@ struct Range {
 /// with room for the padding and the overshoot that schedules add.
 inline constexpr int64_t maxSymbolicElements = int64_t{1} << 29U;
 
+/// A number that is read from the data saturates at this distance from 0.
+inline constexpr int64_t maxDataValue = int64_t{1} << 41U;
+
 class Symbols;
 struct Polynomial;
 
@@ -40,8 +48,11 @@ class Extent {
 
   bool isConstant() const { return polynomial_ == nullptr; }
   /// The value of a constant. Code that has not learnt symbols calls this, and on a symbolic extent it throws
-  /// `PinSymbols`.
+  /// `PinSymbols`, unless an `ActualExtents` is in force.
   int64_t fixed() const;
+  /// One more than the highest number of a data symbol in the extent, or 0 if it has none.
+  size_t dataSymbolsEnd() const;
+  bool dependsOnData() const { return dataSymbolsEnd() > 0; }
 
   /// The extent is `polynomial()`, which has no constant term and is null for a constant, plus `offset()`.
   const Polynomial* polynomial() const { return polynomial_; }
@@ -54,7 +65,7 @@ class Extent {
   /// The value when each symbol has its nominal size. For cost models, and never for correctness.
   int64_t nominal() const;
   /// The value for the inputs that caused the compilation. For messages and guards alone: code that depended
-  /// on it would depend on the order of requests.
+  /// on it would depend on the order of requests. A data symbol has the value that it was last bound to.
   int64_t actual() const;
   /// Such as "(height + 1) / 2". Different extents have different texts.
   std::string text() const;
@@ -94,6 +105,10 @@ std::optional<Extent> exactQuotient(const Extent& a, const Extent& divisor);
 
 Extent min(const Extent& a, const Extent& b);
 Extent max(const Extent& a, const Extent& b);
+/// What two extents broadcast to: `b` if `a` is 1, and else `a`. It does not check that they fit.
+Extent broadcastExtent(const Extent& a, const Extent& b);
+/// 1 if `a == b`, and else 0.
+inline Extent areEqual(const Extent& a, const Extent& b) { return 1 - min(max(a - b, b - a), 1); }
 /// `a * factor`, rounded to f32 and then truncated, as PyTorch and ONNX Runtime scale a size. Neither may be
 /// negative.
 Extent scaledInF32(const Extent& a, float factor);
@@ -101,15 +116,70 @@ Extent scaledInF32(const Extent& a, float factor);
 /// Whether `a >= b` can be proved for every run. False means that it is not known.
 bool isAtLeast(const Extent& a, const Extent& b);
 
+/// Whether a run may find the extent to be 0. That of an input's symbols is at least 1, by a guard.
+inline bool mayBeZero(const Extent& extent) { return extent.dependsOnData() && !isAtLeast(extent, 1); }
+
 /// These answer for the inputs that caused the compilation. Unless the answer can be proved, they record a
-/// guard: the compiled code then serves only the runs that would have had the same answer.
+/// guard: the compiled code then serves only the runs that would have had the same answer. If the answer
+/// depends on the data, they throw `PinSymbols`.
 bool decideAtLeast(const Extent& a, const Extent& b);
 bool decideEqual(const Extent& a, const Extent& b);
+
+/// For a fast path. As `decideAtLeast`, but false if the answer depends on the data.
+bool proveOrGuard(const Extent& a, const Extent& b);
+
+/// For a rule of the model, whose caller throws on false. As the `decide...` functions, but if the answer
+/// depends on the data it is true, and a run in which it is not fails. `failure` says why, if it is given.
+bool requireAtLeast(const Extent& a, const Extent& b, std::string_view failure = {});
+bool requireEqual(const Extent& a, const Extent& b);
+
+/// A condition on data symbols that a run tests as soon as it has read them.
+struct SizeCheck {
+  enum class Kind : uint8_t {
+    AtLeast,
+    Equal,
+    /// As AtLeast, where `failure` has no need of the two numbers.
+    Explained,
+    /// As Equal, for the data symbol `a` that was compiled as the constant `b`.
+    Pinned,
+  };
+  Kind kind = Kind::AtLeast;
+  Extent a;
+  Extent b;
+  std::string failure;
+};
+
+/// Thrown by a run that fails a Pinned check. It has to start again, with code for this value of the symbol.
+struct OtherSize {
+  size_t symbol = 0;
+  int64_t value = 0;
+};
+
+/// Throws an Error or `OtherSize` if a check fails for these values. `symbol` is the number of a pinned one.
+void enforce(SizeCheck::Kind kind, int64_t a, int64_t b, const std::string& failure, size_t symbol);
+
+/// While one of these lives with `inForce`, this thread takes every extent as its actual value. So code that
+/// knows only constants, such as the reference, can run a symbolic graph.
+class ActualExtents {
+ public:
+  explicit ActualExtents(bool inForce = true);
+  ~ActualExtents();
+  ActualExtents(const ActualExtents&) = delete;
+  ActualExtents& operator=(const ActualExtents&) = delete;
+
+ private:
+  bool outer_;
+};
+
+/// Sets the actual value of a data symbol, which is clamped to the range that it was made with.
+void bind(const Extent& symbol, int64_t value);
 
 /// Thrown where the compiler needs symbols to be constants. It then starts again with their actual values,
 /// and the code serves only runs that have those. This is no `Error`, so nothing on the way catches it.
 struct PinSymbols {
   std::vector<size_t> symbols;
+  /// Set, in place of `symbols`, to the number of a data symbol. Only a run can tell its value.
+  std::optional<size_t> dataSymbol;
   /// Who needed the constants, such as a node of the model.
   std::string cause;
 };
@@ -120,13 +190,14 @@ struct MergeSymbols {
   size_t second = 0;
 };
 
-/// Throws `PinSymbols` for the symbols of `extent`, which is not constant.
+/// Throws `PinSymbols` for the symbols of `extent`, which is not constant. A symbol of a loop's body cannot
+/// be pinned, and gives an Error.
 [[noreturn]] void pin(const Extent& extent);
 
-/// Guards that `a >= b`, or pins the symbols of both where that does not hold.
+/// For a limit of symbolic code. Requires that `a >= b`, or pins the symbols where that does not hold.
 void guardOrPin(const Extent& a, const Extent& b);
 
-/// One extent for two that `decideEqual` found equal: a constant if either is, and else `a`. Where the
+/// One extent for two that were found equal: the one that is known sooner, or else `a`. Where the
 /// equality fixes a symbol or joins two, it throws `PinSymbols` or `MergeSymbols`, since simpler code
 /// follows.
 Extent unified(const Extent& a, const Extent& b);
@@ -149,6 +220,9 @@ struct Extents : std::vector<Extent> {
     return static_cast<const std::vector<Extent>&>(a) == static_cast<const std::vector<Extent>&>(b);
   }
 };
+
+/// What cost models take a size from the data to be.
+inline constexpr int64_t nominalDataSize = 256;
 
 /// A size for a cost model: `size.nominal()`, and at least 1 if it is symbolic.
 int64_t nominalSize(const Extent& size);

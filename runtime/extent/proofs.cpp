@@ -1,6 +1,7 @@
-// Proves bounds on extents, and records a guard where a question has no proof.
+// Proves bounds on extents, and records a guard or a check where a question has no proof.
 
 #include <algorithm>
+#include <format>
 
 #include "runtime/extent/saturating.hpp"
 #include "runtime/extent/symbols.hpp"
@@ -91,6 +92,15 @@ int64_t lowestValue(const Extent& extent, int depth) {
   return extent.range().low;
 }
 
+/// Leaves a condition that depends on the data for a run to check.
+void defer(const SizeCheck& check) {
+  const Extent difference = check.a - check.b;
+  Symbols& symbols = *difference.polynomial()->symbols;
+  if (!symbols.onCheck || !symbols.onCheck(check)) return;
+  symbols.assume(difference);
+  if (check.kind == SizeCheck::Kind::Equal) symbols.assume(-difference);
+}
+
 }  // namespace
 
 Range provedRange(const Extent& extent) {
@@ -106,12 +116,16 @@ bool isAtLeast(const Extent& a, const Extent& b) {
   const Extent difference = a - b;
   if (difference.range().low >= 0) return true;
   // A nominal value below 0 is nearly always a counterexample, which saves the search.
-  return difference.nominal() >= 0 && lowestValue(difference, searchDepth) >= 0;
+  return (difference.nominal() >= 0 || difference.dependsOnData()) && lowestValue(difference, searchDepth) >= 0;
 }
 
 bool decideAtLeast(const Extent& a, const Extent& b) {
   if (a.polynomial() == b.polynomial()) return a.offset() >= b.offset();
   const Extent difference = a - b;
+  if (difference.dependsOnData()) {
+    if (!isAtLeast(a, b) && !isAtLeast(b, a + 1)) pin(difference);
+    return isAtLeast(a, b);
+  }
   const bool holds = difference.actual() >= 0;
   const Extent condition = holds ? difference : -difference - 1;
   if (!isAtLeast(condition, 0)) condition.polynomial()->symbols->guard(condition);
@@ -120,16 +134,61 @@ bool decideAtLeast(const Extent& a, const Extent& b) {
 
 bool decideEqual(const Extent& a, const Extent& b) {
   if (a.polynomial() == b.polynomial()) return a == b;
+  if ((a - b).dependsOnData())
+    return !isAtLeast(a, b + 1) && !isAtLeast(b, a + 1) && decideAtLeast(a, b) && decideAtLeast(b, a);
   if ((a - b).actual() == 0) return decideAtLeast(a, b) && decideAtLeast(b, a);
   // One guard for both sides, so that runs with `a` below and above `b` share their code.
   decideAtLeast(max(a - b, b - a), 1);
   return false;
 }
 
-void pin(const Extent& extent) { throw PinSymbols{.symbols = symbolsIn(extent)}; }
+bool proveOrGuard(const Extent& a, const Extent& b) {
+  return (a - b).dependsOnData() ? isAtLeast(a, b) : decideAtLeast(a, b);
+}
+
+bool requireAtLeast(const Extent& a, const Extent& b, std::string_view failure) {
+  if (!(a - b).dependsOnData()) return decideAtLeast(a, b);
+  if (isAtLeast(a, b)) return true;
+  if (isAtLeast(b, a + 1)) return false;
+  defer({failure.empty() ? SizeCheck::Kind::AtLeast : SizeCheck::Kind::Explained, a, b, std::string(failure)});
+  return true;
+}
+
+bool requireEqual(const Extent& a, const Extent& b) {
+  if (!(a - b).dependsOnData()) return decideEqual(a, b);
+  if (isAtLeast(a, b) && isAtLeast(b, a)) return true;
+  if (isAtLeast(a, b + 1) || isAtLeast(b, a + 1)) return false;
+  defer({SizeCheck::Kind::Equal, a, b});
+  return true;
+}
+
+void enforce(SizeCheck::Kind kind, int64_t a, int64_t b, const std::string& failure, size_t symbol) {
+  using enum SizeCheck::Kind;
+  if (kind == Equal || kind == Pinned ? a == b : a >= b) return;
+  if (kind == Pinned) throw OtherSize{symbol, a};
+  throw Error(ErrorKind::InvalidInput,
+              kind == Explained ? failure
+                                : std::format("{}: {} is {} {}", failure, a, kind == Equal ? "not" : "less than", b));
+}
+
+void pin(const Extent& extent) {
+  PinSymbols pinned;
+  for (const Atom* symbol : symbolsIn(extent)) {
+    if (symbol->isLocal)
+      throw Error(ErrorKind::Unsupported, "it needs a fixed size, where one depends on the data within a loop or a branch");
+    if (symbol->kind == Atom::Kind::Symbol) {
+      pinned.symbols.push_back(numberOf(*symbol));
+    } else {
+      pinned.dataSymbol = std::min(pinned.dataSymbol.value_or(SIZE_MAX), numberOf(*symbol));
+    }
+  }
+  // Once the data symbols are constants, the others may not have to be.
+  if (pinned.dataSymbol) pinned.symbols.clear();
+  throw std::move(pinned);
+}
 
 void guardOrPin(const Extent& a, const Extent& b) {
-  if (!decideAtLeast(a, b) && !(a.isConstant() && b.isConstant())) pin(a.isConstant() ? b : a);
+  if (!requireAtLeast(a, b) && !(a.isConstant() && b.isConstant())) pin(a.isConstant() ? b : a);
 }
 
 Extent unified(const Extent& a, const Extent& b) {
@@ -137,7 +196,7 @@ Extent unified(const Extent& a, const Extent& b) {
   const auto isSymbol = [](const Extent& extent) {
     return atomIn(extent) != nullptr && atomIn(extent)->kind == Atom::Kind::Symbol;
   };
-  if (isSymbol(a) && isSymbol(b)) throw MergeSymbols{symbolsIn(a).front(), symbolsIn(b).front()};
+  if (isSymbol(a) && isSymbol(b)) throw MergeSymbols{numberOf(*atomIn(a)), numberOf(*atomIn(b))};
   // A constant has few factors, so a product that equals one leaves its symbols little choice.
   const auto isProductOfSymbols = [](const Extent& extent) {
     const Polynomial& sum = *extent.polynomial();
@@ -146,7 +205,7 @@ Extent unified(const Extent& a, const Extent& b) {
            });
   };
   if (a.isConstant() != b.isConstant() && isProductOfSymbols(a.isConstant() ? b : a)) pin(a - b);
-  return b.isConstant() ? b : a;
+  return b.isConstant() || (a.dependsOnData() && !b.dependsOnData()) ? b : a;
 }
 
 }  // namespace warpweld

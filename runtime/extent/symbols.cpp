@@ -33,12 +33,14 @@ int64_t valueOf(Kind kind, int64_t a, int64_t b) {
     case Kind::Quotient: return floorDiv(a, std::max<int64_t>(b, 1));
     case Kind::Min: return std::min(a, b);
     case Kind::Max: return std::max(a, b);
+    case Kind::Broadcast: return a == 1 ? b : a;
     default: return saturating::scaleInF32(a, std::bit_cast<float>(static_cast<uint32_t>(b)));
   }
 }
 
-/// Every function is monotonic in each operand, so its bounds lie at the corners.
 Range rangeOf(Kind kind, Range a, Range b) {
+  if (kind == Kind::Broadcast) return {std::min(a.low, b.low), std::max(a.high, b.high)};
+  // The other functions are monotonic in each operand, so their bounds lie at the corners.
   const auto at = [kind](int64_t x, int64_t y) {
     const bool divides = kind == Kind::Quotient || kind == Kind::ScaledInF32;
     return divides && isUnbounded(x) ? x : valueOf(kind, x, y);
@@ -48,7 +50,7 @@ Range rangeOf(Kind kind, Range a, Range b) {
   return {low, high};
 }
 
-void collectSymbols(const Extent& extent, std::vector<const Atom*>& seen, std::vector<size_t>& numbers) {
+void collectAtoms(const Extent& extent, std::vector<const Atom*>& seen) {
   if (extent.isConstant()) return;
   for (const auto& [monomial, coefficient] : extent.polynomial()->terms) {
     for (const uint16_t number : monomial) {
@@ -56,9 +58,8 @@ void collectSymbols(const Extent& extent, std::vector<const Atom*>& seen, std::v
       const Atom& atom = extent.polynomial()->symbols->atom(number);
       if (std::ranges::find(seen, &atom) != seen.end()) continue;
       seen.push_back(&atom);
-      if (atom.kind == Kind::Symbol) numbers.push_back(static_cast<size_t>(atom.a.offset()));
-      collectSymbols(atom.a, seen, numbers);
-      collectSymbols(atom.b, seen, numbers);
+      collectAtoms(atom.a, seen);
+      collectAtoms(atom.b, seen);
     }
   }
 }
@@ -77,8 +78,60 @@ Extent Symbols::add(const Symbol& symbol) {
                   .name = symbol.name});
 }
 
+Extent Symbols::addDataSymbol(size_t number, std::string name, Range range, bool isLocal) {
+  const int64_t nominal = std::clamp(nominalDataSize, range.low, range.high);
+  return addAtom({.kind = Kind::DataSymbol,
+                  .a = static_cast<int64_t>(number),
+                  .range = range,
+                  .nominal = nominal,
+                  .actual = nominal,
+                  .name = std::move(name),
+                  .dataSymbolsEnd = number + 1,
+                  .readRange = range,
+                  .isLocal = isLocal});
+}
+
+Shape Symbols::dataValues() const {
+  Shape values;
+  // A graph that was imported again has the same numbers, and comes later.
+  for (const Atom& atom : atoms_) {
+    if (atom.kind != Kind::DataSymbol) continue;
+    values.resize(std::max(values.size(), atom.dataSymbolsEnd));
+    values[numberOf(atom)] = atom.actual;
+  }
+  return values;
+}
+
+void bind(const Extent& symbol, int64_t value) {
+  Symbols& symbols = *symbol.polynomial()->symbols;
+  Atom& atom = symbols.atoms_[symbol.polynomial()->terms.front().first.front() - 1];
+  atom.actual = std::clamp(value, atom.readRange.low, atom.readRange.high);
+  symbols.actuals_.clear();
+}
+
+int64_t Symbols::actualOf(const Polynomial& polynomial) {
+  if (polynomial.dataSymbolsEnd == 0) return polynomial.actual;
+  if (const auto found = actuals_.find(&polynomial); found != actuals_.end()) return found->second;
+  int64_t sum = 0;
+  for (auto [monomial, product] : polynomial.terms) {
+    for (const uint16_t number : monomial) {
+      if (number == 0) break;
+      const Atom& factor = atom(number);
+      const bool isStale = factor.dataSymbolsEnd > 0 && factor.kind != Kind::DataSymbol;
+      product = saturating::multiply(
+          product, isStale ? valueOf(factor.kind, factor.a.actual(), factor.b.actual()) : factor.actual);
+    }
+    sum = saturating::add(sum, product);
+  }
+  return actuals_[&polynomial] = sum;
+}
+
 Extent Symbols::addAtom(Atom atom) {
-  if (atoms_.size() == UINT16_MAX) pin(atom.a.isConstant() ? atom.b : atom.a);
+  if (atoms_.size() == UINT16_MAX) {
+    if (atom.dataSymbolsEnd > 0)
+      throw Error(ErrorKind::Unsupported, "the model has too many sizes that depend on the data");
+    pin(atom.a.isConstant() ? atom.b : atom.a);
+  }
   atoms_.push_back(std::move(atom));
   return sumOf({{Monomial{static_cast<uint16_t>(atoms_.size())}, 1}});
 }
@@ -93,7 +146,8 @@ Extent Symbols::atomOf(Kind kind, const Extent& a, const Extent& b) {
                                     .b = b,
                                     .range = range,
                                     .nominal = valueOf(kind, a.nominal(), b.nominal()),
-                                    .actual = valueOf(kind, a.actual(), b.actual())});
+                                    .actual = valueOf(kind, a.actual(), b.actual()),
+ .dataSymbolsEnd = std::max(a.dataSymbolsEnd(), b.dataSymbolsEnd())});
 }
 
 Extent Symbols::sumOf(Terms terms) {
@@ -128,6 +182,7 @@ Extent Symbols::sumOf(Terms terms) {
       range = productOfRanges(range, atom(number).range);
       nominal = saturating::multiply(nominal, atom(number).nominal);
       actual = saturating::multiply(actual, atom(number).actual);
+ made.dataSymbolsEnd = std::max(made.dataSymbolsEnd, atom(number).dataSymbolsEnd);
     }
     made.range = sumOfRanges(made.range, range);
     made.nominal = saturating::add(made.nominal, nominal);
@@ -138,6 +193,10 @@ Extent Symbols::sumOf(Terms terms) {
 
 void Symbols::guard(const Extent& extent) {
   guards_.push_back(extent);
+  assume(extent);
+}
+
+void Symbols::assume(const Extent& extent) {
   // Narrows the ranges of the polynomial, of its negative, and of both without their common factor.
   const Extent whole(extent.polynomial(), 0);
   for (const int64_t factor : {int64_t{1}, std::abs(whole.content())}) {
@@ -165,11 +224,11 @@ const Atom* atomIn(const Extent& extent) {
   return isOne ? &extent.polynomial()->symbols->atom(terms[0].first[0]) : nullptr;
 }
 
-std::vector<size_t> symbolsIn(const Extent& extent) {
-  std::vector<const Atom*> seen;
-  std::vector<size_t> numbers;
-  collectSymbols(extent, seen, numbers);
-  return numbers;
+std::vector<const Atom*> symbolsIn(const Extent& extent) {
+  std::vector<const Atom*> atoms;
+  collectAtoms(extent, atoms);
+  std::erase_if(atoms, [](const Atom* atom) { return atom->kind != Kind::Symbol && atom->kind != Kind::DataSymbol; });
+  return atoms;
 }
 
 }  // namespace warpweld

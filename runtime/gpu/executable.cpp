@@ -8,6 +8,7 @@
 #include <mutex>
 
 #include "runtime/gpu/workspace.hpp"
+#include "runtime/gpu/stepwise_workspace.hpp"
 
 namespace warpweld::gpu {
 namespace {
@@ -21,20 +22,24 @@ struct Outcome {
 /// A workspace of the pool, with the outcome of the enqueued run that nobody has waited for yet, if any.
 struct Slot {
   std::mutex mutex;
+  /// The one of these that the plan needs is made on first use.
   std::unique_ptr<Workspace> workspace;
+  std::unique_ptr<StepwiseWorkspace> stepwise;
   std::shared_ptr<Outcome> pending;
 
-  /// Does `action`, and drops the workspace if the device fails.
-  template <typename Action>
-  void use(const Action& action) {
-    try {
-      action(*workspace);
-    } catch (const Error& error) {
-      if (error.kind() == ErrorKind::Device) workspace.reset();
-      throw;
-    }
+  };
+
+/// Does `action` with `workspace`, which is made if there is none, and dropped if the device fails.
+template <typename Space, typename Action>
+void use(std::unique_ptr<Space>& workspace, const LoadedPlan& loaded, const Action& action) {
+  if (!workspace) workspace = std::make_unique<Space>(loaded);
+  try {
+    action(*workspace);
+  } catch (const Error& error) {
+    if (error.kind() == ErrorKind::Device) workspace.reset();
+    throw;
   }
-};
+}
 
 /// A loaded plan and its workspaces, which all instances of a symbolic plan share. So do runs in flight, so
 /// that they can outlive their executable.
@@ -53,7 +58,6 @@ class Pool {
   Slot& borrow(std::unique_lock<std::mutex>& lock) {
     Slot& slot = choose(lock);
     settle(slot);
-    if (!slot.workspace) slot.workspace = std::make_unique<Workspace>(loaded_);
     return slot;
   }
 
@@ -62,8 +66,8 @@ class Pool {
     const std::shared_ptr<Outcome> outcome = std::move(slot.pending);
     if (!outcome) return;
     try {
-      slot.use([&](Workspace& workspace) {
-        const Context::Scope scope(loaded_.context());
+      use(slot.workspace, loaded_, [&](Workspace& workspace) {
+ const Context::Scope scope(loaded_.context());
         workspace.finish(nullptr);
       });
     } catch (...) {
@@ -109,6 +113,7 @@ std::shared_ptr<Pool> sharedPool(const std::shared_ptr<const Plan>& origin, int 
 
 void checkAlignment(const Plan& plan) {
   for (const Step& step : plan.steps) {
+    if (step.kind != Step::Kind::Kernel) continue;
     for (const BufferRef& argument : step.arguments) {
       if (argument.space != Space::Status && argument.offset % argumentAlignment != 0)
         throw Error(ErrorKind::Internal, "a kernel's argument is misaligned");
@@ -131,6 +136,7 @@ class PooledExecutable final : public GpuExecutable {
       : plan_(std::move(plan)),
         pool_(plan_->origin ? sharedPool(plan_->origin, device) : std::make_shared<Pool>(plan_, device)) {
     checkAlignment(*plan_);
+    if (plan_->stepwise) steps_.emplace(*plan_, *plan_->stepwise);
   }
 
   void run(std::span<const void* const> inputs, std::span<void* const> outputs,
@@ -142,10 +148,16 @@ class PooledExecutable final : public GpuExecutable {
                   std::vector<double>* stepSeconds) override {
     const Context::Scope scope(pool_->loaded().context());
     std::unique_lock<std::mutex> lock;
-    pool_->borrow(lock).use([&](Workspace& workspace) {
+    use(pool_->borrow(lock).workspace, pool_->loaded(),[&](Workspace& workspace) {
       workspace.start(plan_, inputs, outputs, std::nullopt, stepSeconds != nullptr);
       workspace.finish(stepSeconds);
     });
+  }
+
+  void runStepwise(const StepwiseCall& call) override {
+    const Context::Scope scope(pool_->loaded().context());
+    std::unique_lock<std::mutex> lock;
+    use(pool_->borrow(lock).stepwise, pool_->loaded(), [&](StepwiseWorkspace& workspace) { workspace.run(*plan_, steps_.value(), call); });
   }
 
   std::function<void()> enqueue(std::span<const Tensor> inputs, std::span<const Tensor> outputs,
@@ -154,7 +166,7 @@ class PooledExecutable final : public GpuExecutable {
     const Context::Scope scope(pool_->loaded().context());
     std::unique_lock<std::mutex> lock;
     Slot& slot = pool_->borrow(lock);
-    slot.use([&](Workspace& workspace) { workspace.start(plan_, inputs, outputs, stream, false); });
+    use(slot.workspace, pool_->loaded(), [&](Workspace& workspace) { workspace.start(plan_, inputs, outputs, stream, false); });
     slot.pending = outcome;
     return [pool = pool_, &slot, outcome] {
       if (!outcome->known) {
@@ -210,6 +222,7 @@ class PooledExecutable final : public GpuExecutable {
  private:
   std::shared_ptr<const Plan> plan_;
   std::shared_ptr<Pool> pool_;
+  std::optional<StepwisePlan> steps_;
 };
 
 }  // namespace

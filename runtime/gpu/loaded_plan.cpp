@@ -2,56 +2,9 @@
 
 #include <format>
 
-#include "runtime/gpu/executable.hpp"
 #include "runtime/gpu/weights.hpp"
-#include "runtime/plan/device.hpp"
-#include "runtime/plan/loop.hpp"
 
 namespace warpweld::gpu {
-namespace {
-
-class GpuLoop final : public LoopDevice {
- public:
-  GpuLoop(const Context& context, Handle stream, const Plan& plan, Executable& body)
-      : context_(context), stream_(stream), plan_(plan), body_(dynamic_cast<GpuExecutable&>(body)) {}
-
-  void runBody(std::span<const void* const> inputs, std::span<void* const> outputs) override {
-    body_.enqueue(onDevice(plan_.inputs, inputs), onDevice(plan_.outputs, outputs), stream_)();
-  }
-
-  bool isTrue(const void* flag) override {
-    uint8_t value = 0;
-    context_.check(context_.driver().download(&value, flag, 1, stream_), "read a loop's condition");
-    context_.check(context_.driver().waitForStream(stream_), "run the kernels");
-    return value != 0;
-  }
-
-  void copy(void* to, const void* from, size_t bytes) override {
-    context_.check(context_.driver().copy(to, from, bytes, stream_), "copy a loop's result");
-  }
-
-  void clear(void* to, size_t bytes) override {
-    context_.check(context_.driver().fill(to, 0, bytes, stream_), "clear a loop's result");
-  }
-
- private:
-  template <typename Pointer>
-  std::vector<Tensor> onDevice(const std::vector<Port>& ports, std::span<Pointer const> addresses) const {
-    const Device device = deviceOf(plan_.target, context_.device());
-    std::vector<Tensor> tensors;
-    for (size_t i = 0; i < ports.size(); ++i)
-      tensors.push_back(Tensor::view(ports[i].type, addresses[i], ports[i].shape).onDevice(device));
-    return tensors;
-  }
-
-  const Context& context_;
-  Handle stream_;
-  const Plan& plan_;
-  GpuExecutable& body_;
-};
-
-}  // namespace
-
 std::vector<void*> KernelArguments::pointers() const {
   // A driver only reads the values.
   std::vector<void*> list;
@@ -64,9 +17,6 @@ std::vector<void*> KernelArguments::pointers() const {
 LoadedPlan::LoadedPlan(std::shared_ptr<const Plan> plan, int device)
     : plan_(std::move(plan)),
       context_(openDriver(plan_->target, plan_->emulated, device, plan_->oldestDriver), device) {
-  for (const Step& step : plan_->steps) {
-    if (step.loop) bodies_[&step] = loadOnGpu(step.loop->body, device);
-  }
   const Context::Scope scope(context_);
   loadCode();
   constants_ = uploadWeights(context_, plan_->constants);
@@ -97,11 +47,7 @@ void LoadedPlan::launch(uint32_t kernel, int64_t blocks, const KernelArguments& 
 
 void LoadedPlan::launchStep(const Plan& sized, size_t number, const KernelArguments& arguments,
                             Handle stream) const {
-  const Step& step = plan_->steps[number];
-  if (step.loop) {
-    GpuLoop loop(context_, stream, *step.loop->body, *bodies_.at(&step));
-    return runLoop(step, arguments.buffers.data(), loop);
-  }
+  const Step& step = sized.steps[number];
   launchGrid(step.kernel, sized.kernels[step.kernel].grid, arguments, stream);
 }
 

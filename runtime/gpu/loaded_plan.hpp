@@ -1,6 +1,5 @@
 #pragma once
 
-#include <map>
 #include <memory>
 #include <vector>
 
@@ -36,10 +35,9 @@ class LoadedPlan {
 
   /// Enqueues the plan's kernel number `kernel`, or nothing if `blocks` is 0. The arguments are copied.
   void launch(uint32_t kernel, int64_t blocks, const KernelArguments& arguments, Handle stream) const;
-  /// Enqueues a step of `sized`, which is the plan or one of its instances. A loop also waits for the stream
-  /// in each iteration, since the host reads its condition.
+  /// Enqueues a step of `sized`, which is the plan or one of its instances. 
   void launchStep(const Plan& sized, size_t number, const KernelArguments& arguments, Handle stream) const;
-  bool hasLoops() const { return !bodies_.empty(); }
+  
 
  private:
   void loadCode();
@@ -51,7 +49,7 @@ class LoadedPlan {
   std::vector<Resource> modules_;
   std::vector<Handle> functions_;
   std::vector<std::shared_ptr<std::byte>> constants_;
-  std::map<const Step*, std::unique_ptr<Executable>> bodies_;
+  
 };
 
 }  // namespace warpweld::gpu

@@ -59,7 +59,7 @@ void Workspace::enqueue(const std::shared_ptr<const Plan>& plan, Handle stream, 
   if (status_) context_.check(driver.fill(status_.get(), 0, statusBytes, stream), "clear the status words");
   if (timed) {
     launchTimed(stream);
-  } else if (loaded_.hasLoops() || (isOtherShape && driver.updatesLeak && graph_.isBuilt())) {
+  } else if (isOtherShape && driver.updatesLeak && graph_.isBuilt()) {
     // Another shape changes every node. Where updates leak, the graph follows only once a shape is repeated.
     for (size_t i = 0; i < arguments_.size(); ++i) loaded_.launchStep(*plan_, i, arguments_[i], stream);
   } else if (!arguments_.empty()) {

@@ -37,13 +37,9 @@ Compilation compilationOf(const Plan& plan, std::vector<std::string> warnings) {
     compilation.weightBytes += constant.size() * static_cast<int64_t>(sizeOf(constant.type()));
   for (const CodeModule& module : modulesOf(plan)) compilation.codeBytes += std::ssize(module.bytes);
   for (const Step& step : plan.steps) {
-    if (step.loop) {
-      const Compilation body = compilationOf(*step.loop->body);
-      compilation.workspaceBytes += body.workspaceBytes;
-      compilation.weightBytes += body.weightBytes;
-      compilation.codeBytes += body.codeBytes;
-    }
-    const KernelEntry& kernel = step.loop ? KernelEntry{.name = "loop"} : plan.kernels[step.kernel];
+    constexpr std::array<const char*, 4> kinds{"", "read", "copy", "loop"};
+    const KernelEntry& kernel = step.kind == Step::Kind::Kernel ? plan.kernels[step.kernel]
+                                                               : KernelEntry{.name = kinds.at(static_cast<size_t>(step.kind))};
     compilation.kernels.push_back({.name = kernel.name,
                                    .nodes = step.nodes,
                                    .bytes = step.bytes,

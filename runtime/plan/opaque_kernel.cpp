@@ -6,6 +6,7 @@
 #include <cstring>
 #include <span>
 #include <utility>
+#include <array>
 
 #include "runtime/base/stop.hpp"
 #include "runtime/tensor/shape.hpp"
@@ -99,10 +100,17 @@ void sortRow(const OpaqueKernel& opaque, const Bits* keys, int32_t* result, Entr
 
 void partitionRow(const OpaqueKernel& opaque, const bool* keys, int32_t* result) {
   const int32_t* const end = result + opaque.count;
+  constexpr int64_t block = 32;
   for (const bool wanted : {opaque.descending, !opaque.descending}) {
-    for (int32_t position = 0; position < opaque.length && result != end; ++position) {
-      *result = position;
-      result += keys[position] == wanted ? 1 : 0;
+    for (int64_t first = 0; first < opaque.length && result != end; first += block) {
+      const int64_t last = std::min(first + block, opaque.length);
+      // A mask is mostly false.
+      static constexpr std::array<bool, block> none{};
+      if (wanted && last - first == block && std::memcmp(keys + first, none.data(), block) == 0) continue;
+      for (int64_t position = first; position < last && result != end; ++position) {
+        *result = static_cast<int32_t>(position);
+        result += keys[position] == wanted ? 1 : 0;
+      }
     }
   }
 }
@@ -289,6 +297,13 @@ uint64_t infinityBits(DataType type) {
     case DataType::F64: return 0x7ff0000000000000;
     default: return 0;
   }
+}
+
+void setSizes(OpaqueKernel& opaque, const Shape& sizes) {
+  opaque.rows = sizes.at(0);
+  opaque.length = sizes.at(1);
+  opaque.count = sizes.at(2);
+  opaque.width = sizes.at(3);
 }
 
 int64_t tasksOf(const OpaqueKernel& opaque) {

@@ -27,6 +27,9 @@ struct OpaqueKernel {
   Update update = Update::Replace;
 };
 
+/// Sets the `rows`, `length`, `count` and `width` of `opaque`.
+void setSizes(OpaqueKernel& opaque, const Shape& sizes);
+
 /// The bit pattern of positive infinity in `type`, or 0 if `type` is not a float.
 uint64_t infinityBits(DataType type);
 

@@ -29,16 +29,14 @@ struct BufferRef {
   int64_t bytes = 0;
 };
 
-/// An input or output of a plan. Kernels are compiled for exactly these strides.
+/// An input or output of a plan. Kernels are compiled for exactly these strides. An extent that depends on the data
+/// is -1, and such an output has no strides.
 struct Port {
   std::string name;
   DataType type = DataType::F32;
   Shape shape;
   Shape strides;
-  /// The numbers of an output's axes whose extents depend on the data. `shape` has their upper bounds. If any
-  /// output has some, the plan's last output is a list of int64 with the true extents of all such axes.
-  Shape openAxes;
-};
+  };
 
 /// The code of a CPU kernel. It does the tasks [begin, end); tasks are independent of each other.
 /// `scratch` is the calling thread's own, aligned to 64 bytes.
@@ -81,18 +79,13 @@ inline std::array<uint32_t, 3> gridOf(int64_t blocks) {
           static_cast<uint32_t>((blocks + widestGrid - 1) / widestGrid), 1};
 }
 
-struct Plan;
+struct PlanSizes;
 
-/// A `ww.loop`, which runs `body` while a condition holds. The first `carried` of the body's inputs are
-/// loop-carried. The step's arguments are the condition, the body's inputs, the results, and then spare
-/// buffers for the body's condition and for each carried value.
-struct Loop {
-  std::shared_ptr<const Plan> body;
-  uint32_t carried = 0;
-};
-
-/// One step of a run: a kernel launch, or a loop.
+/// One step of a run.
 struct Step {
+  /// Only a stepwise plan has other steps than kernels. Its PlanSizes describe them.
+  enum class Kind : uint8_t { Kernel, Read, Copy, Loop };
+
   uint32_t kernel = 0;
   std::vector<BufferRef> arguments;
   /// The ONNX nodes that the step computes.
@@ -103,8 +96,7 @@ struct Step {
   /// The error message of each check in the kernel, such as that an index is in range. A failed check writes
   /// its number, from 1, to the step's status word.
   std::vector<std::string> sites;
-  /// If set, `kernel` is unused.
-  std::optional<Loop> loop;
+  Kind kind = Kind::Kernel;
 };
 
 /// A model compiled for one target and one set of input shapes and strides. Plain data, and immutable.
@@ -133,6 +125,10 @@ struct Plan {
   std::vector<Step> steps;
   /// Set in an instance of a SymbolicPlan: the plan that holds the code for all its instances.
   std::shared_ptr<const Plan> origin;
+  /// Set in a "stepwise" plan: one with a loop, or with sizes that depend on the data. A run computes each step's
+  /// sizes from these and finds memory for it as it goes. The steps' own sizes only describe the plan, and an
+  /// argument in the arena has the number of its allocation as its `index`.
+  std::shared_ptr<const PlanSizes> stepwise;
 };
 
 inline const std::vector<CodeModule>& modulesOf(const Plan& plan) {

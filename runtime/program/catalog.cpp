@@ -86,8 +86,8 @@ Signature Catalog::nearest(const Signature& wanted) const {
   return variant.ranges ? withoutStrides(wanted) : variant.signature;
 }
 
-CompiledPlan Catalog::load(const Signature& signature) const {
-  const SavedVariant& variant = best(signature);
+CompiledPlan Catalog::load(const Signature& signature, const PinnedSizes& pinned) const {
+  const SavedVariant& variant = best(signature, pinned);
   if (!variant.serves(signature))
     throw Error(ErrorKind::Internal, "a saved program was asked for strides that it lacks");
   variant.fillConstants();
@@ -96,7 +96,7 @@ CompiledPlan Catalog::load(const Signature& signature) const {
     compiled.plan = instantiate(*variant.ranges->plan, signature);
     checkVariant(contents_, {signature, compiled.plan});
   }
-  std::vector<std::string> warnings = variant.warnings;
+  std::vector<std::string> warnings = variant.notes.warnings;
   const std::shared_ptr<const Plan> described = compiled.plan;
   if (fitness(variant).needsPtx) {
     compiled.plan = withPtx(*compiled.plan);
@@ -112,12 +112,18 @@ CompiledPlan Catalog::load(const Signature& signature) const {
   return compiled;
 }
 
-const SavedVariant& Catalog::best(const Signature& wanted) const {
+const SavedVariant& Catalog::best(const Signature& wanted, const PinnedSizes& pinned) const {
   Candidates candidates = allowed_;
   std::erase_if(candidates, [&](const SavedVariant* variant) {
     return variant->ranges ? !variant->serves(withoutStrides(wanted)) : !canTake(variant->signature, wanted);
   });
   if (candidates.empty()) refuse(wanted);
+  std::erase_if(candidates, [&](const SavedVariant* variant) { return variant->pinnedSizes != pinned; });
+  if (candidates.empty()) {
+    throw Error(ErrorKind::InvalidInput,
+                std::format("the model needs code for each value of a size from the data, and the saved program has none for {}",
+                            pinned.empty() ? "these inputs" : std::to_string(pinned.rbegin()->second)));
+  }
   requireRunnable(candidates);
   return **std::ranges::max_element(candidates, {}, [&](const SavedVariant* variant) {
     return std::pair(fitness(*variant).rank, !variant->ranges && sameSignature(variant->signature, wanted));

@@ -31,12 +31,12 @@ class Catalog {
   Signature nearest(const Signature& wanted) const;
 
   /// Returns the plan for `signature`, which must be one that `nearest` returned.
-  CompiledPlan load(const Signature& signature) const;
+  CompiledPlan load(const Signature& signature, const PinnedSizes& pinned) const;
 
  private:
   using Candidates = std::vector<const SavedVariant*>;
 
-  const SavedVariant& best(const Signature& wanted) const;
+  const SavedVariant& best(const Signature& wanted, const PinnedSizes& pinned = {}) const;
   [[noreturn]] void refuse(const Signature& wanted) const;
   const Fitness& fitness(const SavedVariant& variant) const;
   void requireRunnable(const Candidates& candidates) const;

@@ -12,11 +12,11 @@
 #include "runtime/base/stop.hpp"
 #include "runtime/gpu/executable.hpp"
 #include "runtime/plan/compilation.hpp"
-#include "runtime/plan/open_axes.hpp"
 #include "runtime/program/catalog.hpp"
 #include "runtime/program/layouts.hpp"
 #include "runtime/tensor/shape.hpp"
 #include "runtime/tensor/strided.hpp"
+#include "runtime/plan/pinned_sizes.hpp"
 
 namespace warpweld {
 namespace {
@@ -138,13 +138,7 @@ class Program::Impl {
                (ranged.ranges && ranged.ranges->plan->plan == variant->plan().origin);
       };
       if (std::ranges::any_of(ranged_, isItsSource)) continue;
-      const Compilation compilation = variant->compilation();
-      contents.variants.push_back({.signature = variant->signature(),
-                                   .plan = variant->sharedPlan(),
-                                   .warnings = compilation.warnings,
-                                   .explanation = compilation.explanation,
-                                   .pinned = compilation.pinned,
-                                   .seconds = compilation.seconds});
+      contents.variants.push_back({variant->signature(), variant->sharedPlan(), variant->pinned(), variant->compilation()});
     }
     return contents;
   }
@@ -153,7 +147,7 @@ class Program::Impl {
     Bound bound;
     inputs_.bind(inputs, bound);
     checkDevices(inputs_, bound);
-    return obtain(signatureOf(inputs_.values(), bound), /*keep=*/true)->compilation();
+    return prepare(signatureOf(inputs_.values(), bound));
   }
 
   Compilation prepareShapes(const std::map<std::string, Shape>& shapes) {
@@ -161,7 +155,7 @@ class Program::Impl {
     for (const auto& [name, shape] : shapes) extents.shapes[name] = shape;
     DeclaredSignature declared = declaredSignature(inputs_, extents);
     if (!declared.signature) throw Error(ErrorKind::InvalidInput, declared.whyOpen);
-    return obtain(std::move(*declared.signature), /*keep=*/true)->compilation();
+    return prepare(std::move(*declared.signature));
   }
 
   /// Writes into `destinations`. `results`, if given, receives the other outputs.
@@ -173,9 +167,9 @@ class Program::Impl {
     std::vector<Tensor> copies;
     std::shared_ptr<Variant> variant = begin(inputs, destinations, call, copies, times);
     const std::vector<Port>& ports = variant->plan().outputs;
-    if (hasOpenAxes(variant->plan())) {
-      runOpen(call, *variant, results, stepSeconds);
-      return variant;
+    if (variant->plan().stepwise) {
+      const auto stream = currentStreamScope != nullptr ? std::optional(currentStreamScope->stream()) : std::nullopt;
+      return runStepwise(call, std::move(variant), results, stream, times);
     }
     if (device_.kind != Device::Kind::Host) {
       auto [given, wanted] = tensorsOf(call, *variant);
@@ -217,9 +211,10 @@ class Program::Impl {
     ReusedCall call;
     std::vector<Tensor> copies;
     const std::shared_ptr<Variant> variant = begin(inputs, destinations, call, copies, nullptr);
-    if (hasOpenAxes(variant->plan()))
-      throw Error(ErrorKind::Unsupported,
-                  "the size of an output depends on the data, so call run, not enqueue");
+    if (variant->plan().stepwise) {
+      runStepwise(call, variant, nullptr, stream, nullptr);
+      return PendingRun([] {});
+    }
     const auto [given, wanted] = tensorsOf(call, *variant);
     return PendingRun(onGpu(*variant).enqueue(given, wanted, stream));
   }
@@ -234,46 +229,74 @@ class Program::Impl {
     checkDevices(inputs_, call.inputs);
     checkDevices(outputs_, call.outputs);
     std::shared_ptr<Variant> variant = select(call.inputs);
-    if (!hasOpenAxes(variant->plan())) checkDestinations(call, variant->plan().outputs);
+    for (size_t position = 0; !variant->plan().stepwise && position < call.outputs.size(); ++position)
+      checkDestination(call, position, variant->plan().outputs[position]);
     copies = conform(variant->signature(), call.inputs, times);
     return variant;
   }
 
-  /// Runs a plan with dynamic output axes: allocates the outputs at their upper bounds, and then trims them.
-  void runOpen(Call& call, Variant& variant, NamedTensors* results, std::vector<double>* stepSeconds) {
-    std::vector<Port> ports = variant.plan().outputs;
-    const std::vector<Tensor> given = tensorsOf(call, variant).first;
-    std::vector<Tensor> outputs;
-    for (size_t position = 0; position + 1 < ports.size(); ++position)
-      outputs.push_back(allocateOutput(position, ports[position]));
-    const Tensor list = outputs.emplace_back(Tensor::allocate(DataType::I64, ports.back().shape));
-    if (device_.kind == Device::Kind::Host) {
-      call.inputAddresses.clear();
-      call.outputAddresses.clear();
-      for (const Tensor& input : given) call.inputAddresses.push_back(input.rawData());
-      for (const Tensor& output : outputs) call.outputAddresses.push_back(output.mutableRawData());
-      variant.executable().run(call.inputAddresses, call.outputAddresses, stepSeconds);
-    } else {
-      runOnGpu(variant, given, outputs, stepSeconds);
+  /// Compiles for `signature`, and for each value of a pinned data symbol that has only a few.
+  Compilation prepare(Signature signature) {
+    const std::shared_ptr<Variant> first = obtain(std::move(signature), /*keep=*/true);
+    std::shared_ptr<Variant> described = first;
+    if (!catalog_) {
+      forEachFewPinnedSizes(first->plan(), [&](const PinnedSizes& pinned) -> const Plan& {
+        const std::shared_ptr<Variant> next = variants_.obtain(first->signature(), Shapes::Fixed, /*keep=*/true, pinned);
+        if (isUnfinished(described->plan())) described = next;
+        return next->plan();
+      });
     }
+    return described->compilation();
+  }
 
-    ports.pop_back();
-    std::span extents(list.data<int64_t>(), static_cast<size_t>(list.size()));
-    for (size_t position = 0; position < ports.size(); ++position) {
-      outputs[position] = trimmed(outputs[position], ports[position].openAxes, extents);
-      ports[position].shape = outputs[position].shape();
-      if (call.outputs[position] != nullptr && !call.outputs[position]->isOnHost())
-        throw Error(ErrorKind::Unsupported,
-                    "the size of an output depends on the data, so outputs have to lie on the host");
+  /// Runs a stepwise plan, and goes on to other variants until one fits the sizes that the data give. Returns that.
+  std::shared_ptr<Variant> runStepwise(Call& call, std::shared_ptr<Variant> variant, NamedTensors* results,
+                                       std::optional<void*> stream, RunTimes* times) {
+    // The variant that was last used may be for other data. The search then starts from the one with no pinned
+    // sizes, so that where it ends does not depend on earlier runs.
+    for (bool isOnPath = variant->pinned().empty();; isOnPath = true) {
+      PinnedSizes pinned;
+      try {
+        runVariantStepwise(call, *variant, results, stream, times);
+        return variant;
+      } catch (const OtherSize& other) {
+        if (isOnPath) pinned = pinnedWith(variant->pinned(), other.symbol, other.value);
+      }
+      if (preparedOnly_ && identity_.target != Target::Reference) requirePrepared(variant->signature(), pinned);
+      variant = variants_.obtain(variant->signature(), variant->shapes(), /*keep=*/false, std::move(pinned));
     }
-    checkDestinations(call, ports);
-    for (size_t position = 0; position < ports.size(); ++position) {
+  }
+
+  void runVariantStepwise(Call& call, Variant& variant, NamedTensors* results, std::optional<void*> stream, RunTimes* times) {
+    const bool isOnHost = device_.kind == Device::Kind::Host;
+    std::vector<Tensor> owned(call.outputs.size());
+    const auto provide = [&](size_t position, const Port& port) {
+      checkDestination(call, position, port);
+      const Tensor* given = call.outputs[position];
+      if (given != nullptr && (!isOnHost || (given->isDense() && isAligned(*given)))) return *given;
+      return isOnHost || results != nullptr ? owned[position] = allocateOutput(position, port) : Tensor();
+    };
+    const std::vector<Tensor> inputs = tensorsOf(call, variant).first;
+    variant.executable().runStepwise({inputs, provide, stream, times != nullptr ? &times->steps : nullptr});
+    for (size_t position = 0; position < owned.size(); ++position) {
+      if (!owned[position].defined()) continue;
       if (call.outputs[position] != nullptr) {
-        call.outputs[position]->copyFrom(outputs[position]);
+        copyLayout(owned[position], *call.outputs[position], outputs_.values()[position].name, times);
       } else if (results != nullptr) {
-        results->add(outputs_.values()[position].name, outputs[position].dense());
+        results->add(outputs_.values()[position].name, std::move(owned[position]));
       }
     }
+  }
+
+  void requirePrepared(const Signature& signature, const PinnedSizes& pinned) const {
+    const auto isRanged = [&](const saved::SavedVariant& other) { return other.pinnedSizes == pinned && other.serves(signature); };
+    const auto isCompiled = [&](const std::shared_ptr<Variant>& other) {
+      return other->pinned() == pinned && sameSignature(other->signature(), signature);
+    };
+    if (std::ranges::any_of(ranged_, isRanged) || std::ranges::any_of(variants_.compiled(), isCompiled)) return;
+    throw Error(ErrorKind::InvalidInput,
+                pinned.empty() ? std::format("the program was not prepared for {}\n  call prepare with such inputs first", describe(inputs_.values(), signature))
+                               : std::format("the model needs code for each value of a size from the data, and the program was not prepared for {}", pinned.rbegin()->second));
   }
 
   void checkDevices(const Binder& binder, const Bound& tensors) const {
@@ -295,33 +318,26 @@ class Program::Impl {
     if (auto variant = variants_.find(inputs)) return variant;
     Signature signature = signatureOf(inputs_.values(), inputs);
     if (!catalog_) useStandardLayouts(signature, inputs);
-    const auto servesIt = [&](const saved::SavedVariant& ranged) { return ranged.serves(signature); };
-    if (preparedOnly_ && std::ranges::none_of(ranged_, servesIt)) {
-      for (std::shared_ptr<Variant>& variant : variants_.compiled()) {
-        if (sameSignature(variant->signature(), signature)) return std::move(variant);
-      }
-      throw Error(ErrorKind::InvalidInput,
-                  std::format("the program was not prepared for {}\n  call prepare with such inputs first",
-                              describe(inputs_.values(), signature)));
-    }
+    if (preparedOnly_) requirePrepared(signature, {});
     return obtain(std::move(signature), /*keep=*/false);
   }
 
   /// A loaded program cannot compile, so it takes the saved variant that differs in strides at most.
   std::shared_ptr<Variant> obtain(Signature signature, bool keep) {
-    if (catalog_) return variants_.obtain(catalog_->nearest(signature), /*keep=*/!catalog_->hasRanges());
-    return variants_.obtain(std::move(signature), keep);
+    if (catalog_) {
+      signature = catalog_->nearest(signature);
+      keep = !catalog_->hasRanges();
+    }
+    return variants_.obtain(std::move(signature), keep ? Shapes::Fixed : Shapes::MayBeSymbolic, keep);
   }
 
-  void checkDestinations(const Call& call, const std::vector<Port>& ports) const {
-    for (size_t position = 0; position < ports.size(); ++position) {
+  void checkDestination(const Call& call, size_t position, const Port& port) const {
       const Tensor* tensor = call.outputs[position];
-      if (tensor == nullptr) continue;
+      if (tensor == nullptr) return;
       const auto refusal = [&](const std::string& fault) {
         return Error(ErrorKind::InvalidInput,
                      std::format("output \"{}\" {}", outputs_.values()[position].name, fault));
       };
-      const Port& port = ports[position];
       if (tensor->type() != port.type || tensor->shape() != port.shape)
         throw refusal(std::format("is {}, but the model gives {}", tensor->describe(),
                                   describe(port.type, port.shape)));
@@ -334,9 +350,8 @@ class Program::Impl {
       for (size_t other = 0; other < position; ++other) {
         if (call.outputs[other] != nullptr && shareMemory(*tensor, *call.outputs[other]))
           throw refusal(std::format("overlaps output \"{}\"", outputs_.values()[other].name));
-      }
-    }
-  }
+ }
+ }
 
   Tensor allocateOutput(size_t position, const Port& port) const {
     return allocateFrom(outputPools_[position], port.type, port.shape, port.strides);

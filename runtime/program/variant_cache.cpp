@@ -23,9 +23,6 @@ int64_t ownBytes(const Plan& plan, std::unordered_set<const void*>& counted) {
     if (counted.insert(constant.rawData()).second)
       bytes += constant.size() * static_cast<int64_t>(sizeOf(constant.type()));
   }
-  for (const Step& step : plan.steps) {
-    if (step.loop) bytes += ownBytes(*step.loop->body, counted);
-  }
   return bytes;
 }
 
@@ -37,7 +34,7 @@ void Variant::compile(const PlanCompiler& compiler, const Binder& inputs) {
   if (isCompiled()) return;
   const DefaultFloatMode floatMode;
   const auto start = std::chrono::steady_clock::now();
-  compiled_ = compiler(signature_, shapes_);
+  compiled_ = compiler(signature_, shapes_, pinned_);
   inputs_ = compiledInputs(inputs.values(), signature_);
   inputPositions_.clear();
   for (const Port& port : plan().inputs) inputPositions_.push_back(inputs.positionOf(port.name));
@@ -75,9 +72,8 @@ std::shared_ptr<Variant> VariantCache::find(const Bound& inputs) {
   return entries_.front().variant;
 }
 
-std::shared_ptr<Variant> VariantCache::obtain(Signature signature, bool keep) {
-  std::shared_ptr<Variant> variant = insert(
-      std::make_shared<Variant>(std::move(signature), keep ? Shapes::Fixed : Shapes::MayBeSymbolic), keep);
+std::shared_ptr<Variant> VariantCache::obtain(Signature signature, Shapes shapes, bool keep, PinnedSizes pinned) {
+  std::shared_ptr<Variant> variant = insert(std::make_shared<Variant>(std::move(signature), shapes, std::move(pinned)), keep);
   try {
     variant->compile(compiler_, inputs_);
   } catch (...) {
@@ -107,13 +103,14 @@ std::vector<std::shared_ptr<Variant>> VariantCache::compiled() const {
 std::shared_ptr<Variant> VariantCache::insert(const std::shared_ptr<Variant>& variant, bool keep) {
   const std::scoped_lock lock(mutex_);
   auto found = std::ranges::find_if(entries_, [&](const Entry& entry) {
-    return sameSignature(entry.variant->signature(), variant->signature());
+    return entry.variant->pinned() == variant->pinned() && sameSignature(entry.variant->signature(), variant->signature());
   });
   if (found == entries_.end()) found = entries_.insert(entries_.begin(), {variant, inserted_++});
   const bool isFurther = variant->isCompiled() && !found->variant->isCompiled();
-  if (isFurther || (keep && !found->variant->isSpecialised())) found->variant = variant;
+  if (isFurther || (variant->shapes() == Shapes::Fixed && !found->variant->isSpecialised())) found->variant = variant;
   found->kept = found->kept || keep;
-  return found->variant;
+  std::rotate(entries_.begin(), found, found + 1);
+  return entries_.front().variant;
 }
 
 std::vector<VariantCache::Entry> VariantCache::evict() {

@@ -8,6 +8,7 @@
 
 #include "runtime/plan/executable.hpp"
 #include "runtime/plan/signature.hpp"
+#include "runtime/plan/pinned_sizes.hpp"
 
 namespace warpweld {
 
@@ -24,14 +25,18 @@ struct CompiledPlan {
 /// Whether code is made for exactly the shapes of a signature, or may be an instance of a SymbolicPlan.
 enum class Shapes : uint8_t { Fixed, MayBeSymbolic };
 
-using PlanCompiler = std::function<CompiledPlan(const Signature&, Shapes)>;
+using PlanCompiler = std::function<CompiledPlan(const Signature&, Shapes, const PinnedSizes&)>;
 
-/// The code for one signature, which is one set of input shapes, strides and shape-deciding values.
+/// The code for one signature, which is one set of input shapes, strides and shape-deciding values, and
+/// for the values of its pinned data symbols.
 class Variant {
  public:
-  Variant(Signature signature, Shapes shapes) : signature_(std::move(signature)), shapes_(shapes) {}
+  Variant(Signature signature, Shapes shapes, PinnedSizes pinned)
+      : signature_(std::move(signature)), shapes_(shapes), pinned_(std::move(pinned)) {}
 
   const Signature& signature() const { return signature_; }
+  Shapes shapes() const { return shapes_; }
+  const PinnedSizes& pinned() const { return pinned_; }
   bool isCompiled() const { return isCompiled_.load(std::memory_order_acquire); }
 
   /// Whether the code is, or is going to be, for these shapes alone.
@@ -50,6 +55,7 @@ class Variant {
  private:
   Signature signature_;
   Shapes shapes_;
+  PinnedSizes pinned_;
   std::vector<CompiledInput> inputs_;
   double seconds_ = 0;
   std::timed_mutex mutex_;
@@ -72,12 +78,11 @@ class VariantCache {
   VariantCache(const Binder& inputs, PlanCompiler compiler)
       : inputs_(inputs), compiler_(std::move(compiler)) {}
 
-  /// The compiled variant for these inputs, or null. Allocates nothing.
+  /// The compiled variant for these inputs that was last used, or null. Allocates nothing.
   std::shared_ptr<Variant> find(const Bound& inputs);
 
-  /// Finds or compiles the variant, without blocking other variants. With `keep`, it is specialised for
-  /// its shapes and never evicted.
-  std::shared_ptr<Variant> obtain(Signature signature, bool keep);
+  /// Finds or compiles the variant, without blocking other variants. With `keep`, it is never evicted.
+  std::shared_ptr<Variant> obtain(Signature signature, Shapes shapes, bool keep, PinnedSizes pinned = {});
 
   /// The compiled variants, in the order in which they were first requested.
   std::vector<std::shared_ptr<Variant>> compiled() const;

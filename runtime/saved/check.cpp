@@ -1,6 +1,6 @@
 #include <algorithm>
+#include <array>
 
-#include "runtime/plan/open_axes.hpp"
 #include "runtime/saved/contents.hpp"
 #include "runtime/saved/frame.hpp"
 #include "runtime/tensor/shape.hpp"
@@ -27,9 +27,7 @@ void checkPort(const Port& port) {
   } catch (const Error&) {
     damaged("an input or output has no valid size");
   }
-  for (const int64_t axis : port.openAxes)
-    require(axis >= 0 && axis < std::ssize(port.shape), "an output lacks one of its open axes");
-}
+  }
 
 /// An axis of length 1 may have any stride, and an empty tensor any strides.
 bool hasStrides(const Port& port, const Shape& strides) {
@@ -63,53 +61,16 @@ int64_t roomFor(const Plan& plan, const BufferRef& buffer) {
 }
 
 void checkKernel(const Plan& plan, const KernelEntry& kernel) {
-  require(isSize(kernel.tasks) && isSize(kernel.scratchBytes), "a kernel has no valid size");
+  require(plan.stepwise || (isSize(kernel.tasks) && isSize(kernel.scratchBytes)), "a kernel has no valid size");
   if (const std::optional<OpaqueKernel>& opaque = kernel.opaque) {
     require(plan.target == Target::Cpu, "a GPU's kernel has no code");
     for (const int64_t extent : {opaque->rows, opaque->length, opaque->count, opaque->width})
-      require(isSize(extent), "a kernel has no valid size");
+      require(plan.stepwise || isSize(extent), "a kernel has no valid size");
     return;
   }
   require(kernel.module < modulesOf(plan).size() && kernel.entryOffset >= 0 &&
               kernel.entryOffset < std::ssize(modulesOf(plan)[kernel.module].bytes),
           "a kernel lies outside the code");
-}
-
-void checkPlan(const Plan& plan);
-
-void checkLoop(const Plan& outer, const Step& step) {
-  const Plan& body = *step.loop->body;
-  const size_t carried = step.loop->carried;
-  require(body.target == outer.target && body.emulated == outer.emulated && body.arch == outer.arch &&
-              body.cpuFeatures == outer.cpuFeatures,
-          "a loop's body is for another machine");
-  require(carried <= body.inputs.size() && carried < body.outputs.size() &&
-              step.arguments.size() == body.inputs.size() + body.outputs.size() + 1 + carried,
-          "a loop does not fit its body");
-  checkPlan(body);
-}
-
-void checkPlan(const Plan& plan) {
-  require(isSize(plan.arenaBytes) && isSize(plan.statusBytes), "its workspace has no valid size");
-  require(!plan.cpuFeatures.empty() || (plan.target != Target::Cpu && !plan.emulated),
-          "it does not say which processor it needs");
-  std::ranges::for_each(plan.inputs, checkPort);
-  std::ranges::for_each(plan.outputs, checkPort);
-  for (const CodeModule& module : modulesOf(plan))
-    require(module.ptx.empty() || module.ptx.back() == std::byte{0}, "its PTX has no end");
-  for (const KernelEntry& kernel : plan.kernels) checkKernel(plan, kernel);
-  for (const Step& step : plan.steps) {
-    for (const BufferRef& buffer : step.arguments) {
-      const int64_t room = roomFor(plan, buffer);
-      require(isSize(buffer.offset) && isSize(buffer.bytes) && buffer.offset + buffer.bytes <= room,
-              "a kernel's argument lies outside its memory");
-    }
-    if (step.loop) {
-      checkLoop(plan, step);
-    } else {
-      require(step.kernel < plan.kernels.size(), "a step has no kernel");
-    }
-  }
 }
 
 void checkInputs(const Contents& contents, const SavedVariant& variant) {
@@ -134,15 +95,12 @@ void checkInputs(const Contents& contents, const SavedVariant& variant) {
 
 void checkOutputs(const Contents& contents, const Plan& plan) {
   constexpr const char* fault = "its code does not fit its outputs";
-  int64_t openAxes = 0;
   for (const Port& port : plan.outputs) {
-    require(hasStrides(port, denseStrides(port.shape)), fault);
-    openAxes += std::ssize(port.openAxes);
+    const bool isFromData = plan.stepwise && std::ranges::count(port.shape, -1) > 0;
+    if (!isFromData) checkPort(port);
+    require(isFromData || hasStrides(port, denseStrides(port.shape)), fault);
   }
-  const bool listsExtents = hasOpenAxes(plan);
-  require(plan.outputs.size() == contents.outputs.size() + (listsExtents ? 1 : 0), fault);
-  require(!listsExtents || plan.outputs.back().type == DataType::I64, fault);
-  require(openAxes <= (listsExtents ? elementCount(plan.outputs.back().shape) : 0), fault);
+  require(plan.outputs.size() == (isUnfinished(plan) ? 0 : contents.outputs.size()), fault);
 }
 
 void checkShapeProgram(const ShapeProgram& program, size_t symbols) {
@@ -153,6 +111,8 @@ void checkShapeProgram(const ShapeProgram& program, size_t symbols) {
       require(a != INT64_MIN, fault);
     } else if (op == ShapeProgram::Op::Symbol) {
       require(static_cast<uint64_t>(a) < symbols, fault);
+    } else if (op == ShapeProgram::Op::DataSymbol) {
+      require(static_cast<uint64_t>(a) <= UINT16_MAX, fault);
     } else {
       require(static_cast<uint64_t>(a) < slot && static_cast<uint64_t>(b) < slot, fault);
     }
@@ -160,7 +120,7 @@ void checkShapeProgram(const ShapeProgram& program, size_t symbols) {
   for (const ShapeProgram::Slot guard : program.guards) require(guard < program.instructions.size(), fault);
 }
 
-void checkResize(const SymbolicPlan::Resize& resize, size_t constants) {
+void checkResize(const PlanSizes::Resize& resize, size_t constants) {
   const ResizeAxis& axis = resize.axis;
   const auto isScale = [](double scale) { return scale >= 0x1p-40 && scale <= 0x1p40; };
   require((axis.numerator == 0 && axis.denominator == 0) || isScale(axis.numerator / axis.denominator),
@@ -172,15 +132,129 @@ void checkResize(const SymbolicPlan::Resize& resize, size_t constants) {
           "a Resize has no valid tables");
 }
 
+/// Checks that each slot and each index of a plan's sizes exists. A run checks the values.
+class SizesCheck {
+ public:
+  SizesCheck(const Plan& plan, const PlanSizes& sizes) : plan_(plan), sizes_(sizes) {}
+
+  void run(size_t symbols) const {
+    checkShapeProgram(sizes_.shapes, symbols);
+    require(sizes_.outputShapes.size() == plan_.outputs.size() && sizes_.kernels.size() == plan_.kernels.size() &&
+                sizes_.steps.size() == plan_.steps.size(), fault);
+    for (size_t position = 0; position < plan_.outputs.size(); ++position) {
+      require(sizes_.outputShapes[position].size() == plan_.outputs[position].shape.size(), fault);
+      requireSlots(sizes_.outputShapes[position]);
+    }
+    for (size_t number = 0; number < plan_.kernels.size(); ++number) {
+      const PlanSizes::Kernel& kernel = sizes_.kernels[number];
+      require(!plan_.kernels[number].opaque || kernel.opaqueSizes.size() == 4, fault);
+      requireSlots({kernel.tasks, kernel.scratchBytes});
+      requireSlots(kernel.opaqueSizes);
+    }
+    checkSteps(0, plan_.steps.size());
+    for (const PlanSizes::Allocation& allocation : sizes_.allocations) requireSlots({allocation.bytes});
+    for (const PlanSizes::Scalars& scalars : sizes_.scalars) {
+      require(scalars.constant < plan_.constants.size(), fault);
+      requireSlots(scalars.values);
+    }
+    for (const PlanSizes::Resize& resize : sizes_.resizes) {
+      checkResize(resize, plan_.constants.size());
+      requireSlots({resize.inputs, resize.outputs, resize.taps});
+    }
+  }
+
+ private:
+  static constexpr const char* fault = "its sizes do not fit its plan";
+
+  void requireSlots(const PlanSizes::Slots& slots) const {
+    for (const PlanSizes::Slot slot : slots) require(slot < sizes_.shapes.instructions.size(), fault);
+  }
+
+  void requireChecks(const std::vector<PlanSizes::Check>& checks) const {
+    for (const PlanSizes::Check& check : checks) requireSlots({check.a, check.b});
+  }
+
+  void checkArgument(const BufferRef& argument, const PlanSizes::Argument& slots) const {
+    requireSlots({slots.offset, slots.bytes, slots.zeroedBytes});
+    const std::array counts{plan_.inputs.size(), plan_.outputs.size(), plan_.constants.size(),
+                            sizes_.allocations.size(), size_t{1}, plan_.constants.size()};
+    require(argument.index < counts.at(static_cast<size_t>(argument.space)), "a kernel's argument does not exist");
+    require(argument.space != Space::Status || (isSize(argument.offset) && argument.offset + 4 <= plan_.statusBytes), fault);
+  }
+
+  void checkLoop(const PlanSizes::Loop& loop, size_t arguments) const {
+    requireSlots({loop.turns, loop.goesOn});
+    require(loop.carried.size() <= loop.returned.size() && arguments == loop.carried.size() + loop.returned.size(), fault);
+    for (const auto* list : {&loop.carried, &loop.returned})
+      require(std::ranges::all_of(*list, [&](uint32_t number) { return number < sizes_.allocations.size(); }), fault);
+    for (const PlanSizes::Loop::Varying& extent : loop.varying) requireSlots({extent.first, extent.next});
+    for (const PlanSizes::Loop::Joined& extent : loop.joined) requireSlots({extent.each});
+    requireChecks(loop.checks);
+  }
+
+  void checkSteps(size_t first, size_t end) const {
+    using Kind = Step::Kind;
+    for (size_t number = first; number < end; ++number) {
+      const Step& step = plan_.steps[number];
+      const PlanSizes::Step& slots = sizes_.steps[number];
+      const size_t arguments = step.arguments.size();
+      require(slots.arguments.size() == arguments && slots.read.has_value() == (step.kind == Kind::Read) &&
+                  slots.copy.has_value() == (step.kind == Kind::Copy) && slots.loop.has_value() == (step.kind == Kind::Loop), fault);
+      require(step.kind == Kind::Kernel ? step.kernel < plan_.kernels.size() : sizes_.isStepwise, fault);
+      requireSlots({slots.flops, slots.hasElements});
+      requireChecks(slots.checks);
+      for (size_t i = 0; i < arguments; ++i) checkArgument(step.arguments[i], slots.arguments[i]);
+      if (const auto& read = slots.read) require(arguments == 1 && read->count <= UINT16_MAX && read->range.low <= read->range.high, fault);
+      if (const auto& copy = slots.copy) {
+        require(arguments == 2 && copy->fromStrides.size() == copy->shape.size() && copy->toStrides.size() == copy->shape.size(), fault);
+        for (const auto* list : {&copy->shape, &copy->fromStrides, &copy->toStrides}) requireSlots(*list);
+      }
+      if (!slots.loop) continue;
+      checkLoop(*slots.loop, arguments);
+      require(slots.loop->bodySteps < end - number, fault);
+      checkSteps(number + 1, number + 1 + slots.loop->bodySteps);
+      number += slots.loop->bodySteps;
+    }
+  }
+
+  const Plan& plan_;
+  const PlanSizes& sizes_;
+};
+
+void checkPlan(const Plan& plan) {
+  require(!plan.cpuFeatures.empty() || (plan.target != Target::Cpu && !plan.emulated),
+          "it does not say which processor it needs");
+  for (const CodeModule& module : modulesOf(plan))
+    require(module.ptx.empty() || module.ptx.back() == std::byte{0}, "its PTX has no end");
+  for (const KernelEntry& kernel : plan.kernels) checkKernel(plan, kernel);
+  if (plan.stepwise) {
+    require(isSize(plan.statusBytes), "its workspace has no valid size");
+    std::ranges::for_each(plan.inputs, checkPort);
+    return SizesCheck(plan, *plan.stepwise).run(symbolValuesOf(plan).size());
+  }
+  checkMemoryOf(plan);
+  for (const Step& step : plan.steps)
+    require(step.kind == Step::Kind::Kernel && step.kernel < plan.kernels.size(), "a step has no kernel");
+}
+
 }  // namespace
+
+void checkMemoryOf(const Plan& plan) {
+  require(isSize(plan.arenaBytes) && isSize(plan.statusBytes), "its workspace has no valid size");
+  std::ranges::for_each(plan.inputs, checkPort);
+  std::ranges::for_each(plan.outputs, checkPort);
+  for (const Step& step : plan.steps) {
+    for (const BufferRef& buffer : step.arguments) {
+      const int64_t room = roomFor(plan, buffer);
+      require(isSize(buffer.offset) && isSize(buffer.bytes) && buffer.offset + buffer.bytes <= room,
+              "a kernel's argument lies outside its memory");
+    }
+  }
+}
 
 void checkRanges(const Ranges& ranges) {
   constexpr const char* fault = "its sizes do not fit its plan";
   const SymbolicPlan& symbolic = *ranges.plan;
-  const Plan& plan = *symbolic.plan;
-  const auto requireSlots = [&](const std::vector<SymbolicPlan::Slot>& slots) {
-    for (const SymbolicPlan::Slot slot : slots) require(slot < symbolic.shapes.instructions.size(), fault);
-  };
   size_t symbols = 0;
   size_t given = 0;
   require(ranges.smallest.size() == symbolic.inputs.size() && ranges.largest.size() == symbolic.inputs.size(),
@@ -192,38 +266,8 @@ void checkRanges(const Ranges& ranges) {
     symbols += input.rank;
     given += input.given ? 1 : 0;
   }
-  checkShapeProgram(symbolic.shapes, symbols);
-  require(given == plan.inputs.size() && symbolic.outputShapes.size() == plan.outputs.size() &&
-              symbolic.kernels.size() == plan.kernels.size() && symbolic.steps.size() == plan.steps.size(),
-          fault);
-  for (size_t position = 0; position < plan.outputs.size(); ++position) {
-    require(symbolic.outputShapes[position].size() == plan.outputs[position].shape.size(), fault);
-    requireSlots(symbolic.outputShapes[position]);
-  }
-  for (size_t number = 0; number < plan.kernels.size(); ++number) {
-    const SymbolicPlan::Kernel& kernel = symbolic.kernels[number];
-    require(!plan.kernels[number].opaque || kernel.opaqueSizes.size() == 4, fault);
-    requireSlots({kernel.tasks, kernel.scratchBytes});
-    requireSlots(kernel.opaqueSizes);
-  }
-  for (size_t number = 0; number < plan.steps.size(); ++number) {
-    const SymbolicPlan::Step& step = symbolic.steps[number];
-    require(step.arguments.size() == plan.steps[number].arguments.size(), fault);
-    for (const SymbolicPlan::Argument& argument : step.arguments)
-      requireSlots({argument.offset, argument.bytes});
-    requireSlots({step.flops});
-    for (const BufferRef& argument : plan.steps[number].arguments)
-      require(argument.space != Space::Arena || argument.index < symbolic.allocations.size(), fault);
-  }
-  for (const SymbolicPlan::Allocation& allocation : symbolic.allocations) requireSlots({allocation.bytes});
-  for (const SymbolicPlan::Scalars& scalars : symbolic.scalars) {
-    require(scalars.constant < plan.constants.size(), fault);
-    requireSlots(scalars.values);
-  }
-  for (const SymbolicPlan::Resize& resize : symbolic.resizes) {
-    checkResize(resize, plan.constants.size());
-    requireSlots({resize.inputs, resize.outputs, resize.taps});
-  }
+  require(given == symbolic.plan->inputs.size(), fault);
+  SizesCheck(*symbolic.plan, *symbolic.sizes).run(symbols);
 }
 
 void checkVariant(const Contents& contents, const SavedVariant& variant) {

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "runtime/plan/symbolic_plan.hpp"
+#include "runtime/plan/pinned_sizes.hpp"
 
 namespace warpweld::saved {
 
@@ -22,16 +23,13 @@ struct Ranges {
 struct SavedVariant {
   Signature signature;
   std::shared_ptr<const Plan> plan;
-  std::vector<std::string> warnings;
+  PinnedSizes pinnedSizes;
+  /// What compiling had to say. A file stores only the warnings.
+  Compilation notes;
   /// Functions that fill the constants which are repacked from other constants (see panels.hpp), each once.
   /// Call `fillConstants` before reading the plan's constants.
   std::vector<std::function<void()>> fillers;
   std::optional<Ranges> ranges;
-  /// As in Compilation. They are not stored in a file.
-  std::vector<std::string> explanation;
-  std::vector<std::string> pinned;
-  double seconds = 0;
-
   bool serves(const Signature& wanted) const {
     return ranges ? warpweld::serves(*ranges->plan, wanted) : sameSignature(signature, wanted);
   }
@@ -59,6 +57,9 @@ Contents decode(const Tensor& file);
 /// Throws unless every index and offset of a variant stays within what it refers to. What the machine code
 /// does cannot be checked.
 void checkVariant(const Contents& contents, const SavedVariant& variant);
+
+/// The part of that which checks the ports and the steps' arguments of a plan with constant sizes.
+void checkMemoryOf(const Plan& plan);
 
 /// Throws unless instances can be made of `ranges`, each of which `checkVariant` must then check.
 void checkRanges(const Ranges& ranges);

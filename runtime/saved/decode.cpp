@@ -1,12 +1,14 @@
 #include <cstring>
 #include <mutex>
 #include <utility>
+#include <algorithm>
 
 #include "runtime/saved/contents.hpp"
 #include "runtime/saved/frame.hpp"
 #include "runtime/saved/index_generated.h"
 #include "runtime/saved/panels.hpp"
 #include "runtime/tensor/mapped_file.hpp"
+#include "runtime/saved/format1.hpp"
 
 namespace warpweld::saved {
 namespace {
@@ -116,9 +118,11 @@ class Decoder {
     Port port{.name = get(stored->name()),
               .type = enumOf<DataType>(stored->type()),
               .shape = numbers(stored->shape()),
-              .strides = numbers(stored->strides()),
-              .openAxes = numbers(stored->open_axes())};
-    byteCount(port.type, port.shape);
+              .strides = numbers(stored->strides())};
+    // An extent from the data is -1.
+    Shape known = port.shape;
+    std::ranges::replace(known, -1, 1);
+    byteCount(port.type, known);
     return port;
   }
 
@@ -160,19 +164,20 @@ class Decoder {
               .nodes = list(stored->nodes()),
               .bytes = stored->bytes(),
               .flops = stored->flops(),
-              .sites = list(stored->sites())};
+              .sites = list(stored->sites()),
+ .kind = enumOf<Step::Kind>(stored->kind())};
     for (uint32_t i = 0; i < stored->arguments()->size(); ++i) {
       index::BufferRef buffer;
       std::memcpy(&buffer, stored->arguments()->Data() + i * sizeof buffer, sizeof buffer);
       step.arguments.push_back(
           {enumOf<Space>(buffer.space()), buffer.index(), buffer.offset(), buffer.bytes()});
     }
-    if (const index::Loop* loop = stored->loop()) step.loop = {get(loop->body()), loop->carried()};
+    
     return step;
   }
 
-  std::shared_ptr<const Plan> get(const index::Plan* stored) {
-    auto plan = std::make_shared<Plan>(Plan{.target = enumOf<Target>(stored->target()),
+  Format1Plan get(const index::Plan* stored) {
+ Format1Plan read{Plan{.target = enumOf<Target>(stored->target()),
                                             .arch = get(stored->arch()),
                                             .cpuFeatures = list(stored->cpu_features()),
                                             .emulated = stored->emulated(),
@@ -184,13 +189,18 @@ class Decoder {
                                             .statusBytes = stored->status_bytes(),
                                             .modules = list(stored->modules()),
                                             .kernels = list(stored->kernels()),
-                                            .steps = list(stored->steps())});
+                                            .steps = list(stored->steps())}};
     for (const uint32_t place : *stored->constants()) {
       const Entry& constant = entry(place);
-      plan->constants.push_back(constant.tensor);
+      read.plan.constants.push_back(constant.tensor);
       if (constant.fill) fillers_.push_back(constant.fill);
     }
-    return plan;
+    for (const index::Port* port : *stored->outputs()) read.openAxes.push_back(numbers(port->open_axes()));
+    for (uint32_t number = 0; number < stored->steps()->size(); ++number) {
+      if (const index::Loop* loop = stored->steps()->Get(number)->loop())
+        read.loops.push_back({number, loop->carried(), get(loop->body())});
+    }
+    return read;
   }
 
   InputForm get(const index::InputForm* stored) const {
@@ -203,7 +213,7 @@ class Decoder {
     return form;
   }
 
-  static std::vector<SymbolicPlan::Slot> slots(const flatbuffers::Vector<uint32_t>* stored) {
+  static std::vector<PlanSizes::Slot> slots(const flatbuffers::Vector<uint32_t>* stored) {
     return {stored->begin(), stored->end()};
   }
 
@@ -211,26 +221,46 @@ class Decoder {
     return {enumOf<ShapeProgram::Op>(stored->op()), stored->a(), stored->b()};
   }
 
-  static std::vector<SymbolicPlan::Slot> get(const index::Slots* stored) { return slots(stored->slots()); }
-  static SymbolicPlan::Kernel get(const index::KernelSizes* stored) {
+  static std::vector<PlanSizes::Slot> get(const index::Slots* stored) { return slots(stored->slots()); }
+  static PlanSizes::Kernel get(const index::KernelSizes* stored) {
     return {stored->tasks(), stored->scratch_bytes(), slots(stored->opaque_sizes())};
   }
-  static SymbolicPlan::Argument get(const index::ArgumentSizes* stored) {
-    return {stored->offset(), stored->bytes()};
-  }
-  SymbolicPlan::Step get(const index::StepSizes* stored) {
-    return {stored->flops(), list(stored->arguments())};
+  static PlanSizes::Argument get(const index::ArgumentSizes* stored) {
+    return {stored->offset(), stored->bytes(), stored->zeroed_bytes()};
   }
 
-  static SymbolicPlan::Allocation get(const index::Allocation* stored) {
+  static PlanSizes::Check get(const index::Check* stored) {
+    return {enumOf<SizeCheck::Kind>(stored->kind()), stored->a(), stored->b(), stored->symbol(), get(stored->failure())};
+  }
+
+  static PlanSizes::Loop::Varying get(const index::Varying* stored) {
+    return {stored->inside(), stored->after(), stored->first(), stored->next()};
+  }
+
+  static PlanSizes::Loop::Joined get(const index::Joined* stored) { return {stored->symbol(), stored->each(), stored->is_sum()}; }
+
+  PlanSizes::Step get(const index::StepSizes* stored) {
+    PlanSizes::Step step{stored->flops(), list(stored->arguments()), stored->has_elements(), list(stored->checks())};
+    if (const index::ReadStep* read = stored->read())
+      step.read = {read->is_bool(), read->first_symbol(), read->count(), {read->low(), read->high()}};
+    if (const index::CopyStep* copy = stored->copy())
+      step.copy = {enumOf<DataType>(copy->type()), slots(copy->shape()), slots(copy->from_strides()), slots(copy->to_strides())};
+    if (const index::LoopStep* loop = stored->loop()) {
+      step.loop = {loop->body_steps(), loop->turns(), loop->goes_on(), loop->turn_symbol(), slots(loop->carried()),
+                   slots(loop->returned()), list(loop->varying()), list(loop->joined()), list(loop->checks()), get(loop->uneven())};
+    }
+    return step;
+  }
+
+  static PlanSizes::Allocation get(const index::Allocation* stored) {
     return {stored->bytes(), stored->first_step(), stored->last_step()};
   }
 
-  static SymbolicPlan::Scalars get(const index::Scalars* stored) {
+  static PlanSizes::Scalars get(const index::Scalars* stored) {
     return {stored->constant(), slots(stored->values())};
   }
 
-  static SymbolicPlan::Resize get(const index::Resize* stored) {
+  static PlanSizes::Resize get(const index::Resize* stored) {
     return {.axis = {.mode = enumOf<ResizeAxis::Mode>(stored->mode()),
                      .coordinates = enumOf<ResizeAxis::Coordinates>(stored->coordinates()),
                      .rounding = enumOf<ResizeAxis::Rounding>(stored->rounding()),
@@ -249,27 +279,38 @@ class Decoder {
             .weightType = enumOf<DataType>(stored->weight_type())};
   }
 
+  std::shared_ptr<const PlanSizes> get(const index::PlanSizes* stored) {
+    auto sizes = std::make_shared<PlanSizes>(ShapeProgram{list(stored->instructions()), slots(stored->guards())},
+                                             list(stored->output_shapes()), list(stored->kernels()), list(stored->steps()),
+                                             list(stored->allocations()), list(stored->scalars()), list(stored->resizes()));
+    if (const index::Wanted* wanted = stored->wanted()) sizes->wanted = {wanted->symbol(), {wanted->low(), wanted->high()}};
+    sizes->isStepwise = stored->is_stepwise();
+    return sizes;
+  }
+
   /// Gives `variant` its ranges, and makes its plan the instance for its signature.
-  void addRanges(SavedVariant& variant, const index::Ranges& stored) {
+  void addRanges(SavedVariant& variant, const index::Ranges& stored, std::shared_ptr<const PlanSizes> sizes) {
     const auto inputs = symbolicInputsOf(variant.signature);
-    if (!inputs) damaged("its code does not fit its inputs");
-    variant.ranges = {
-        std::make_shared<const SymbolicPlan>(
-            variant.plan, *inputs, ShapeProgram{list(stored.instructions()), slots(stored.guards())},
-            list(stored.output_shapes()), list(stored.kernels()), list(stored.steps()),
-            list(stored.allocations()), list(stored.scalars()), list(stored.resizes())),
-        list(stored.smallest()), list(stored.largest())};
+    if (!inputs || !sizes) damaged("its code does not fit its inputs");
+    variant.ranges = {std::make_shared<const SymbolicPlan>(variant.plan, *inputs, std::move(sizes)),
+                      list(stored.smallest()), list(stored.largest())};
     checkRanges(*variant.ranges);
     variant.plan = instantiate(*variant.ranges->plan, variant.signature);
     if (!variant.plan) damaged("its code does not fit its inputs");
   }
 
   SavedVariant get(const index::Variant* stored) {
+    const std::shared_ptr<const PlanSizes> sizes = stored->plan()->sizes() != nullptr ? get(stored->plan()->sizes()) : nullptr;
+    Format1Plan read = get(stored->plan());
+    Plan plan = sizes ? std::move(read.plan) : migrate(std::move(read));
+    if (sizes && stored->ranges() == nullptr) plan.stepwise = sizes;
     SavedVariant variant{.signature = list(stored->signature()),
-                         .plan = get(stored->plan()),
-                         .warnings = list(stored->warnings()),
+                         .plan = std::make_shared<const Plan>(std::move(plan)),
+                         .notes = {.warnings = list(stored->warnings())},
                          .fillers = std::exchange(fillers_, {})};
-    if (stored->ranges() != nullptr) addRanges(variant, *stored->ranges());
+    if (stored->ranges() != nullptr) addRanges(variant, *stored->ranges(), sizes);
+    if (stored->pinned_sizes() == nullptr) return variant;
+    for (const index::PinnedSize* pinned : *stored->pinned_sizes()) variant.pinnedSizes[pinned->symbol()] = pinned->value();
     return variant;
   }
 

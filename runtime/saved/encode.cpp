@@ -96,7 +96,7 @@ class Encoder {
 
   Offset<index::Port> put(const Port& port) {
     return index::CreatePort(builder_, put(port.name), static_cast<index::DataType>(port.type),
-                             numbers(port.shape), numbers(port.strides), numbers(port.openAxes));
+                             numbers(port.shape), numbers(port.strides), numbers({}));
   }
 
   Offset<index::CodeModule> put(const CodeModule& module) {
@@ -145,47 +145,74 @@ class Encoder {
     return index::CreateStep(
         builder_, step.kernel, builder_.CreateVectorOfStructs(arguments), list(step.nodes), step.bytes,
         step.flops, list(step.sites),
-        step.loop ? index::CreateLoop(builder_, put(*step.loop->body), step.loop->carried) : 0);
+        0, static_cast<index::StepKind>(step.kind));
   }
 
-  Offset<index::Plan> put(const Plan& plan) {
+  Offset<index::Plan> put(const Plan& plan, const PlanSizes* sizes) {
     return index::CreatePlan(builder_, static_cast<index::Target>(plan.target), put(plan.arch),
                              list(plan.cpuFeatures), plan.emulated, plan.oldestDriver, plan.oldestPtxDriver,
                              list(plan.inputs), list(plan.outputs), list(plan.constants), plan.arenaBytes,
-                             plan.statusBytes, list(modulesOf(plan)), list(plan.kernels), list(plan.steps));
-  }
+                             plan.statusBytes, list(modulesOf(plan)), list(plan.kernels), list(plan.steps), sizes != nullptr ? put(*sizes) : 0);
+ }
 
-  Offset<index::ShapeInstruction> put(const ShapeProgram::Instruction& instruction) {
+ Offset<index::ShapeInstruction> put(const ShapeProgram::Instruction& instruction) {
     return index::CreateShapeInstruction(builder_, static_cast<index::ShapeOp>(instruction.op), instruction.a,
                                          instruction.b);
   }
 
-  Offset<index::Slots> put(const std::vector<SymbolicPlan::Slot>& slots) {
+  Offset<index::Slots> put(const std::vector<PlanSizes::Slot>& slots) {
     return index::CreateSlots(builder_, builder_.CreateVector(slots));
   }
 
-  Offset<index::KernelSizes> put(const SymbolicPlan::Kernel& kernel) {
+  Offset<index::KernelSizes> put(const PlanSizes::Kernel& kernel) {
     return index::CreateKernelSizes(builder_, kernel.tasks, kernel.scratchBytes,
                                     builder_.CreateVector(kernel.opaqueSizes));
   }
 
-  Offset<index::ArgumentSizes> put(const SymbolicPlan::Argument& argument) {
-    return index::CreateArgumentSizes(builder_, argument.offset, argument.bytes);
+  Offset<index::ArgumentSizes> put(const PlanSizes::Argument& argument) {
+    return index::CreateArgumentSizes(builder_, argument.offset, argument.bytes, argument.zeroedBytes);
   }
 
-  Offset<index::StepSizes> put(const SymbolicPlan::Step& step) {
-    return index::CreateStepSizes(builder_, step.flops, list(step.arguments));
+  Offset<index::Check> put(const PlanSizes::Check& check) {
+    return index::CreateCheck(builder_, static_cast<index::CheckKind>(check.kind), check.a, check.b, check.symbol, put(check.failure));
   }
 
-  Offset<index::Allocation> put(const SymbolicPlan::Allocation& allocation) {
+  Offset<index::ReadStep> put(const PlanSizes::Read& read) {
+    return index::CreateReadStep(builder_, read.isBool, read.firstSymbol, read.count, read.range.low, read.range.high);
+  }
+
+  Offset<index::CopyStep> put(const PlanSizes::Copy& copy) {
+    return index::CreateCopyStep(builder_, static_cast<index::DataType>(copy.type), builder_.CreateVector(copy.shape),
+                                 builder_.CreateVector(copy.fromStrides), builder_.CreateVector(copy.toStrides));
+  }
+
+  Offset<index::Varying> put(const PlanSizes::Loop::Varying& extent) {
+    return index::CreateVarying(builder_, extent.inside, extent.after, extent.first, extent.next);
+  }
+
+  Offset<index::Joined> put(const PlanSizes::Loop::Joined& extent) {
+    return index::CreateJoined(builder_, extent.symbol, extent.each, extent.isSum);
+  }
+
+  Offset<index::LoopStep> put(const PlanSizes::Loop& loop) {
+    return index::CreateLoopStep(builder_, loop.bodySteps, loop.turns, loop.goesOn, loop.turnSymbol,
+                                 builder_.CreateVector(loop.carried), builder_.CreateVector(loop.returned),
+                                 list(loop.varying), list(loop.joined), list(loop.checks), put(loop.uneven));
+  }
+
+  Offset<index::StepSizes> put(const PlanSizes::Step& step) {
+    return index::CreateStepSizes(builder_, step.flops, list(step.arguments), step.hasElements, list(step.checks), step.read ? put(*step.read) : 0, step.copy ? put(*step.copy) : 0, step.loop ? put(*step.loop) : 0);
+  }
+
+  Offset<index::Allocation> put(const PlanSizes::Allocation& allocation) {
     return index::CreateAllocation(builder_, allocation.bytes, allocation.firstStep, allocation.lastStep);
   }
 
-  Offset<index::Scalars> put(const SymbolicPlan::Scalars& scalars) {
+  Offset<index::Scalars> put(const PlanSizes::Scalars& scalars) {
     return index::CreateScalars(builder_, scalars.constant, builder_.CreateVector(scalars.values));
   }
 
-  Offset<index::Resize> put(const SymbolicPlan::Resize& resize) {
+  Offset<index::Resize> put(const PlanSizes::Resize& resize) {
     const ResizeAxis& axis = resize.axis;
     return index::CreateResize(builder_, static_cast<index::ResizeMode>(axis.mode),
                                static_cast<index::ResizeCoordinates>(axis.coordinates),
@@ -196,19 +223,27 @@ class Encoder {
                                static_cast<index::DataType>(resize.weightType));
   }
 
-  Offset<index::Ranges> put(const Ranges& ranges) {
-    const SymbolicPlan& plan = *ranges.plan;
-    return index::CreateRanges(builder_, list(ranges.smallest), list(ranges.largest),
-                               list(plan.shapes.instructions), builder_.CreateVector(plan.shapes.guards),
-                               list(plan.outputShapes), list(plan.kernels), list(plan.steps),
-                               list(plan.allocations), list(plan.scalars), list(plan.resizes));
+  Offset<index::PlanSizes> put(const PlanSizes& sizes) {
+    const auto& wanted = sizes.wanted;
+    return index::CreatePlanSizes(builder_, list(sizes.shapes.instructions), builder_.CreateVector(sizes.shapes.guards),
+                                  list(sizes.outputShapes), list(sizes.kernels), list(sizes.steps), list(sizes.allocations),
+                                  list(sizes.scalars), list(sizes.resizes),
+                                  wanted ? index::CreateWanted(builder_, wanted->symbol, wanted->range.low, wanted->range.high) : 0,
+                                  sizes.isStepwise);
+  }
+
+  Offset<index::PinnedSize> put(const PinnedSizes::value_type& pinned) {
+    return index::CreatePinnedSize(builder_, static_cast<uint32_t>(pinned.first), pinned.second);
   }
 
   Offset<index::Variant> put(const SavedVariant& variant) {
     variant.fillConstants();
+    const std::optional<Ranges>& ranges = variant.ranges;
     return index::CreateVariant(builder_, list(variant.signature),
-                                put(variant.ranges ? *variant.ranges->plan->plan : *variant.plan),
-                                list(variant.warnings), variant.ranges ? put(*variant.ranges) : 0);
+                                ranges ? put(*ranges->plan->plan, ranges->plan->sizes.get()) : put(*variant.plan, variant.plan->stepwise.get()),
+                                list(variant.notes.warnings),
+                                ranges ? index::CreateRanges(builder_, list(ranges->smallest), list(ranges->largest)) : 0,
+                                list(variant.pinnedSizes));
   }
 
   struct Stored {

@@ -104,9 +104,6 @@ std::shared_ptr<const Plan> withPtx(const Plan& plan) {
   portable->oldestDriver = plan.oldestPtxDriver;
   if (plan.origin) portable->origin = sharedWithPtx(plan.origin);
   for (CodeModule& module : portable->modules) module = {.bytes = std::move(module.ptx)};
-  for (Step& step : portable->steps) {
-    if (step.loop) step.loop->body = withPtx(*step.loop->body);
-  }
   return portable;
 }
 

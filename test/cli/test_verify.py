@@ -158,12 +158,12 @@ def test_stored_tensors_go_by_their_own_names(cli):
 
 
 def test_the_code_for_any_shape_is_checked_at_several_sizes(cli):
-    model = cli.model("""g (float[1,2,height,width] x, float[n] scores) => (y, at) {
+    model = cli.model("""g (float[1,2,height,width] x, float[2,n] scores) => (y, at) {
         y = MaxPool<kernel_shape = [3, 3], pads = [1, 1, 1, 1]>(x)
-        at = NonZero(scores) }""")
+        at = Unique<axis = 0>(scores) }""")
     report = cli.json("verify", model, "--dim", "height=5..70", "--dim", "width=1..70", "--dim", "n=4")
     assert len(report["any_shape"]) >= 4
     assert any("[1,2,5,1]" in sizes for sizes in report["any_shape"])
-    np.savez("in.npz", x=np.ones((1, 2, 6, 7), np.float32), scores=np.float32([1, 3, 2]))
+    np.savez("in.npz", x=np.ones((1, 2, 6, 7), np.float32), scores=np.float32([[1, 3, 2]] * 2))
     (note,) = cli.json("verify", model, "-i", "in.npz")["pinned"]
-    assert "NonZero" in note
+    assert "Unique" in note

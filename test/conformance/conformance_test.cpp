@@ -8,6 +8,7 @@
 #include "compiler/onnx/tensor_proto.hpp"
 #include "test/support/files.hpp"
 #include "test/support/numeric.hpp"
+#include "test/support/data_extents.hpp"
 
 namespace warpweld::test {
 namespace {
@@ -76,18 +77,19 @@ Case frozen(Case original) {
   return original;
 }
 
-enum class Inputs : uint8_t { Given, Frozen, Symbolic };
+enum class Inputs : uint8_t { Given, Frozen, Symbolic, SizedByData };
+constexpr std::array inputsInWords{"as given", "frozen", "symbolic", "sized by the data"};
 
-std::string runAs(const Case& loaded, const CompileOptions& target, Inputs inputs) {
-  return runCase(inputs == Inputs::Frozen     ? frozen(loaded)
-                 : inputs == Inputs::Symbolic ? withSymbolicExtents(loaded)
-                                              : loaded,
-                 target);
+std::string runAs(Case loaded, const CompileOptions& target, Inputs inputs) {
+  if (inputs == Inputs::Frozen) loaded = frozen(loaded);
+  if (inputs >= Inputs::Symbolic) loaded = withSymbolicExtents(loaded);
+  if (inputs == Inputs::SizedByData)
+    std::tie(loaded.model, loaded.inputs) = withDataExtents(loaded.model, loaded.inputs);
+  return runCase(loaded, target);
 }
 
 void checkOutcome(const std::string& name, const CompileOptions& target, Inputs inputs) {
-  INFO(name << " on " << describe(target) << (inputs == Inputs::Frozen ? ", with frozen inputs" : "")
-            << (inputs == Inputs::Symbolic ? ", with symbolic extents" : ""));
+  INFO(name << " on " << describe(target) << ", with inputs " << inputsInWords.at(static_cast<size_t>(inputs)));
   std::string outcome;
   std::string detail;
   try {
@@ -113,7 +115,8 @@ void checkOnHost(size_t part, size_t parts) {
     if (isGpu(target)) continue;
     for (size_t i = part; i < names.size(); i += parts) {
       for (const Inputs inputs : {Inputs::Given, Inputs::Frozen}) checkOutcome(names[i], target, inputs);
-      if (target.target == Target::Cpu) checkOutcome(names[i], target, Inputs::Symbolic);
+      if (target.target != Target::Cpu) continue;
+      for (const Inputs inputs : {Inputs::Symbolic, Inputs::SizedByData}) checkOutcome(names[i], target, inputs);
     }
   }
 }

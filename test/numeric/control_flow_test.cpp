@@ -47,8 +47,24 @@ TEST_CASE("a Loop that appends to a value gives a row for each turn", "[numeric]
   checkOnAllTargets({caseOf("three", model, {{0, 3, 1, 2}, {}}, {{0, 0, 1, 10, 2, 20}})});
   checkOn({}, {caseOf("none", model, {{0, -3, 0, 0}, {}}, {{}}),
                caseOf("all", model, {{9, 0, 0, 0}, {}}, {{0, 0, 1, 10, 2, 20, 3, 30, 4, 40}})});
-  CHECK_THROWS_WITH(compile(counted("a2 = Concat<axis = 0>(step, a)")),
-                    ContainsSubstring("grows with each turn"));
+  }
+
+TEST_CASE("a carried value may change its extent in any way", "[numeric][control]") {
+  const Model prepending = counted("f = Cast<to = 1>(i)  row = Mul(step, f)  a2 = Concat<axis = 0>(row, a)");
+  const Model doubling = counted("a2 = Concat<axis = 0>(a, step, a)");
+  checkOnAllTargets({caseOf("prepended", prepending, {{0, 3, 1, 2}, {}}, {{2, 20, 1, 10, 0, 0}}),
+                     caseOf("no turn", prepending, {{0, 0, 0, 0}, {}}, {{}}),
+                     caseOf("doubled", doubling, {{0, 2, 1, 2}, {}}, {{1, 10, 1, 10, 1, 10}})});
+}
+
+TEST_CASE("a Loop with no bound gives a row for each turn", "[numeric][control]") {
+  const Model model = parse(R"(g (float[1,1] x) => (last, y) <float one = {1}, bool yes = {1}> {
+    last, y = Loop(, yes, x) <body = b (int64 i, bool go, float[1,1] a) => (bool go2, a2, row) {
+      a2 = Sub(a, one)  row = Identity(a2)  top = ReduceMax<keepdims = 0>(a2)  go2 = Greater(top, one) }> })");
+  Numbers countdown = ramp(2999, 1);
+  std::ranges::reverse(countdown);
+  checkOnAllTargets({caseOf("three", model, {{4}}, {{1}, {3, 2, 1}})});
+  checkOn({}, {caseOf("many", model, {{3000}}, {{1}, countdown})});
 }
 
 TEST_CASE("a Loop may append pieces of different lengths", "[numeric][control]") {

@@ -122,8 +122,8 @@ def test_the_reproducer_fails_on_a_fault_in_a_kernel(copy):
 def test_the_reproducer_reports_a_status_word_and_a_missing_file(copy):
     np.array([0, 40, 0]).tofile(copy / "reproducer/input_2.bin")
     assert 'node "pick": an index is out of range' in reproduce(copy, status=1)
-    (copy / "reproducer/main_constant_0.bin").unlink()
-    assert "main_constant_0.bin" in reproduce(copy, status=2)
+    (copy / "reproducer/constant0.bin").unlink()
+    assert "constant0.bin" in reproduce(copy, status=2)
 
 
 def test_the_reproducer_builds_with_the_nvcc_command_in_its_comment(copy):

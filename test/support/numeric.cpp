@@ -7,6 +7,7 @@
 
 #include "compiler/onnx/source.hpp"
 #include "compiler/reference/elements.hpp"
+#include "test/support/data_extents.hpp"
 
 namespace warpweld::test {
 namespace {
@@ -241,7 +242,12 @@ void checkOn(const CompileOptions& target, const std::vector<Case>& cases) {
       continue;
     }
     checkAlone(testCase, target);
-    if (target.target == Target::Cpu) checkAlone(withSymbolicExtents(testCase), target);
+    if (target.target != Target::Cpu) continue;
+    Case varying = withSymbolicExtents(testCase);
+    checkAlone(varying, target);
+    std::tie(varying.model, varying.inputs) = withDataExtents(varying.model, varying.inputs);
+    varying.name += " from the data";
+    checkAlone(varying, target);
   }
   for (const auto& [opset, group] : joined) checkJoined(group, target);
 }

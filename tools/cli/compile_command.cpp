@@ -40,7 +40,9 @@ Compiled compileFor(const ModelFile& file, const Arguments& arguments) {
     const Stopwatch stopwatch;
     const Program program = compile(*file.model(), arguments.compile);
     const std::vector<Compilation> variants = program.compilations();
-    Compiled compiled{file, program, variants.front()};
+    // Some variants only find out which other one a run needs.
+    const auto steps = [](const Compilation& variant) { return variant.kernels.size(); };
+    Compiled compiled{file, program, std::ranges::max(variants, {}, steps)};
     compiled.compilation.seconds = stopwatch.seconds();
     if (variants.size() > 1)
       tell("note", std::format("the ranges take {} variants of the code", variants.size()));

@@ -46,7 +46,7 @@ bool isQuickToRun(mlir::func::FuncOp function) {
            if (auto window = mlir::dyn_cast<ww::WindowReduceOp>(op)) {
              for (const int64_t extent : window.getWindow()) taps *= static_cast<double>(extent);
            }
-           return ++ops <= mostOps && taps <= mostElements && !mlir::isa<ww::LoopOp>(op) &&
+           return ++ops <= mostOps && taps <= mostElements && !mlir::isa<ww::LoopOp, ww::ReadOp>(op) &&
                   areSmall(op.getResults());
          });
 }

@@ -111,9 +111,10 @@ std::vector<Value> Draft::infer(const std::vector<std::string>& names) {
   std::vector<Value> values;
   for (const mlir::Value result :
        ww::mainFunction(graph.module.get()).front().getTerminator()->getOperands().take_front(names.size())) {
-    if (ww::sizeOf(result) > largestResult) throw Error(ErrorKind::InvalidInput, "the result is too large");
-    values.push_back(
-        {.name = names[values.size()], .type = ww::dataType(result), .shape = ww::shapeOf(result).vec()});
+    Shape shape;
+    for (const Extent& extent : ww::extentsOf(result)) shape.push_back(extent.nominal());
+    if (elementCount(shape) > largestResult) throw Error(ErrorKind::InvalidInput, "the result is too large");
+    values.push_back({.name = names[values.size()], .type = ww::dataType(result), .shape = shape});
   }
   return values;
 }

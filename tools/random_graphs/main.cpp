@@ -17,6 +17,7 @@
 #include "compiler/reference/elements.hpp"
 #include "driver/verify/inputs/other_sizes.hpp"
 #include "driver/verify/minimize/minimize.hpp"
+#include "test/support/data_extents.hpp"
 #include "tools/random_graphs/draft.hpp"
 #include "tools/random_graphs/portable.hpp"
 
@@ -34,6 +35,8 @@ struct Case {
   CompileOptions options;
   NamedTensors inputs;
   Judge judge;
+  /// Whether the graph is checked with sizes from the data in place of its symbolic dimensions.
+  bool sizesFromData = false;
 };
 
 /// What the command line asks for.
@@ -41,10 +44,11 @@ struct Settings {
   CompileOptions options;
   Judge judge;
   Declared declared;
+  bool sizesFromData = false;
 };
 
 Case makeCase(uint64_t seed, Settings settings) {
-  auto& [options, judge, declared] = settings;
+  auto& [options, judge, declared, sizesFromData] = settings;
   verifier::Random random(~seed);
   const auto [model, shapes] = generate(seed, judge, declared);
   options.shapes = shapes;
@@ -54,7 +58,8 @@ Case makeCase(uint64_t seed, Settings settings) {
           ? withMarks(makeInputs(model, options, {.seed = seed}), random)
           : makeInputs(model, options, {.seed = seed, .stress = random.oneIn(5), .strided = random.oneIn(3)});
   options.shapes.clear();
-  return {.model = model, .options = options, .inputs = inputs, .judge = judge};
+  return {
+      .model = model, .options = options, .inputs = inputs, .judge = judge, .sizesFromData = sizesFromData};
 }
 
 bool haveSameBits(const NamedTensors& a, const NamedTensors& b) {
@@ -74,6 +79,20 @@ std::optional<NamedTensors> outputsOf(const Program& program, const NamedTensors
   return std::nullopt;
 }
 
+/// Inputs of the given shapes, and whether the model takes them.
+std::pair<NamedTensors, bool> inputsAt(const Case& graph, const std::map<std::string, Shape>& shapes) try {
+  CompileOptions sized = graph.options;
+  sized.shapes = shapes;
+  return {makeInputs(graph.model, sized), true};
+} catch (const Error& error) {
+  if (error.kind() == ErrorKind::Internal) throw;
+  NamedTensors zeros;
+  for (const auto& [name, tensor] : graph.inputs)
+    zeros.add(name,
+              reference::filled(tensor.type(), shapes.contains(name) ? shapes.at(name) : tensor.shape(), 0));
+  return {zeros, false};
+}
+
 /// Whether a program that has met other sizes first gives the bits that a new one does. It would not if code
 /// depended on the size that it was compiled at, in a way that no guard records.
 bool ignoresOrderOfSizes(const Case& graph) {
@@ -83,27 +102,92 @@ bool ignoresOrderOfSizes(const Case& graph) {
   const Program used = compile(graph.model, graph.options);
   outputsOf(used, graph.inputs);
   return llvm::all_of(sizes, [&](const std::map<std::string, Shape>& shapes) {
-    CompileOptions sized = graph.options;
-    sized.shapes = shapes;
-    NamedTensors inputs;
-    try {
-      inputs = makeInputs(graph.model, sized);
-    } catch (const Error& error) {
-      if (error.kind() == ErrorKind::Internal) throw;
-      // The model refuses these sizes, and so must the code that was made for others.
-      for (const auto& [name, tensor] : graph.inputs)
-        inputs.add(name,
-                   reference::filled(tensor.type(), shapes.contains(name) ? shapes.at(name) : Shape(), 0));
-      return !outputsOf(used, inputs);
-    }
+    const auto [inputs, isTaken] = inputsAt(graph, shapes);
     const std::optional<NamedTensors> later = outputsOf(used, inputs);
+    // What the model refuses, the code that was made for other sizes must refuse too.
+    if (!isTaken) return !later;
     const std::optional<NamedTensors> first = outputsOf(compile(graph.model, graph.options), inputs);
     return later && first ? haveSameBits(*later, *first) : !later && !first;
   });
 }
 
+/// The drafted shapes, others, and the drafted ones with 0 for the first dynamic extent.
+std::vector<std::map<std::string, Shape>> shapesForData(const Case& graph) {
+  std::vector<std::map<std::string, Shape>> all =
+      verifier::otherShapes(graph.model, graph.options, graph.inputs);
+  all.resize(std::min<size_t>(all.size(), 2));
+  std::map<std::string, Shape> drafted;
+  for (const auto& [name, tensor] : graph.inputs) drafted[name] = tensor.shape();
+  all.insert(all.begin(), drafted);
+  std::string emptied;
+  for (const ValueInfo& input : graph.model.inputs()) {
+    for (const auto [axis, extent] : llvm::zip(input.shape, drafted[input.name])) {
+      if (emptied.empty()) emptied = axis.name;
+      if (axis.extent < 0 && axis.name == emptied) extent = 0;
+    }
+  }
+  all.push_back(drafted);
+  return all;
+}
+
+/// Whether sizes from the data make the graph round differently: CumSum then has other blocks, and a Resize
+/// that crops is a gather.
+bool roundsDifferently(const Model& model) {
+  return llvm::any_of(model.impl().graph.nodes, [](const importer::NodeDef& node) {
+    return node.type == "CumSum" ||
+           (node.type == "Resize" && node.inputs.size() > 1 && !node.inputs[1].empty());
+  });
+}
+
+/// With sizes from the data, the reference must give the bits that it gives for fixed shapes, or refuse what
+/// it refuses there. The target's kernels must agree with it.
+int checkWithDataExtents(const Case& graph) {
+  const CompileOptions onReference{.target = Target::Reference};
+  for (const std::map<std::string, Shape>& shapes : shapesForData(graph)) {
+    const auto [plain, isTaken] = inputsAt(graph, shapes);
+    const auto [model, inputs] = test::withDataExtents(graph.model, plain);
+    std::string refusal;
+    const auto resultOf = [&](const Model& source, const CompileOptions& options, const NamedTensors& given) {
+      try {
+        return std::optional(compile(source, options).run(given));
+      } catch (const Error& error) {
+        if (error.kind() == ErrorKind::Internal) throw;
+        refusal = error.what();
+        return std::optional<NamedTensors>();
+      }
+    };
+    const std::optional<NamedTensors> expected = resultOf(graph.model, onReference, plain);
+    const std::optional<NamedTensors> found = resultOf(model, expected ? onReference : graph.options, inputs);
+    // In a Reshape's target, a count of 0 is an empty axis, where a constant 0 copies the input's.
+    if (!expected && refusal.find("(Reshape)") != std::string::npos) continue;
+    // An index is checked only where it is used, which may be known of a fixed shape alone.
+    if (!expected && refusal.find("out of range") != std::string::npos) continue;
+    // A part of a Concat that is known to be empty may have any other extents.
+    if (!found && refusal.find("Concat") != std::string::npos) continue;
+    if (expected && found ? !roundsDifferently(graph.model) && !haveSameBits(*expected, *found)
+                          : expected || found) {
+      for (const auto& [name, tensor] : plain)
+        std::cout << std::format("{} is {}\n", name, tensor.describe());
+      std::cout << std::format("sizes from the data give {}\n  {}\n",
+                               !found      ? "an error"
+                               : !expected ? "no error"
+                                           : "other results",
+                               refusal);
+      return Wrong;
+    }
+    if (!expected) continue;
+    if (const VerifyReport report = verify(model, graph.options, {.inputs = inputs});
+        !report.kernelsAreRight()) {
+      std::cout << report.text();
+      return Wrong;
+    }
+  }
+  return Passed;
+}
+
 /// Prints what went wrong.
 int check(const Case& graph) try {
+  if (graph.sizesFromData) return checkWithDataExtents(graph);
   const VerifyReport report =
       verify(graph.model, graph.options,
              {.inputs = graph.inputs, .againstOnnxRuntime = graph.judge == Judge::OnnxRuntime});
@@ -151,7 +235,8 @@ void shrinkAndWrite(const Case& failing, int outcome, const std::filesystem::pat
       return check({.model = Model::fromBytes(submodel.bytes),
                     .options = failing.options,
                     .inputs = submodel.inputs,
-                    .judge = failing.judge});
+                    .judge = failing.judge,
+                    .sizesFromData = failing.sizesFromData});
     });
   };
   const verifier::ImportedModel imported(failing.model, failing.options, failing.inputs);
@@ -227,21 +312,24 @@ int main(int argc, char** argv) try {
       cl::values(clEnumValN(Judge::OnnxRuntime, "onnxruntime", "on inputs with NaN and no-data marks")));
   const cl::opt<bool> symbolic("symbolic", cl::desc("Make most extents symbolic, and run at several sizes"),
                                cl::cat(ours));
+  const cl::opt<bool> fromData("from-data", cl::desc("The same, with sizes that the data give"),
+                               cl::cat(ours));
   cl::HideUnrelatedOptions(ours);
   cl::ParseCommandLineOptions(argc, argv,
                               "Verifies seeded random graphs against the reference interpreter.\n");
 
-  const random_graphs::Progress tally =
-      random_graphs::run(first, count,
-                         {{.target = target,
-                           .arch = arch,
-                           .emulate = emulate,
-                           .threads = threads,
-                           .cache = false,
-                           .spin = false},
-                          judge,
-                          symbolic ? random_graphs::Declared::Symbolic : random_graphs::Declared::Fixed},
-                         folder.getValue());
+  const random_graphs::Progress tally = random_graphs::run(
+      first, count,
+      {{.target = target,
+        .arch = arch,
+        .emulate = emulate,
+        .threads = threads,
+        .cache = false,
+        .spin = false},
+       judge,
+       symbolic || fromData ? random_graphs::Declared::Symbolic : random_graphs::Declared::Fixed,
+       fromData},
+      folder.getValue());
   std::cout << std::format("{} of {} graphs failed\n", tally.failed, count.getValue());
   if (tally.notJudged > 0) std::cout << std::format("ONNX Runtime could not run {}\n", tally.notJudged);
   // It lacks kernels for a few types and attributes. If it turns down many graphs, nothing has been shown.

@@ -44,8 +44,11 @@ Phase phaseOf(const Axis& axis, int64_t first) {
 /// How many phases have outputs, along each axis.
 Shape phaseCounts(const Problem& transposed) {
   Shape counts;
-  for (const Axis& axis : transposed.axes)
-    counts.push_back(decideAtLeast(axis.output.length(), axis.stride) ? axis.stride : axis.output.extent());
+  for (const Axis& axis : transposed.axes) {
+    // The importer sees to it that a length from the data has all phases.
+    const bool hasAll = axis.output.length().dependsOnData() || decideAtLeast(axis.output.length(), axis.stride);
+    counts.push_back(hasAll ? axis.stride : axis.output.extent());
+  }
   return counts;
 }
 

@@ -209,7 +209,8 @@ void StageScheduler::chooseSymbolicStrips() {
   stripLength_ = most == 0 ? along_.nominal() : most * lanes_;
   if (most == 0) return;
   const Extent vectors = ceilDiv(along_.length(), lanes_);
-  const Extent strips = ceilDiv(vectors, most);
+  // A size from the data may have no other value than 0.
+  const Extent strips = vectors == 0 ? 1 : ceilDiv(vectors, most);
   stripVectors_ = min(ceilDiv(vectors, strips), most);
   strip_ = kernel_->context->variable("s", strips);
 }

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <format>
 
-#include "compiler/onnx/open/follow.hpp"
+#include "compiler/onnx/registry.hpp"
 #include "compiler/onnx/tensor_proto.hpp"
 
 namespace warpweld::importer {
@@ -49,10 +49,15 @@ Value applyMask(const Node& node, Value scores) {
   Value mask = node.input(Mask);
   if (mask.type() != DataType::Bool) mask = cast(mask, scores.type());
   // From opset 24 on, a mask that is shorter than the keys leaves the rest out, even if its length is 1.
-  if (mask.rank() > 0 && !decideAtLeast(mask.extent(-1), scores.extent(3)) &&
-      (node.opset() >= 24 || !decideEqual(mask.extent(-1), 1))) {
+  const auto isShort = [&] {
+    const Extent missing = scores.extent(3) - mask.extent(-1);
+    if (missing.dependsOnData()) return node.opset() >= 24 && !isAtLeast(0, missing);
+    return decideAtLeast(missing, 1) && (node.opset() >= 24 || !decideEqual(mask.extent(-1), 1));
+  };
+  if (mask.rank() > 0 && isShort()) {
     Extents added(mask.rank());
     added.back() = scores.extent(3) - mask.extent(-1);
+    requireAtLeast(added.back(), 0, "its mask is longer than its keys");
     mask = pad(mask, Shape(mask.rank()), added, ww::PadMode::Constant, isFloat(mask.type()) ? -infinity : 0);
   }
   mask = broadcast(mask, scores.extents());
@@ -87,8 +92,7 @@ Value softmaxOrZeros(Value scores) {
   return e * where(equal(total, 0), 0, 1 / total);
 }
 
-/// The Attention operator. If the number of keys is dynamic, `keyCount` holds it and later keys are padding.
-Values attend(const Node& node, Value keyCount) {
+Values attention(const Node& node) {
   const Value q = splitHeads(node, Q, "q_num_heads");
   Value k = splitHeads(node, K, "kv_num_heads");
   Value v = splitHeads(node, V, "kv_num_heads");
@@ -101,16 +105,18 @@ Values attend(const Node& node, Value keyCount) {
     v = concat({node.input(PastValue, 4), v}, 2);
   }
   const bool typesFit = isFloat(q.type()) && k.type() == q.type() && isFloat(v.type());
-  const bool keysFit = decideEqual(k.extent(0), q.extent(0)) && k.dim(1) > 0 && q.dim(1) % k.dim(1) == 0 &&
+  const bool keysFit = requireEqual(k.extent(0), q.extent(0)) && k.dim(1) > 0 && q.dim(1) % k.dim(1) == 0 &&
                        k.dim(3) == q.dim(3);
-  const bool valuesFit = std::ranges::equal(v.extents().slice(0, 3), k.extents().slice(0, 3), decideEqual);
+  const bool valuesFit = std::ranges::equal(v.extents().slice(0, 3), k.extents().slice(0, 3), requireEqual);
   if (!typesFit || !keysFit || !valuesFit) {
     invalid(std::format("the queries {}, the keys {} and the values {} do not fit each other", q.describe(),
                         k.describe(), v.describe()));
   }
+  // Later keys are padding.
+  Value keyCount;
   if (node.has(ValidKeyCounts)) {
-    const Value counts = node.input(ValidKeyCounts, 1);
-    if (counts.type() != DataType::I64 || !decideEqual(counts.count(), q.extent(0)))
+ const Value counts = node.input(ValidKeyCounts, 1);
+    if (counts.type() != DataType::I64 || !requireEqual(counts.count(), q.extent(0)))
       invalid(std::format("nonpad_kv_seqlen is {}, but must be int64[{}]", counts.describe(),
                           q.extent(0).actual()));
     firstQuery = placeAt(counts, 0, 4) - q.extent(2);
@@ -141,41 +147,10 @@ Values attend(const Node& node, Value keyCount) {
   return {y, k, v, cast(stages.at(stage), q.type())};
 }
 
-/// Attention among a number of tokens that depends on the data, such as the boxes that a detector keeps.
-Items attendOverOpenAxes(const Node& node) {
-  Graph& graph = node.graph();
-  const Item& q = node.item(Q);
-  if (!q.extent(-2).isOpen() && !node.item(K).extent(-2).isOpen()) return importPadded(node);
-  const auto hasOtherOpenAxes = [](const Item& x) {
-    return llvm::count_if(x.extents(), std::mem_fn(&OpenExtent::isOpen)) > (x.extent(-2).isOpen() ? 1 : 0);
-  };
-  if (node.has(PastKey) || node.has(ValidKeyCounts) || node.wants(1) || node.wants(2) || node.wants(3) ||
-      llvm::any_of(llvm::ArrayRef(node.items()).take_front(3), hasOtherOpenAxes)) {
-    unsupported(
-        "the length of its sequence depends on the data, which is supported only with no cache, one "
-        "output, and no other such axis");
-  }
-  const OpenExtent keys =
-      common(graph, node.item(K).extent(-2), node.item(V).extent(-2), "its keys and values differ in length");
-  Items inputs = node.items();
-  for (const Input index : {K, V}) {
-    OpenExtents extents = inputs[index].extents();
-    extents[inputs[index].axis(-2)] = keys;
-    inputs[index] = Item(inputs[index].padded(), extents);
-  }
-  if (node.has(Mask))
-    inputs[Mask] = inputs[Mask].filled(inputs[Mask].type() == DataType::Bool ? 0 : -infinity);
-  const Value y = attend(node.with(inputs), keys.count).front();
-  OpenExtents extents = Item(y).extents();
-  extents[y.axis(-2)] = q.extent(-2);
-  return {Item(y, extents)};
-}
-
 }  // namespace
 
 void addAttention(Registry& registry) {
-  registry.add("Attention", [](const Node& node) { return attend(node, {}); });
-  registry.addOpenRule("Attention", attendOverOpenAxes);
+  registry.add("Attention", attention);
   registry.addFunctionBody("LinearAttention");
   registry.addFunctionBody("RotaryEmbedding");
 }

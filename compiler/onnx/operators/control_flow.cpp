@@ -3,17 +3,14 @@
 #include <format>
 
 #include "compiler/onnx/limits.hpp"
-#include "compiler/onnx/open/iteration.hpp"
-#include "compiler/onnx/open/views.hpp"
+#include "compiler/onnx/iteration.hpp"
 #include "compiler/onnx/registry.hpp"
 
 namespace warpweld::importer {
 namespace {
 
-Value scalarOf(const Item& item, DataType type) { return cast(reshape(item, {}).padded(), type); }
-
 Items ifNode(const Node& node) {
-  return branch(scalarOf(node.item(0), DataType::Bool), [&](bool which) {
+  return branch(node.input(0), [&](bool which) {
     return node.scope().inlineGraph(node.subgraph(which ? "then_branch" : "else_branch"), {});
   });
 }
@@ -38,6 +35,18 @@ std::optional<size_t> appendingNode(const GraphDef& body, size_t index) {
   return found;
 }
 
+/// The pieces of all turns after `start`. With no turn they may not know the extents of their other axes.
+Value appended(Value start, Value pieces) {
+  if (start.rank() != pieces.rank()) return concat({start, pieces}, 0);
+  Extents shape = start.extents();
+  shape[0] = pieces.extent(0);
+  for (int64_t axis = 1; axis < start.rank(); ++axis) {
+    const std::string failure = std::format("{} cannot be appended to {}", pieces.describe(), start.describe());
+    if (!requireAtLeast(areEqual(shape[axis], pieces.extent(axis)), min(shape[0], 1), failure)) invalid(failure);
+  }
+  return concat({start, reshape(pieces, shape)}, 0);
+}
+
 Items loop(const Node& node) {
   Graph& graph = node.graph();
   GraphDef body = node.subgraph("body");
@@ -46,7 +55,7 @@ Items loop(const Node& node) {
     invalid("its body does not fit its inputs");
   // A carried value that is only appended to is collected in pieces, rather than copied in each iteration.
   std::vector<bool> grows;
-  LoopState initial{.hasRows = body.outputs.size() > count + 1};
+  Items initial;
   for (size_t i = 0; i < count; ++i) {
     const std::optional<size_t> position =
         node.item(i + 2).isSequence() ? std::nullopt : appendingNode(body, i);
@@ -55,41 +64,51 @@ Items loop(const Node& node) {
       body.outputs[i + 1] = body.nodes[*position].inputs.back();
       body.nodes.erase(body.nodes.begin() + static_cast<ptrdiff_t>(*position));
     }
-    (position ? initial.grown : initial.carried).push_back(node.item(i + 2));
+    if (!position) initial.push_back(node.item(i + 2));
   }
-  const Value yes = graph.splat(DataType::Bool, {}, 1);
-  const Value turns = node.has(0) ? scalarOf(node.item(0), DataType::I64) : graph.integer(INT64_MAX);
-  const Value starts = node.has(1) ? scalarOf(node.item(1), DataType::Bool) : yes;
-  const Items results = iterate(turns, starts, initial, [&](Value number, const Items& carried) {
-    Items arguments = {number, yes};
+  Extent turns = node.has(0) ? max(min(node.extent(0), maxElements), 0) : maxElements;
+  if (node.has(1)) turns = min(turns, conditionOf(node.input(1)) * maxElements);
+  const Items results = iterate(graph, turns, initial, [&](const Extent& number, const Items& carried) {
+    Items arguments = {graph.integer(number), graph.splat(DataType::Bool, {}, 1)};
     auto next = carried.begin();
     for (size_t i = 0; i < count; ++i) arguments.push_back(grows[i] ? Item() : *next++);
     const Items returned = node.scope().inlineGraph(body, arguments);
-    Turn turn{.goesOn = node.has(1) ? scalarOf(returned[0], DataType::Bool) : yes};
-    for (size_t i = 0; i < count; ++i) (grows[i] ? turn.pieces : turn.carried).push_back(returned[i + 1]);
-    for (size_t i = count + 1; i < returned.size(); ++i) turn.rows.push_back(returned[i]);
+    Turn turn{.goesOn = node.has(1) ? returned[0].tensor() : Value()};
+    for (size_t i = 0; i < count; ++i) {
+      if (grows[i]) {
+        turn.pieces.push_back(returned[i + 1].tensor());
+        if (turn.pieces.back().rank() == 0) invalid("it cannot append " + turn.pieces.back().describe());
+      } else {
+        turn.carried.push_back(returned[i + 1]);
+      }
+    }
+    for (const Value row : tensorsOf(std::span(returned).subspan(count + 1))) turn.pieces.push_back(unsqueeze(row, 0));
     return turn;
   });
   Items outputs;
   auto carried = results.begin();
-  auto grown = results.begin() + std::ssize(initial.carried);
-  for (size_t i = 0; i < count; ++i) outputs.push_back(grows[i] ? *grown++ : *carried++);
-  outputs.insert(outputs.end(), grown, results.end());
+  auto joined = results.begin() + std::ssize(initial);
+  for (size_t i = 0; i < count; ++i) {
+    if (!grows[i]) {
+      outputs.push_back(*carried++);
+    } else {
+      // A loop that carries a sequence and has no turn gives no pieces.
+      outputs.push_back(joined == results.end() ? node.input(i + 2) : appended(node.input(i + 2), joined++->tensor()));
+    }
+  }
+  outputs.insert(outputs.end(), joined, results.end());
   return outputs;
 }
 
 /// Moves the first axis of a scan output to `axis`, and reverses it if `reversed`.
-Item arrange(Item stack, int64_t axis, bool reversed) {
-  if (reversed) stack = slice(stack, 0, stack.extent(0).length(stack.graph()) - 1, stack.extent(0), -1);
+Value arrange(Value stack, int64_t axis, bool reversed) {
+  if (reversed) stack = slice(stack, 0, stack.extent(0) - 1, stack.extent(0), -1);
   Shape order = axisRange(0, stack.rank());
   std::rotate(order.begin(), order.begin() + 1, order.begin() + stack.axis(axis) + 1);
-  OpenExtents extents;
-  for (const int64_t from : order) extents.push_back(stack.extent(from));
-  return {transpose(stack.padded(), order), extents};
+  return transpose(stack, order);
 }
 
-Items scanOver(const Node& node, const Items& inputs) {
-  Graph& graph = node.graph();
+Values scanOver(const Node& node, const Values& inputs) {
   const GraphDef& body = node.subgraph("body");
   const auto scanned = node.attr<int64_t>("num_scan_inputs");
   if (scanned < 1 || scanned > std::ssize(inputs) || body.inputs.size() != inputs.size() ||
@@ -101,50 +120,44 @@ Items scanOver(const Node& node, const Items& inputs) {
     if (!list.empty() && index >= std::ssize(list)) invalid(std::format("{} is too short", name));
     return list.empty() ? 0 : list[index];
   };
-  OpenExtent length = inputs[states].extent(entry("scan_input_axes", 0));
-  for (int64_t i = 1; i < scanned; ++i)
-    length = common(graph, length, inputs[states + i].extent(entry("scan_input_axes", i)),
-                    "its inputs differ in length");
-  const Value turns = length.length(graph);
-  const Value yes = graph.splat(DataType::Bool, {}, 1);
-  Items results = iterate(
-      turns, yes,
-      {.carried = {inputs.begin(), inputs.begin() + states}, .hasRows = std::ssize(body.outputs) > states},
-      [&](Value number, Items arguments) {
+  const Extent turns = inputs[states].extent(entry("scan_input_axes", 0));
+  for (int64_t i = 1; i < scanned; ++i) {
+    if (!requireEqual(turns, inputs[states + i].extent(entry("scan_input_axes", i)))) invalid("its inputs differ in length");
+  }
+  Values results = tensorsOf(iterate(
+      node.graph(), turns, {inputs.begin(), inputs.begin() + states}, [&](const Extent& number, Items arguments) {
         for (int64_t i = 0; i < scanned; ++i) {
-          const Item& input = inputs[states + i];
-          const int64_t axis = input.axis(entry("scan_input_axes", i));
           const bool reversed = entry(node.opset() < 9 ? "directions" : "scan_input_directions", i) != 0;
-          arguments.push_back(
-              squeeze(slice(input, axis, reversed ? turns - 1 - number : number, {.room = 1}), axis));
+          arguments.emplace_back(rowAt(inputs[states + i], entry("scan_input_axes", i), reversed ? turns - 1 - number : number));
         }
         const Items returned = node.scope().inlineGraph(body, arguments);
-        return Turn{yes, Items(returned.begin(), returned.begin() + states),
-                    Items(returned.begin() + states, returned.end())};
-      });
+        Turn turn{.carried = {returned.begin(), returned.begin() + states}};
+        for (const Value row : tensorsOf(std::span(returned).subspan(states))) turn.pieces.push_back(unsqueeze(row, 0));
+        return turn;
+      }));
   for (int64_t i = 0; states + i < std::ssize(results); ++i)
     results[states + i] =
         arrange(results[states + i], entry("scan_output_axes", i), entry("scan_output_directions", i) != 0);
   return results;
 }
 
-Items scan(const Node& node) {
-  if (node.opset() >= 9) return scanOver(node, node.givenItems());
+Values scan(const Node& node) {
+  if (node.opset() >= 9) return scanOver(node, node.inputs());
   // In opset 8 every input has a batch axis, which is unrolled here.
   if (node.has(0)) unsupported("sequence_lens is not supported");
   if (node.input(1).dim(0) == 0) invalid("its batch is empty");
   if (node.input(1).dim(0) > maxParts)
     invalid(std::format("the batch of {} is over the limit of {}", node.input(1).describe(), maxParts));
-  std::vector<Items> parts;
+  std::vector<Values> parts;
   for (int64_t batch = 0; batch < node.input(1).dim(0); ++batch) {
-    Items inputs;
-    for (size_t i = 1; i < node.items().size(); ++i) inputs.emplace_back(select(node.input(i), 0, batch));
-    const Items results = scanOver(node, inputs);
+    Values inputs;
+ for (size_t i = 1; i < node.items().size(); ++i) inputs.emplace_back(select(node.input(i), 0, batch));
+    const Values results = scanOver(node, inputs);
     parts.resize(results.size());
     for (const auto [part, result] : llvm::zip(parts, results)) part.push_back(unsqueeze(result, 0));
   }
-  Items outputs;
-  for (const Items& part : parts) outputs.push_back(join(part, 0));
+  Values outputs;
+  for (const Values& part : parts) outputs.push_back(concat(part, 0));
   return outputs;
 }
 

@@ -108,8 +108,16 @@ Term contract(const Term& first, const Term& second, const std::set<int64_t>& ne
   };
   // An axis of extent 1 broadcasts, which `sumOut` takes from the extents' forms alone.
   for (const int64_t label : inner) {
-    if (!decideEqual(a.extentOf(label), b.extentOf(label)))
-      Extents{a.extentOf(label), b.extentOf(label)}.fixed();
+    const Extents both{a.extentOf(label), b.extentOf(label)};
+    if (!(both[0] - both[1]).dependsOnData()) {
+      if (!decideEqual(both[0], both[1])) both.fixed();
+      continue;
+    }
+    for (Term* term : {&a, &b}) {
+      Extents shape = term->value.extents();
+      shape[term->axisOf(label)] = broadcastShape({both[0]}, {both[1]}).front();
+      term->value = broadcast(term->value, shape);
+    }
   }
   const Labels labels = join(batch, rows, columns);
   if (inner.empty()) return {.value = a.arranged(labels) * b.arranged(labels), .labels = labels};

@@ -8,25 +8,22 @@
 namespace warpweld::importer {
 namespace {
 
-/// The gather as a slice, if its indices are constant, in range and evenly spaced.
+/// The gather as a slice, if its indices are known, in range and evenly spaced.
 std::optional<Value> asSlice(Value x, int64_t axis, Value indices) {
   if (indices.graph().dependsOnlyOnExtents(indices) && indices.count() != 1) return std::nullopt;
-  std::optional<Extents> list = knownExtents(indices);
+  const std::optional<Extents> list = knownExtents(indices);
   if (!list || list->empty()) return std::nullopt;
   const Extent extent = x.extent(axis);
   const Extent step = list->size() > 1 ? (*list)[1] - (*list)[0] : 1;
-  // Uneven indices are a gather at any extent, so they need no guards.
   const auto isUneven = [&](const Extent& a, const Extent& b) { return b - a != step; };
-  if (!extent.isConstant() && std::ranges::adjacent_find(*list, isUneven) != list->end()) return std::nullopt;
-  for (Extent& index : *list) {
-    if (!decideAtLeast(index, -extent) || !decideAtLeast(extent - 1, index)) return std::nullopt;
-    if (!decideAtLeast(index, 0)) index += extent;
-  }
-  const Extent distance = list->size() > 1 ? (*list)[1] - (*list)[0] : 1;
-  const auto isOff = [&](const Extent& a, const Extent& b) { return b - a != distance; };
-  if (distance == 0 || !distance.isConstant() || std::ranges::adjacent_find(*list, isOff) != list->end())
-    return std::nullopt;
-  return slice(x, axis, list->front(), std::ssize(*list), distance.fixed());
+  if (step == 0 || !step.isConstant() || std::ranges::adjacent_find(*list, isUneven) != list->end()) return std::nullopt;
+  const Extent lowest = step.fixed() > 0 ? list->front() : list->back();
+  const Extent highest = step.fixed() > 0 ? list->back() : list->front();
+  const bool isFromEnd = !proveOrGuard(lowest, 0);
+  if (isFromEnd && !proveOrGuard(-1, highest)) return std::nullopt;
+  const std::string failure = "an index is out of range for its axis";
+  if (!(isFromEnd ? requireAtLeast(lowest, -extent, failure) : requireAtLeast(extent - 1, highest, failure))) return std::nullopt;
+  return slice(x, axis, list->front() + (isFromEnd ? extent : 0), std::ssize(*list), step.fixed());
 }
 
 Value gatherNode(const Node& node) {
@@ -50,7 +47,7 @@ Value gatherNode(const Node& node) {
 Value gatherAlong(Value x, int64_t axis, Value chosen) {
   Values indices;
   for (int64_t i = 0; i < x.rank(); ++i) {
-    if (i != axis && !decideAtLeast(x.extent(i), chosen.extent(i))) {
+    if (i != axis && !requireAtLeast(x.extent(i), chosen.extent(i))) {
       invalid(std::format("the indices {} reach outside {}", chosen.describe(), x.describe()));
     }
     indices.push_back(i == axis ? chosen : indicesAlong(x.graph(), chosen.extent(i), i, x.rank()));
@@ -69,7 +66,7 @@ Value gatherND(const Node& node) {
   const int64_t batch = node.attr("batch_dims", 0);
   const int64_t depth = points.dim(-1);
   if (batch < 0 || batch >= points.rank() || depth < 1 || batch + depth > x.rank() ||
-      !std::ranges::equal(x.extents().slice(0, batch), points.extents().slice(0, batch), decideEqual)) {
+      !std::ranges::equal(x.extents().slice(0, batch), points.extents().slice(0, batch), requireEqual)) {
     invalid(std::format("the indices {} do not fit {} with batch_dims {}", points.describe(), x.describe(),
                         batch));
   }
@@ -79,7 +76,7 @@ Value gatherND(const Node& node) {
     if (i >= batch && i < batch + depth) {
       indices.push_back(placeAt(select(points, -1, i - batch), 0, rank));
     } else {
-      indices.push_back(indicesAlong(x.graph(), x.extent(i), i < batch ? i : rank - x.rank() + i, rank));
+      indices.push_back(i < batch ? indicesAlong(x.graph(), points.extent(i), i, rank) : indicesAlong(x.graph(), x.extent(i), rank - x.rank() + i, rank));
     }
   }
   return gather(x, indices);
@@ -87,12 +84,13 @@ Value gatherND(const Node& node) {
 
 Value oneHot(const Node& node) {
   const Value given = cast(node.input(0), DataType::I64);
-  const double depth = std::trunc(node.number(1));
-  if (!(depth >= 1 && depth <= static_cast<double>(maxElements)))
-    invalid(std::format("its depth is {}", depth));
+  const std::optional<Extents> depths = readExtents(cast(reshape(node.input(1), {}), DataType::I64));
+  const Extent depth = depths.value().front();
+  if (!requireAtLeast(depth, 1, "its depth is below 1") || !requireAtLeast(maxElements, depth))
+    invalid(std::format("its depth is {}", depth.actual()));
   const int64_t axis = normalizeAxis(node.attr("axis", -1), given.rank() + 1);
   const Value index = unsqueeze(node.opset() < 11 ? given : where(given < 0, given + depth, given), axis);
-  const Value places = indicesAlong(node.graph(), static_cast<int64_t>(depth), axis, index.rank());
+  const Value places = indicesAlong(node.graph(), depth, axis, index.rank());
   const Value values = reshape(node.input(2), {2});
   return where(equal(cast(places, DataType::I64), index), select(values, 0, 1), select(values, 0, 0));
 }
@@ -119,27 +117,30 @@ Value tensorScatter(const Node& node) {
   const Value cache = node.input(0);
   const Value update = node.input(1, cache.rank());
   const int64_t axis = cache.axis(node.attr("axis", -2));
-  const int64_t length = cache.dim(axis);
-  Shape fitting = cache.shape();
-  fitting[axis] = std::min(update.dim(axis), length);
-  if (axis == 0 || update.shape() != fitting) {
+  const Extent length = cache.extent(axis);
+  const Extent written = update.extent(axis);
+  Extents fitting = cache.extents();
+  fitting[axis] = written;
+  if (axis == 0 || !requireAtLeast(length, written) || !std::ranges::equal(update.extents(), fitting, requireEqual)) {
     invalid(std::format("{} does not fit in {} along axis {}", update.describe(), cache.describe(), axis));
   }
   const bool isCircular = node.choice<bool>("mode", {{"linear", false}, {"circular", true}});
-  if (update.size() == 0) return cache;
+  if (update.isEmpty()) return cache;
   // For each place in the cache, the place in the update that would be written there.
   Value from = positionsAlong(node.graph(), length, axis, cache.rank());
   if (node.has(2)) {
-    const Value starts = placeAt(broadcast(node.input(2, 1), {cache.dim(0)}), 0, cache.rank());
-    const std::string failure =
-        std::format("a write index is out of range for an update of length {} in a cache of {}",
-                    update.dim(axis), length);
-    from = from -
-           (isCircular ? starts % length : failingOutside(starts, length - update.dim(axis) + 1, failure));
+    const Value starts = placeAt(broadcast(node.input(2, 1), {cache.extent(0)}), 0, cache.rank());
+    const std::string failure = std::format("a write index is out of range for an update of length {} in a cache of {}",
+                                            written.text(), length.text());
+    from = from - (isCircular ? starts % length : failingOutside(starts, length - written + 1, failure));
   }
   if (isCircular) from = (from + length) % length;
-  const Value inside = clip(from, 0, update.dim(axis) - 1);
-  return where(equal(from, inside), gatherAlong(update, axis, broadcast(inside, cache.shape())), cache);
+  // An update that may be empty gets a row for the gather to read.
+  Extents added(cache.rank());
+  added[axis] = mayBeZero(written) ? 1 : 0;
+  const Value source = pad(conform(update, fitting), Extents(cache.rank()), added, ww::PadMode::Constant, 0);
+  const Value inside = max(min(from, written - 1), 0);
+  return where((from >= 0) & (from < written), gatherAlong(source, axis, broadcast(inside, cache.extents())), cache);
 }
 
 }  // namespace

@@ -58,7 +58,7 @@ Standardized standardize(const Node& node, Value x, const Shape& axes) {
 /// The input `index`, which has an entry for each channel, shaped to broadcast along the channels of `x`.
 Value perChannel(const Node& node, size_t index, Value x) {
   const Value parameter = node.input(index);
-  if (parameter.dim(0) != x.dim(1)) {
+  if (!requireEqual(parameter.extent(0), x.extent(1))) {
     invalid(std::format("{} does not fit the channels of {}", parameter.describe(), x.describe()));
   }
   return placeAt(cast(parameter, x.type()), 1, x.rank());

@@ -5,6 +5,7 @@
 #include "compiler/onnx/operators/window.hpp"
 #include "compiler/onnx/registry.hpp"
 #include "compiler/onnx/tensor_proto.hpp"
+#include "compiler/onnx/limits.hpp"
 
 namespace warpweld::importer {
 namespace {
@@ -15,16 +16,16 @@ Value spreadOver(const Node& node, Value parameter, Value x) {
   const int64_t axis = x.axis(node.attr("axis", 1));
   const int64_t block = node.attr("block_size", 0);
   if (block == 0) return broadcast(placeAt(parameter, axis, x.rank()), x.extents());
-  Shape blocks = x.shape();
-  if (block > 0) blocks[axis] = x.dim(axis) / block + (x.dim(axis) % block != 0 ? 1 : 0);
-  if (block < 0 || parameter.shape() != blocks) {
+  Extents blocks = x.extents();
+  if (block > 0 && block <= maxElements) blocks[axis] = ceilDiv(x.extent(axis), block);
+  if (block < 0 || !std::ranges::equal(parameter.extents(), blocks, requireEqual)) {
     invalid(std::format("{} does not fit {} in blocks of {}", parameter.describe(), x.describe(), block));
   }
-  Shape repeated = blocks;
+  Extents repeated = blocks;
   repeated.insert(repeated.begin() + axis + 1, block);
-  const Value copies = broadcast(unsqueeze(parameter, axis + 1), repeated);
+  const Value copies = broadcast(unsqueeze(conform(parameter, blocks), axis + 1), repeated);
   blocks[axis] *= block;
-  return slice(reshape(copies, blocks), axis, 0, x.dim(axis));
+  return slice(reshape(copies, blocks), axis, 0, x.extent(axis));
 }
 
 DataType typeAttribute(const Node& node, std::string_view name, DataType otherwise) {

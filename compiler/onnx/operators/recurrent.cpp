@@ -1,13 +1,14 @@
-// RNN, GRU and LSTM, unrolled over time.
+// RNN, GRU and LSTM, as loops over time.
 
 #include <format>
 
 #include "compiler/onnx/registry.hpp"
+#include "compiler/onnx/iteration.hpp"
 
 namespace warpweld::importer {
 namespace {
 
-constexpr int64_t maxSteps = 2048;
+
 
 /// A pointwise ONNX operator, as the `activations` attribute names it.
 struct Activation {
@@ -18,7 +19,7 @@ struct Activation {
     const Node call(definition, {x}, node.scope());
     if (definition.type == "Affine") return call.attr("alpha", 1.0) * x + call.attr("beta", 0.0);
     if (definition.type == "ScaledTanh") return call.attr("alpha", 1.0) * tanh(call.attr("beta", 1.0) * x);
-    return Registry::get().find(definition.type)->import(call).front().padded();
+    return Registry::get().find(definition.type)->import(call).front().tensor();
   }
 };
 
@@ -108,9 +109,9 @@ struct CellKind {
   std::vector<std::string> activations;
 };
 
-class Unroller {
+class Recurrence {
  public:
-  Unroller(const Node& node, CellKind kind)
+  Recurrence(const Node& node, CellKind kind)
       : node_(node),
         kind_(std::move(kind)),
         x_(timeMajor(widen(node.input(0, 3)))),
@@ -123,12 +124,9 @@ class Unroller {
         activations_(readActivations(node, kind_.activations, std::ssize(backward_))) {}
 
   /// Y, and then each final state.
-  Values unroll() const {
+  Values import() const {
     if (node_.attr("hidden_size", hidden_) != hidden_)
       invalid("hidden_size does not fit " + node_.input(2).describe());
-    if (x_.dim(0) == 0 || x_.dim(0) > maxSteps) {
-      unsupported(std::format("it has {} steps, and from 1 to {} are supported", x_.dim(0), maxSteps));
-    }
     std::vector<Values> parts(1 + kind_.states);
     for (int64_t direction = 0; direction < std::ssize(backward_); ++direction) {
       for (auto [list, value] : llvm::zip(parts, run(direction))) list.push_back(unsqueeze(value, -3));
@@ -146,23 +144,23 @@ class Unroller {
   Value timeMajor(Value x) const { return node_.flag("layout") ? transpose(x, {1, 0, 2}) : x; }
 
   /// One direction's part of an input, which must have `shape`; zeros if there is no such input.
-  Value parameter(size_t index, int64_t direction, Shape shape) const {
+  Value parameter(size_t index, int64_t direction, Extents shape) const {
     if (!node_.has(index)) return node_.graph().splat(x_.type(), shape, 0);
     const bool isInitialState = index == 5 || index == 6;
     const Value all = isInitialState ? timeMajor(node_.input(index)) : node_.input(index);
     shape.insert(shape.begin(), std::ssize(backward_));
-    if (all.shape() != shape) {
+    if (!std::ranges::equal(all.extents(), shape, requireEqual)) {
       invalid(
           std::format("input {} is {}, but must have the shape {}", index, all.describe(), describe(shape)));
     }
-    return widen(select(all, 0, direction));
+    return widen(select(conform(all, shape), 0, direction));
   }
 
   Values run(int64_t direction) const {
     const int64_t width = kind_.gates * hidden_;
-    const int64_t steps = x_.dim(0);
+    const Extent steps = x_.extent(0);
     const Value bias = parameter(3, direction, {2 * width});
-    const Value weights = transpose(parameter(1, direction, {width, x_.dim(2)}), {1, 0});
+    const Value weights = transpose(parameter(1, direction, {width, node_.input(1, 3).extent(2)}), {1, 0});
     const Value projected = matmul(x_, weights) + slice(bias, 0, 0, width);
     const Cell cell{.node = node_,
                     .hidden = hidden_,
@@ -170,21 +168,24 @@ class Unroller {
                     .recurrenceBias = slice(bias, 0, width, width),
                     .peepholes = node_.has(7) ? parameter(7, direction, {3 * hidden_}) : Value(),
                     .activations = std::span(activations_).subspan(direction * kind_.activations.size())};
-    Values states;
+    Items initial;
     for (size_t i = 0; i < kind_.states; ++i)
-      states.push_back(parameter(5 + i, direction, {x_.dim(1), hidden_}));
-    Values outputs(steps);
-    for (int64_t i = 0; i < steps; ++i) {
-      const int64_t time = backward_[direction] ? steps - 1 - i : i;
-      const Values next = kind_.step(cell, select(projected, 0, time), states);
+      initial.emplace_back(parameter(5 + i, direction, {x_.extent(1), hidden_}));
+    const bool isBackward = backward_[direction];
+    Values results = tensorsOf(iterate(node_.graph(), steps, initial, [&](const Extent& number, const Items& carried) {
+      const Extent time = isBackward ? steps - 1 - number : number;
+      const Values states = tensorsOf(carried);
+      const Values next = kind_.step(cell, rowAt(projected, 0, time), states);
       // Past the end of its sequence, an entry of the batch keeps its state and gives zeros.
-      const Value active = node_.has(4) ? time < reshape(node_.input(4), {x_.dim(1), 1}) : Value();
-      for (auto [state, value] : llvm::zip(states, next))
-        state = active ? where(active, value, state) : value;
-      outputs[time] = unsqueeze(active ? where(active, next[0], 0) : next[0], 0);
-    }
-    states.insert(states.begin(), concat(outputs, 0));
-    return states;
+      const Value active = node_.has(4) ? time < reshape(node_.input(4), {x_.extent(1), 1}) : Value();
+      Turn turn{.pieces = {unsqueeze(active ? where(active, next[0], 0) : next[0], 0)}};
+      for (const auto [state, value] : llvm::zip_equal(states, next))
+        turn.carried.emplace_back(active ? where(active, value, state) : value);
+      return turn;
+    }));
+    if (isBackward) results.back() = slice(results.back(), 0, steps - 1, steps, -1);
+    std::ranges::rotate(results, results.end() - 1);
+    return results;
   }
 
   const Node& node_;
@@ -200,16 +201,16 @@ class Unroller {
 
 void addRecurrent(Registry& registry) {
   registry.add("RNN", [](const Node& node) {
-    return Unroller(node, {.step = rnnStep, .gates = 1, .states = 1, .activations = {"Tanh"}}).unroll();
+    return Recurrence(node, {.step = rnnStep, .gates = 1, .states = 1, .activations = {"Tanh"}}).import();
   });
   registry.add("GRU", [](const Node& node) {
-    return Unroller(node, {.step = gruStep, .gates = 3, .states = 1, .activations = {"Sigmoid", "Tanh"}})
-        .unroll();
+    return Recurrence(node, {.step = gruStep, .gates = 3, .states = 1, .activations = {"Sigmoid", "Tanh"}})
+        .import();
   });
   registry.add("LSTM", [](const Node& node) {
-    return Unroller(node,
+    return Recurrence(node,
                     {.step = lstmStep, .gates = 4, .states = 2, .activations = {"Sigmoid", "Tanh", "Tanh"}})
-        .unroll();
+        .import();
   });
 }
 

@@ -58,7 +58,6 @@ Value logSumExp(Value input, const Shape& axes) {
 
 /// The index of the minimum or maximum along `axis`. As in NumPy, a NaN counts as both.
 Value indexOfExtreme(Value x, Combiner extreme, int64_t axis, bool last) {
-  if (x.extent(axis) == 0) invalid(std::format("axis {} of {} is empty", axis, x.describe()));
   Value isExtreme = equal(x, reduce(x, extreme, {axis}));
   if (isFloat(x.type())) isExtreme = isExtreme | isNaN(x);
   const Value index = indicesAlong(x.graph(), x.extent(axis), axis, x.rank());
@@ -70,6 +69,8 @@ template <Combiner Extreme>
 Value argExtreme(const Node& node) {
   const Value x = node.input(0);
   const int64_t axis = x.axis(node.attr("axis", 0));
+  const std::string failure = std::format("axis {} of {} is empty", axis, x.describe());
+  if (!requireAtLeast(x.extent(axis), 1, failure)) invalid(failure);
   const Value index = indexOfExtreme(x, Extreme, axis, node.flag("select_last_index"));
   return dropAxes(node, cast(index, DataType::I64), {axis});
 }
@@ -80,7 +81,7 @@ Value hardmax(const Node& node) {
   if (x.isEmpty()) return x;
   if (node.opset() < 13) {
     Extents rows = x.extents().slice(0, axis);
-    rows.push_back(floorDiv(x.count(), rows.product()));
+    rows.push_back(x.extents().slice(axis, x.rank()).product());
     x = reshape(x, rows);
   }
   const Value places = indicesAlong(node.graph(), x.extent(axis), axis, x.rank());
@@ -90,24 +91,21 @@ Value hardmax(const Node& node) {
 
 /// CumSum and CumProd.
 template <Combiner Kind>
-Items running(const Node& node) {
+Value running(const Node& node) {
   constexpr int neutral = Kind == Combiner::Sum ? 0 : 1;
-  const Item& input = node.item(0);
+  const Value input = node.input(0);
   const int64_t axis = input.axis(node.integer(1));
-  const Extent length = input.padded().extent(axis);
+  const Extent length = input.extent(axis);
   const auto turned = [&](Value x) {
     return node.flag("reverse") && length != 0 ? slice(x, axis, length - 1, length, -1) : x;
   };
-  Value x = turned(widen(input.filled(neutral)));
+  Value x = turned(widen(input));
   if (node.flag("exclusive") && length != 0) {
     Shape low(x.rank());
-    Shape high(x.rank());
     low[axis] = 1;
-    high[axis] = -1;
-    x = pad(x, low, high, ww::PadMode::Constant, neutral);
+    x = slice(pad(x, low, Shape(x.rank()), ww::PadMode::Constant, neutral), axis, 0, length);
   }
-  const Value y = cast(turned(cumulative(x, Kind, axis)), input.type());
-  return {input.isOpen() ? Item(y, input.extents()) : y};
+  return cast(turned(cumulative(x, Kind, axis)), input.type());
 }
 
 /// Gaussian elimination with partial pivoting, unrolled over the columns.
@@ -117,15 +115,15 @@ Value determinant(Value input) {
     invalid(input.describe() + " are no square matrices of floats");
   if (size > maxDeterminantSize)
     unsupported(std::format("its matrices have more than {} rows", maxDeterminantSize));
-  const Shape batch = ww::shapeOf(input.ir()).drop_back(2).vec();
+  const Extents batch = input.extents().slice(0, input.rank() - 2);
   Graph& graph = input.graph();
-  Value x = reshape(input, {elementCount(batch), size, size});
-  Value product = graph.splat(x.type(), {x.dim(0), 1, 1}, 1);
-  for (int64_t left = size; left > 0 && x.size() > 0; --left) {
+  Value x = reshape(input, {batch.product(), size, size});
+  Value product = graph.splat(x.type(), {x.extent(0), 1, 1}, 1);
+  for (int64_t left = size; left > 0 && !x.isEmpty(); --left) {
     const Value best = indexOfExtreme(abs(slice(x, 2, 0, 1)), Combiner::Max, 1, false);
     const Value row = indicesAlong(graph, left, 1, 3);
     const Value swapped = where(equal(row, 0), best, where(equal(row, best), 0, row));
-    x = gather(x, {indicesAlong(graph, x.dim(0), 0, 3), swapped, indicesAlong(graph, left, 2, 3)});
+    x = gather(x, {indicesAlong(graph, x.extent(0), 0, 3), swapped, indicesAlong(graph, left, 2, 3)});
     const Value top = slice(x, 1, 0, 1);
     const Value pivot = slice(top, 2, 0, 1);
     product = product * where(equal(best, 0), pivot, -pivot);

@@ -48,7 +48,7 @@ Value deformConv(const Node& node) {
       x.dim(1) != filter.dim(1) * groups || x.dim(1) % offsetGroups != 0 ||
       node.attr("kernel_shape", window.kernel) != window.kernel ||
       !std::ranges::equal(node.input(2).extents(), joined({batch, offsetGroups * taps * axes}, window.output),
-                          decideEqual)) {
+                          requireEqual)) {
     invalid(std::format("the filter {} and the offsets {} do not fit {}", filter.describe(),
                         node.input(2).describe(), x.describe()));
   }
@@ -84,7 +84,7 @@ Value roiAlign(const Node& node) {
   const Value x = node.input(0, 4);
   const Value boxes = node.input(1, 2);
   const Value batchIndices = node.input(2, 1);
-  if (!std::ranges::equal(boxes.extents(), Extents{batchIndices.count(), 4}, decideEqual)) {
+  if (!std::ranges::equal(boxes.extents(), Extents{batchIndices.count(), 4}, requireEqual)) {
     invalid(std::format("the regions {} do not fit their batch indices {}", boxes.describe(),
                         batchIndices.describe()));
   }
@@ -116,9 +116,8 @@ Value shifted(Value x, int64_t axis, int64_t before, int64_t extent) {
 
 /// `x` with its `count` axes from `axis` on replaced by `extents`.
 Value regrouped(Value x, int64_t axis, int64_t count, const Shape& extents) {
-  const auto shape = ww::shapeOf(x.ir());
-  return reshape(x,
-                 joined(joined(shape.take_front(axis).vec(), extents), shape.drop_front(axis + count).vec()));
+  const Extents shape = x.extents();
+  return reshape(x, joined(joined(shape.slice(0, axis), Extents(extents)), shape.slice(axis + count, shape.size())));
 }
 
 Value swapWithNext(Value x, int64_t axis) {
@@ -198,9 +197,9 @@ Value col2Im(const Node& node) {
   const Window window = slidingWindow(node, image, node.integers(2));
   checkLimits(columns.type(), window.kernel);
   const int64_t axes = std::ssize(image);
-  const Shape leading = {columns.dim(0), columns.dim(1) / elementCount(window.kernel)};
-  Value x = reshape(columns, joined(joined(leading, window.kernel), window.output.fixed()));
-  if (x.size() == 0) return x.graph().splat(node.input(0).type(), joined(leading, image), 0);
+  const Extents leading = {columns.extent(0), columns.dim(1) / elementCount(window.kernel)};
+  Value x = reshape(columns, joined(joined(leading, Extents(window.kernel)), window.output));
+  if (x.isEmpty()) return x.graph().splat(node.input(0).type(), joined(leading, Extents(image)), 0);
   Shape tapsBesideBlocks = {0, 1};
   for (int64_t i = 0; i < axes; ++i) tapsBesideBlocks.insert(tapsBesideBlocks.end(), {2 + i, 2 + axes + i});
   x = transpose(x, tapsBesideBlocks);

@@ -4,6 +4,7 @@
 #include <format>
 
 #include "compiler/onnx/limits.hpp"
+#include "compiler/onnx/operators/gathered_resize.hpp"
 #include "compiler/onnx/operators/window.hpp"
 #include "compiler/onnx/registry.hpp"
 
@@ -26,7 +27,7 @@ Value gridSample(const Node& node) {
       "padding_mode", {{"zeros", Zeros}, {"border", Border}, {"reflection", Reflection}});
   Value x = node.input(0);
   Value grid = node.input(1, x.rank());
-  if (grid.dim(-1) != std::ssize(spatialExtents(x)) || !decideEqual(grid.extent(0), x.extent(0))) {
+  if (grid.dim(-1) != std::ssize(spatialExtents(x)) || !requireEqual(grid.extent(0), x.extent(0))) {
     invalid(std::format("the grid {} does not fit {}", grid.describe(), x.describe()));
   }
   if (!isFloat(x.type())) x = cast(x, sizeOf(x.type()) <= 2 ? DataType::F32 : DataType::F64);
@@ -43,7 +44,7 @@ Value affineGrid(const Node& node) {
   const Extents size = node.extents(1);
   const int64_t axes = std::ssize(size) - 2;
   if ((axes != 2 && axes != 3) ||
-      !std::ranges::equal(theta.extents(), Extents{size[0], axes, axes + 1}, decideEqual)) {
+      !std::ranges::equal(theta.extents(), Extents{size[0], axes, axes + 1}, requireEqual)) {
     invalid(
         std::format("theta is {}, which does not fit the size {}", node.input(0).describe(), describe(size)));
   }
@@ -207,15 +208,19 @@ Value resample(const Node& node, Scaling scaling, Coordinates coordinates, Round
   Value x = node.input(0);
   const Interpolation mode = interpolationOf(node);
   // A scale near 1 may leave an extent as it is. The ratio of two extents needs no guard for that.
-  const auto keepsExtent = [&](int64_t axis) {
-    const Extent extent = x.extent(axis);
-    return scaling.denominators[axis] == 0 ? scaling.shape[axis] == extent
-                                           : decideEqual(scaling.shape[axis], extent);
-  };
+  const Shape axes = axisRange(0, x.rank());
+  const auto kept = llvm::map_to_vector(axes, [&](int64_t axis) {
+    const Extent change = scaling.shape[axis] - x.extent(axis);
+    if (scaling.denominators[axis] == 0) return change == 0;
+    if (!change.dependsOnData()) return decideEqual(change, 0);
+    // Other scales keep only an extent of 0 or 1, for which a copy and a resize are the same.
+    const double scale = scaling.numerators[axis] / scaling.denominators[axis];
+    return scale > 1 && scale < 1.5 && node.graph().decide(areEqual(change, 0));
+  });
+  const auto keepsExtent = [&](int64_t axis) { return kept[axis]; };
   const auto followsExtents = [&](int64_t axis) {
     return scaling.denominators[axis] == 0 && !keepsExtent(axis);
   };
-  const Shape axes = axisRange(0, x.rank());
   if (region.empty() && llvm::none_of(axes, followsExtents) && llvm::all_of(axes, keepsExtent)) return x;
   const bool interpolates = mode != Interpolation::Nearest;
   const bool antialias = interpolates && node.flag("antialias");
@@ -256,8 +261,18 @@ Value resample(const Node& node, Scaling scaling, Coordinates coordinates, Round
   return x;
 }
 
+bool isFromData(const Node& node, size_t index) {
+  return node.has(index) && !node.input(index).isEmpty() && !node.graph().isKnownBeforeRun(node.input(index));
+}
+
 /// Upsample, and Resize in opset 10.
 Value upsample(const Node& node) {
+  if (node.opset() >= 9 && isFromData(node, 1))
+    return resizeByGather(node, {.mode = interpolationOf(node),
+                                 .coordinates = Coordinates::Asymmetric,
+                                 .rounding = Rounding::Outward,
+                                 .axes = axisRange(0, node.input(0).rank()),
+                                 .scales = node.input(1)});
   std::vector<double> scales;
   if (node.opset() < 7) {
     scales = {1, 1, node.attr<double>("height_scale"), node.attr<double>("width_scale")};
@@ -291,10 +306,25 @@ Value resize(const Node& node) {
   const auto rounding = node.choice<Rounding>(
       "nearest_mode",
       {{"round_prefer_floor", HalfDown}, {"round_prefer_ceil", HalfUp}, {"floor", Floor}, {"ceil", Ceil}});
+  const bool crops = coordinates == TfCropAndResize;
+  GatheredResize gathered{interpolationOf(node), coordinates, rounding, axes};
+  if (crops && node.has(1) && !node.input(1).isEmpty()) gathered.roi = node.input(1);
+  if (hasScales && isFromData(node, 2)) {
+    gathered.scales = node.input(2);
+    return resizeByGather(node, gathered);
+  }
   const Scaling scaling =
       hasScales ? fromScales(node, axes, node.numbers(2)) : fromSizes(node, axes, node.extents(3));
+  // A crop has tables only for constant extents.
+  const bool isSymbolic = llvm::any_of(axes, [&](int64_t axis) {
+    return (x.extent(axis).dependsOnData() || scaling.shape[axis].dependsOnData()) && !node.flag("antialias");
+  });
+  if (crops && (isFromData(node, 1) || isSymbolic)) {
+    gathered.shape = scaling.shape;
+    return resizeByGather(node, gathered);
+  }
   return resample(node, scaling, coordinates, rounding,
-                  coordinates == TfCropAndResize ? regionOfInterest(node, axes) : std::vector<double>());
+                  crops ? regionOfInterest(node, axes) : std::vector<double>());
 }
 
 }  // namespace
@@ -302,7 +332,7 @@ Value resize(const Node& node) {
 void addSamplers(Registry& registry) {
   registry.add("GridSample", gridSample);
   registry.add("AffineGrid", affineGrid, {.constant = {1}});
-  registry.add("Resize", resize, {.constant = {1, 2, 3}});
+  registry.add("Resize", resize, {.constant = {2, 3}});
   registry.add("Upsample", upsample, {.constant = {1}});
 }
 

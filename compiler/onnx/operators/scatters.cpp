@@ -15,6 +15,12 @@ ww::Update updateOf(const Node& node) {
       "reduction", {{"none", Replace}, {"add", Add}, {"mul", Multiply}, {"min", Min}, {"max", Max}});
 }
 
+/// `indices` counted from the start. A run fails if one is out of range for `extent`.
+Value checkedIndices(Value indices, const Extent& extent) {
+  if (isFloat(indices.type()) || indices.type() == DataType::Bool) invalid(indices.describe() + " are no indices");
+  return gather(indices.graph().iota(DataType::I64, {extent}, 0), {cast(indices, DataType::I64)});
+}
+
 /// The numbers of the slices of `x` at `indices`. These have a tensor for each of its leading axes, and
 /// broadcast to `points`.
 Value sliceNumbers(Value x, const Values& indices, const Extents& points) {
@@ -33,14 +39,9 @@ Value scatterSlices(Value x, size_t depth, Value numbers, Value updates, ww::Upd
   return reshape(result, shape);
 }
 
-/// The same where a size depends on the data. `points` are the leading extents of `updates`.
-Item scatterOpenSlices(const Item& x, const Values& indices, const OpenExtents& points, const Item& updates,
-                       ww::Update update) {
-  const Shape shape = x.padded().shape();
-  const Shape rest(shape.begin() + std::ssize(indices), shape.end());
-  const Value numbers = Item(sliceNumbers(x.padded(), indices, roomOf(points)), points).filled(-1);
-  const Value fitted = fit(updates.padded(), joined(roomOf(points), rest));
-  return {scatterSlices(x.padded(), indices.size(), numbers, fitted, update), x.extents()};
+std::string misfitOf(const Node& node) {
+  return std::format("the indices {} and the updates {} do not fit {}", node.input(1).describe(),
+                     node.input(2).describe(), node.input(0).describe());
 }
 
 /// Whether `indices` were expanded along `axis`. Along the last axes, such indices update whole rows.
@@ -49,12 +50,17 @@ bool isExpandedAlong(Value indices, size_t axis) {
   return expansion && ww::extentsOf(expansion->getOperand(0))[axis] == 1;
 }
 
-Value scatterAlong(Value x, int64_t axis, Value chosen, Value updates, ww::Update update,
-                   const std::string& misfit) {
+Value scatterElements(const Node& node) {
+  const Value x = node.input(0);
+  const Value chosen = node.input(1);
+  const Value updates = node.input(2);
+  const int64_t axis = x.axis(node.attr("axis", 0));
+  const std::string misfit = misfitOf(node);
+  if (chosen.rank() != x.rank()) invalid(misfit);
   Extents points = chosen.extents();
-  if (!std::ranges::equal(points, updates.extents(), decideEqual)) invalid(misfit);
+  if (!std::ranges::equal(points, updates.extents(), requireEqual)) invalid(misfit);
   for (int64_t i = 0; i < x.rank(); ++i) {
-    if (i != axis && !decideAtLeast(x.extent(i), points[i])) invalid(misfit);
+    if (i != axis && !requireAtLeast(x.extent(i), points[i])) invalid(misfit);
   }
   if (updates.isEmpty()) return x;
   Value indices = chosen;
@@ -68,37 +74,7 @@ Value scatterAlong(Value x, int64_t axis, Value chosen, Value updates, ww::Updat
     all.push_back(i == axis ? checkedIndices(indices, x.extent(i))
                             : positionsAlong(x.graph(), points[i], i, indices.rank()));
   }
-  return scatterSlices(x, all.size(), sliceNumbers(x, all, points), updates, update);
-}
-
-Items scatterElements(const Node& node) {
-  const Item& x = node.item(0);
-  const Item& chosen = node.item(1);
-  const Item& updates = node.item(2);
-  Graph& graph = x.graph();
-  const int64_t axis = x.axis(node.attr("axis", 0));
-  const std::string misfit = std::format("the indices {} and the updates {} do not fit {}", chosen.describe(),
-                                         updates.describe(), x.describe());
-  if (chosen.rank() != x.rank() || updates.rank() != x.rank()) invalid(misfit);
-  if (llvm::none_of(node.items(), std::mem_fn(&Item::isOpen)))
-    return {scatterAlong(x.padded(), axis, chosen.padded(), updates.padded(), updateOf(node), misfit)};
-  OpenExtents points;
-  for (int64_t i = 0; i < x.rank(); ++i) {
-    points.push_back(common(graph, chosen.extent(i), updates.extent(i), misfit));
-    if (i != axis) require(points[i].length(graph) <= x.extent(i).length(graph), misfit);
-  }
-  Value indices = chosen.padded();
-  while (std::ssize(points) > axis + 1 && points.back() == x.extent(std::ssize(points) - 1) &&
-         isExpandedAlong(chosen.padded(), points.size() - 1)) {
-    points.pop_back();
-    indices = select(indices, -1, 0);
-  }
-  Values all;
-  for (int64_t i = 0; i < std::ssize(points); ++i) {
-    all.push_back(i == axis ? checkedIndices(Item(indices, points), x.extent(i))
-                            : positionsAlong(graph, points[i].room, i, std::ssize(points)));
-  }
-  return {scatterOpenSlices(x, all, points, updates, updateOf(node))};
+  return scatterSlices(x, all.size(), sliceNumbers(x, all, points), updates, updateOf(node));
 }
 
 /// ScatterND with constant indices, as exported for `x[a:b] = y`. The indices are inverted at compile time,
@@ -126,48 +102,27 @@ Value replaceKnown(Value x, const Shape& points, int64_t depth, Value updates) {
   return reshape(where(source < 0, reshape(x, {places, length}), update), shape);
 }
 
-Value scatterAt(Value x, Value chosen, Value updates, ww::Update update, const std::string& misfit) {
+Value scatterND(const Node& node) {
+  const Value x = node.input(0);
+  const Value chosen = node.input(1);
+  const Value updates = node.input(2);
+  const ww::Update update = updateOf(node);
+  const std::string misfit = misfitOf(node);
   constexpr int64_t mostKnownPlaces = 1 << 16;
   const int64_t depth = chosen.dim(-1);
   if (depth < 1 || depth > x.rank()) invalid(misfit);
   const Extents shape = x.extents();
   const Extents points = chosen.extents().slice(0, chosen.rank() - 1);
-  if (!std::ranges::equal(joined(points, shape.slice(depth, shape.size())), updates.extents(), decideEqual))
+  if (!std::ranges::equal(joined(points, shape.slice(depth, shape.size())), updates.extents(), requireEqual))
     invalid(misfit);
   if (updates.isEmpty()) return x;
   if (update == ww::Update::Replace && shape.isConstant() && points.isConstant() &&
       shape.slice(0, depth).product().fixed() <= mostKnownPlaces) {
-    if (const auto known = knownIntegers(chosen)) return replaceKnown(x, *known, depth, updates);
+    if (const auto known = x.graph().isConstant(chosen) ? knownIntegers(chosen) : std::nullopt) return replaceKnown(x, *known, depth, updates);
   }
   Values indices;
   for (int64_t i = 0; i < depth; ++i) indices.push_back(checkedIndices(select(chosen, -1, i), shape[i]));
   return scatterSlices(x, depth, sliceNumbers(x, indices, points), updates, update);
-}
-
-Items scatterND(const Node& node) {
-  const Item& x = node.item(0);
-  const Item& chosen = node.item(1);
-  const Item& updates = node.item(2);
-  const std::string misfit = std::format("the indices {} and the updates {} do not fit {}", chosen.describe(),
-                                         updates.describe(), x.describe());
-  if (llvm::none_of(node.items(), std::mem_fn(&Item::isOpen)))
-    return {scatterAt(x.padded(), chosen.padded(), updates.padded(), updateOf(node), misfit)};
-  const int64_t depth = chosen.extent(-1).room;
-  if (chosen.extent(-1).isOpen() || depth < 1 || depth > x.rank() ||
-      updates.rank() != chosen.rank() - 1 + x.rank() - depth)
-    invalid(misfit);
-  OpenExtents points;
-  for (int64_t i = 0; i < updates.rank(); ++i) {
-    const bool isPointAxis = i + 1 < chosen.rank();
-    const OpenExtent expected = isPointAxis ? chosen.extent(i) : x.extent(i - updates.rank());
-    const OpenExtent extent = common(x.graph(), updates.extent(i), expected, misfit);
-    if (isPointAxis) points.push_back(extent);
-  }
-  if (updates.padded().size() == 0) return {x};
-  Values indices;
-  for (int64_t i = 0; i < depth; ++i)
-    indices.push_back(checkedIndices(Item(select(chosen.padded(), -1, i), points), x.extent(i)));
-  return {scatterOpenSlices(x, indices, points, updates, updateOf(node))};
 }
 
 /// MaxUnpool's indices are flat positions in the whole result, batch and channels included. The result's
@@ -180,22 +135,22 @@ Value maxUnpool(const Node& node) {
   const Shape strides = node.attr("strides", Shape(axes, 1));
   const Shape pads = node.attr("pads", Shape(2 * axes, 0));
   const auto isSane = [](int64_t value) { return value >= 0 && value <= maxWindowExtent; };
-  if (chosen.shape() != x.shape() || kernel.size() != axes || strides.size() != axes ||
+  if (!std::ranges::equal(chosen.extents(), x.extents(), requireEqual) || kernel.size() != axes || strides.size() != axes ||
       pads.size() != 2 * axes || !llvm::all_of(joined(joined(kernel, strides), pads), isSane))
     invalid(std::format("its indices {} or its window do not fit {}", chosen.describe(), x.describe()));
-  Shape shape = x.shape();
+  Extents shape = x.extents();
   for (size_t axis = 0; axis < axes; ++axis)
     shape[axis + 2] = (shape[axis + 2] - 1) * strides[axis] + kernel[axis] - pads[axis] - pads[axes + axis];
-  if (node.has(2)) shape = node.integers(2);
+  if (node.has(2)) shape = node.extents(2);
   if (std::ssize(shape) != x.rank())
     invalid(std::format("its output cannot have the shape {}", describe(shape)));
-  checkLimits(x.type(), shape);
-  const int64_t places = elementCount(shape);
+  checkExtents(x.type(), shape);
+  const Extent places = shape.product();
   const std::string failure = std::format("an index is out of range for an output of {}", describe(shape));
-  if (isFloat(chosen.type()) || (places == 0 && x.size() > 0)) invalid(failure);
-  const Value positions = cast(failingOutside(reshape(chosen, {x.size()}), places, failure), DataType::I32);
+  if (isFloat(chosen.type()) || (places == 0 && !requireAtLeast(0, x.count(), failure))) invalid(failure);
+  const Value positions = cast(failingOutside(reshape(chosen, {x.count()}), places, failure), DataType::I32);
   const Value zeros = node.graph().splat(x.type(), {places, 1}, 0);
-  return reshape(scatter(zeros, positions, reshape(x, {x.size(), 1}), ww::Update::Replace), shape);
+  return reshape(scatter(zeros, positions, reshape(x, {x.count(), 1}), ww::Update::Replace), shape);
 }
 
 }  // namespace

@@ -3,7 +3,6 @@
 #include <format>
 
 #include "compiler/onnx/limits.hpp"
-#include "compiler/onnx/open/views.hpp"
 #include "compiler/onnx/registry.hpp"
 
 namespace warpweld::importer {
@@ -37,46 +36,41 @@ Items at(const Node& node) {
 }
 
 Items splitToSequence(const Node& node) {
-  const Item& x = node.item(0);
-  Graph& graph = x.graph();
+  const Value x = node.input(0);
   const int64_t axis = x.axis(node.attr("axis", 0));
-  const OpenExtent whole = x.extent(axis);
   auto checkCount = [&](int64_t count) {
     if (count > maxParts)
       invalid(std::format("{} parts of {} are over the limit of {}", count, x.describe(), maxParts));
   };
-  Values lengths;
+  Extents lengths;
   if (node.has(1) && node.input(1).rank() > 0) {
-    checkCount(node.input(1).size());
-    for (int64_t i = 0; i < node.input(1, 1).size(); ++i)
-      lengths.push_back(select(cast(node.input(1), DataType::I64), 0, i));
+    checkCount(node.input(1, 1).size());
+    lengths = node.extents(1);
   } else {
     const int64_t each = node.has(1) ? node.integer(1) : 1;
-    if (whole.isOpen()) unsupported("the length of its sequence would depend on the data");
     if (each <= 0) invalid(std::format("it cannot split {} into parts of {}", x.describe(), each));
-    checkCount(whole.room / each + (whole.room % each > 0 ? 1 : 0));
-    for (int64_t left = whole.room; left > 0; left -= each)
-      lengths.push_back(graph.integer(std::min(each, left)));
+    checkCount(x.dim(axis) / each + (x.dim(axis) % each > 0 ? 1 : 0));
+    for (int64_t left = x.dim(axis); left > 0; left -= each) lengths.emplace_back(std::min(each, left));
   }
   const std::string misfit = std::format("its lengths do not split axis {} of {}", axis, x.describe());
   Items parts;
-  Value start = graph.integer(0);
-  for (const Value length : lengths) {
-    require((length >= 0) & (start + length <= whole.length(graph)), misfit);
-    const Item part = slice(x, axis, start, extentOf(length, whole.room));
-    parts.push_back(node.has(1) || node.flag("keepdims", true) ? part : squeeze(part, axis));
-    start = start + length;
+  Extent start;
+  for (const Extent& length : lengths) {
+    if (!requireAtLeast(length, 0, misfit) || !requireAtLeast(x.extent(axis), start + length, misfit)) invalid(misfit);
+    const Value part = slice(x, axis, start, length);
+    parts.emplace_back(node.has(1) || node.flag("keepdims", true) ? part : squeeze(part, axis));
+    start += length;
   }
-  require(equal(start, whole.length(graph)), misfit);
+  if (!requireAtLeast(start, x.extent(axis), misfit)) invalid(misfit);
   return {Item::sequence(std::move(parts))};
 }
 
-Items concatFromSequence(const Node& node) {
-  Items parts = node.item(0).elements();
+Value concatFromSequence(const Node& node) {
+  Values parts = tensorsOf(node.item(0).elements());
   const auto axis = node.attr<int64_t>("axis");
   if (parts.empty()) invalid("its sequence is empty");
-  for (Item& part : parts) part = node.flag("new_axis") ? unsqueeze(part, axis) : part;
-  return {join(std::move(parts), axis)};
+  for (Value& part : parts) part = node.flag("new_axis") ? unsqueeze(part, axis) : part;
+  return concat(parts, axis);
 }
 
 Items map(const Node& node) {

@@ -55,8 +55,8 @@ Value fourier(Value x, Transform transform) {
   const int64_t parts = transform.inverse && transform.onesided ? 1 : 2;
   const Value table = x.graph().constant(DataType::F64, {inputs * x.dim(-1), outputs * parts},
                                          fourierTable(transform, inputs, x.dim(-1), outputs, parts));
-  Shape shape = ww::shapeOf(x.ir()).drop_back(2).vec();
-  const Value rows = reshape(slice(x, -2, 0, inputs), {elementCount(shape), table.dim(0)});
+  Extents shape = x.extents().slice(0, x.rank() - 2);
+  const Value rows = reshape(slice(x, -2, 0, inputs), {shape.product(), table.dim(0)});
   shape.insert(shape.end(), {outputs, parts});
   return reshape(matmul(cast(rows, DataType::F64), table), shape);
 }
@@ -79,14 +79,14 @@ Value stft(const Node& node) {
   const Value signal = widen(node.input(0, 3));
   const int64_t step = node.integer(1);
   const int64_t length = node.has(3) ? node.integer(3) : node.input(2, 1).size();
-  if (step <= 0 || length <= 0 || length > signal.dim(1)) {
+  if (step <= 0 || length <= 0 || !requireAtLeast(signal.extent(1), length)) {
     invalid(std::format("frames of {} in steps of {} do not fit {}", length, step, signal.describe()));
   }
-  auto along = [&](int64_t extent, int64_t axis) {
+  auto along = [&](const Extent& extent, int64_t axis) {
     return cast(indicesAlong(node.graph(), extent, axis, 4), DataType::I64);
   };
-  const Value time = along((signal.dim(1) - length) / step + 1, 1) * step + along(length, 2);
-  Value frames = gather(signal, {along(signal.dim(0), 0), time, along(signal.dim(2), 3)});
+  const Value time = along(floorDiv(signal.extent(1) - length, step) + 1, 1) * step + along(length, 2);
+  Value frames = gather(signal, {along(signal.extent(0), 0), time, along(signal.dim(2), 3)});
   if (node.has(2)) frames = frames * reshape(widen(node.input(2)), {length, 1});
   return cast(fourier(frames, {.length = length, .onesided = node.flag("onesided", true)}),
               node.input(0).type());

@@ -61,13 +61,31 @@ std::optional<Extent> symbolicRangeLength(const Node& node) {
   const std::optional<Extent> start = wholeNumber(node, 0);
   const std::optional<Extent> limit = wholeNumber(node, 1);
   const std::optional<Extent> delta = wholeNumber(node, 2);
-  if (!start || !limit || !delta || *delta == 0) return std::nullopt;
+  if (!start || !limit || !delta || *delta == 0 || delta->dependsOnData()) return std::nullopt;
   const Extent distance = delta->fixed() > 0 ? *limit - *start : *start - *limit;
-  return decideAtLeast(distance, 1) ? ceilDiv(distance, max(*delta, -*delta)) : 0;
+  if (!distance.dependsOnData() && !decideAtLeast(distance, 1)) return 0;
+  return ceilDiv(max(distance, 0), max(*delta, -*delta));
+}
+
+/// The length of a range whose numbers come from the data.
+Extent readRangeLength(const Node& node) {
+  Graph& graph = node.graph();
+  const bool isWhole = !isFloat(node.input(0).type());
+  const auto scalar = [&](size_t i) { return reshape(isWhole ? cast(node.input(i), DataType::I64) : widen(node.input(i)), {}); };
+  if (isWhole && graph.isConstant(node.input(2)) && node.integer(2) == 1) return max(node.extent(1) - node.extent(0), 0);
+  const Value delta = scalar(2);
+  const Value span = scalar(1) - scalar(0);
+  const Value length = isWhole ? (span + delta - where(delta < 0, -1, graph.integer(1))) / delta
+                               : cast(ceil(span / delta), DataType::I64);
+  const Extent read = graph.read(where(equal(delta, 0), -1, max(length, 0))).front();
+  requireAtLeast(read, 0, "its step is 0");
+  return read;
 }
 
 Extent rangeLength(const Node& node) {
   if (const std::optional<Extent> length = symbolicRangeLength(node)) return *length;
+  if (!llvm::all_of(node.inputs(), [&](Value input) { return node.graph().isKnownBeforeRun(input); }))
+    return readRangeLength(node);
   const double delta = node.number(2);
   double length = std::ceil((node.number(1) - node.number(0)) / delta);
   if (node.input(0).type() == DataType::F32) {
@@ -86,7 +104,7 @@ Extent rangeLength(const Node& node) {
 Value range(const Node& node) {
   const Value start = reshape(widen(node.input(0)), {});
   Value values = node.graph().iota(start.type(), {rangeLength(node)}, 0);
-  if (node.number(2) != 1) values = values * reshape(widen(node.input(2)), {});
+  if (!node.graph().isConstant(node.input(2)) || node.number(2) != 1) values = values * reshape(widen(node.input(2)), {});
   if (!node.graph().isConstant(node.input(0)) || node.number(0) != 0) values = values + start;
   return cast(values, node.input(0).type());
 }
@@ -116,7 +134,7 @@ void addSources(Registry& registry) {
   registry.add("Size", size, {.shapeOnly = {0}});
   registry.add("Range", range, {.constant = {0, 1, 2}});
   registry.add("EyeLike", eyeLike, {.shapeOnly = {0}});
-  registry.add("Identity", [](Value x) { return x; });
+  registry.add("Identity", [](const Node& node) { return Items{node.item(0)}; });
   registry.add("Dropout", dropout, {.constant = {1, 2}});
 }
 

@@ -1,4 +1,4 @@
-// Operators that rearrange elements in a way that is known when compiling.
+// Operators that rearrange elements in a way that their shapes decide.
 
 #include <format>
 
@@ -14,6 +14,27 @@ Extents required(const Node& node, std::string_view name, size_t index) {
   return *std::move(list);
 }
 
+/// Resolves the entries of a Reshape's target that the data give and that may be 0 or -1. Those that are
+/// known to be counts stay as they are: a model that computes its number of rows means an empty axis by a 0.
+void resolveFromData(const Node& node, Extents& shape) {
+  const Value x = node.input(0);
+  const auto isCoded = [](const Extent& entry) { return entry.dependsOnData() && !isAtLeast(entry, 0); };
+  const bool mayInfer = !llvm::is_contained(shape, -1);
+  Extents inferred(shape.size(), 0);
+  for (auto [axis, entry] : llvm::enumerate(shape)) {
+    if (!isCoded(entry)) continue;
+    const bool copies = !node.flag("allowzero") && std::cmp_less(axis, x.rank());
+    if (mayInfer) inferred[axis] = areEqual(entry, -1);
+    requireAtLeast(entry, mayInfer ? -1 : 0, "an extent is negative");
+    entry =
+        max(entry, inferred[axis]) + (copies ? areEqual(entry, 0) * x.extent(static_cast<int64_t>(axis)) : 0);
+  }
+  if (llvm::all_of(inferred, [](const Extent& flag) { return flag == 0; })) return;
+  const Extent rest = floorDiv(x.count(), max(shape.product(), 1));
+  for (auto [entry, isInferred] : llvm::zip_equal(shape, inferred))
+    entry = max(entry + isInferred * (rest - 1), 0);
+}
+
 Value reshapeNode(const Node& node) {
   const Value x = node.input(0);
   Extents shape = required(node, "shape", 1);
@@ -21,16 +42,17 @@ Value reshapeNode(const Node& node) {
     invalid(std::format("{} cannot take the shape {}", x.describe(), describe(given)));
   };
   for (auto [axis, extent] : llvm::enumerate(shape)) {
-    if (!extent.isConstant()) guardOrPin(extent, 1);
+    if (!extent.isConstant() && !extent.dependsOnData()) guardOrPin(extent, 1);
     if (extent == 0 && !node.flag("allowzero")) extent = x.extent(static_cast<int64_t>(axis));
   }
+  resolveFromData(node, shape);
   if (const auto open = std::ranges::find(shape, -1); open != shape.end()) {
     *open = 1;
-    if (std::ranges::min(shape.actual()) <= 0) misfit();
+    if (llvm::any_of(shape, [](const Extent& extent) { return isAtLeast(0, extent); })) misfit();
     checkExtents(x.type(), shape);
     const Extent others = shape.product();
     *open = floorDiv(x.count(), others);
-    if (!decideEqual(*open * others, x.count())) misfit();
+    if (!requireEqual(*open * others, x.count())) misfit();
   }
   return reshape(x, shape);
 }
@@ -43,6 +65,10 @@ Value flatten(const Node& node) {
   return reshape(x, {shape.slice(0, axis).product(), shape.slice(axis, shape.size()).product()});
 }
 
+bool isOne(Graph& graph, const Extent& extent) {
+  return extent.dependsOnData() ? graph.decide(areEqual(extent, 1)) : decideEqual(extent, 1);
+}
+
 Value squeezeNode(const Node& node) {
   const Value x = node.input(0);
   const Shape axes = distinctAxes(node.integers("axes", 1).value_or(Shape()), x.rank());
@@ -50,9 +76,9 @@ Value squeezeNode(const Node& node) {
   Extents shape;
   for (int64_t axis = 0; axis < x.rank(); ++axis) {
     const bool listed = llvm::is_contained(axes, axis);
-    if (listed && !decideEqual(x.extent(axis), 1))
+    if (listed && !requireEqual(x.extent(axis), 1))
       invalid(std::format("axis {} of {} does not have the extent 1", axis, x.describe()));
-    if (axes.empty() ? decideEqual(x.extent(axis), 1) : listed) {
+    if (axes.empty() ? isOne(x.graph(), x.extent(axis)) : listed) {
       ones[axis] = 1;
     } else {
       shape.push_back(x.extent(axis));
@@ -106,9 +132,15 @@ Value tile(const Node& node) {
 }
 
 /// A Slice's start or end on an axis of `extent` elements: counted from the front, and kept from `low` to
-/// `high`. Guards decide the clamps, which keeps the extents after the slice simple.
+/// `high`. Where they can, guards decide the clamps, which keeps the extents after the slice simple.
 Extent slicePosition(const Extent& given, const Extent& extent, int64_t low, const Extent& high) {
-  if (decideAtLeast(-maxElements, given)) return low;
+  if (proveOrGuard(-maxElements, given)) return min(low, high);
+  if (given.dependsOnData() || extent.dependsOnData()) {
+    const Extent isNegative = given.dependsOnData()     ? min(max(-given, 0), 1)
+                              : decideAtLeast(given, 0) ? 0
+                                                        : 1;
+    return min(max(given + isNegative * extent, low), high);
+  }
   const Extent position = decideAtLeast(given, 0) ? given : given + extent;
   if (!decideAtLeast(position, low)) return low;
   return isAtLeast(position, high) || !decideAtLeast(high, position) ? high : position;
@@ -137,8 +169,13 @@ Value sliceNode(const Node& node) {
     first[axis] = slicePosition(start, extent, 0, extent - back);
     const Extent last = slicePosition(end, extent, -back, extent - back);
     const Extent distance = step < 0 ? first[axis] - last : last - first[axis];
-    shape[axis] = decideAtLeast(distance, 1) ? ceilDiv(distance, std::abs(step)) : 0;
+    shape[axis] = ceilDiv(distance.dependsOnData()     ? max(distance, 0)
+                          : decideAtLeast(distance, 1) ? distance
+                                                       : 0,
+                          std::abs(step));
     strides[axis] = isAtLeast(1, shape[axis]) ? 1 : step;
+    // Going backwards, an empty axis starts at -1.
+    if (extent.dependsOnData()) first[axis] = max(first[axis], 0);
   }
   return slice(x, first, strides, shape);
 }
@@ -155,14 +192,16 @@ Values split(const Node& node) {
     const Extent each = ceilDiv(extent, count);
     for (int64_t i = 0; i < count; ++i) {
       const Extent left = extent - i * each;
-      lengths.push_back(i + 1 < count && decideAtLeast(left, each) ? each : max(left, 0));
+      lengths.push_back(i + 1 < count && proveOrGuard(left, each)
+                            ? each
+                            : max(left.dependsOnData() ? min(left, each) : left, 0));
     }
   }
   const auto fits = [&](const Extent& length) {
-    return decideAtLeast(length, 0) && decideAtLeast(extent, length);
+    return requireAtLeast(length, 0) && requireAtLeast(extent, length);
   };
   if (std::ssize(lengths) != count || !llvm::all_of(lengths, fits) ||
-      !decideEqual(std::reduce(lengths.begin(), lengths.end()), extent)) {
+      !requireEqual(std::reduce(lengths.begin(), lengths.end()), extent)) {
     invalid(
         std::format("{} does not split axis {} of {} in {}", describe(lengths), axis, x.describe(), count));
   }

@@ -94,10 +94,16 @@ std::vector<T> download(const char* memory, size_t count) {
   return elements;
 }
 
+// An argument is an address, or a kernel's table of extents.
+template <class Parameter, class Argument>
+Parameter asParameter(Argument argument) {
+  if constexpr (std::is_pointer_v<Parameter>) return reinterpret_cast<Parameter>(argument); else return argument;
+}
+
 // Waits for the kernel, so that a fault is reported under its name.
 template <class... Parameters, class... Arguments>
 void launch(const char* name, void (*kernel)(Parameters...), dim3 grid, dim3 block, Arguments... arguments) {
-  check(start(kernel, grid, block, reinterpret_cast<Parameters>(arguments)...), name, kernelFailed);
+  check(start(kernel, grid, block, asParameter<Parameters>(arguments)...), name, kernelFailed);
   check(GPU(DeviceSynchronize)(), name, kernelFailed);
 }
 #define LAUNCH(kernel, ...) launch(#kernel, kernel, __VA_ARGS__)
@@ -108,38 +114,25 @@ inline void checkStatus(const char* word, const std::vector<std::string>& messag
   if (number != 0) fail(kernelFailed, number <= messages.size() ? messages[number - 1] : "a status word is damaged");
 }
 
-// A value that each turn of a loop hands to the next. The turns write `result` and `spare` alternately.
-struct Carried { char *result, *spare; size_t bytes; };
-// A result of a loop that has a row for each turn, and zeros after them.
-struct Stacked { char* result; size_t rowBytes, bytes; };
-
-// Runs `body` while the condition holds and the stacked results have room. Its first inputs are the carried
-// values. Its outputs are the next condition, the next carried values, and a row of each stacked result.
-inline void loop(void (*body)(const Addresses&, const Addresses&), char* condition, char* nextCondition,
-                 Addresses inputs, const std::vector<Carried>& carried, const std::vector<Stacked>& stacked) {
-  size_t turn = 0, mostTurns = SIZE_MAX;
-  for (const Stacked& value : stacked)
-    if (value.rowBytes > 0) mostTurns = std::min(mostTurns, value.bytes / value.rowBytes);
-  for (; turn < mostTurns && download<char>(condition, 1)[0] != 0; ++turn) {
-    Addresses outputs = {nextCondition};
-    for (const Carried& value : carried) outputs.push_back(turn % 2 == 0 ? value.result : value.spare);
-    // A row may not be aligned as the kernels assume, so the body writes a copy.
-    for (const Stacked& value : stacked) outputs.push_back(allocate(value.rowBytes));
-    body(inputs, outputs);
-    char** output = outputs.data() + 1;
-    for (size_t i = 0; i < carried.size(); ++i) inputs[i] = *output++;
-    for (const Stacked& value : stacked) {
-      check(GPU(Memcpy)(value.result + turn * value.rowBytes, *output, value.rowBytes, GPU(MemcpyDeviceToDevice)), "copying");
-      check(GPU(Free)(*output++), "freeing");
-    }
-    condition = nextCondition;
-  }
-  for (size_t i = 0; i < carried.size(); ++i)
-    if (inputs[i] != carried[i].result)
-      check(GPU(Memcpy)(carried[i].result, inputs[i], carried[i].bytes, GPU(MemcpyDeviceToDevice)), "copying");
-  for (const Stacked& value : stacked)
-    check(GPU(Memset)(value.result + turn * value.rowBytes, 0, value.bytes - turn * value.rowBytes), "clearing");
+// The launches are for the sizes that the interpreter found, so a kernel that computes a size must find the same.
+inline void expectSizes(const char* address, const std::vector<unsigned char>& bytes) {
+  if (download<unsigned char>(address, bytes.size()) != bytes) fail(kernelFailed, "a size from the data differs");
 }
+
+// Copies a strided array, one contiguous run at a time. Strides are in elements.
+using Numbers = std::vector<long long>;
+inline void copy(size_t elementBytes, const Numbers& shape, char* to, const Numbers& toStrides, const char* from,
+                 const Numbers& fromStrides, size_t axis = 0) {
+  long long run = 1;
+  size_t first = shape.size();
+  while (first > axis && toStrides[first - 1] == run && fromStrides[first - 1] == run) run *= shape[--first];
+  if (first == axis) return check(GPU(Memcpy)(to, from, run * elementBytes, GPU(MemcpyDeviceToDevice)), "copying");
+  for (long long i = 0; i < shape[axis]; ++i)
+    copy(elementBytes, shape, to + i * toStrides[axis] * elementBytes, toStrides,
+         from + i * fromStrides[axis] * elementBytes, fromStrides, axis + 1);
+}
+
+inline void clear(char* to, size_t bytes) { check(GPU(Memset)(to, 0, bytes), "clearing"); }
 
 struct Float16 {
   uint16_t bits;

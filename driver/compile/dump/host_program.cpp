@@ -2,29 +2,17 @@
 
 #include <llvm/ADT/StringExtras.h>
 
+#include <cstring>
 #include <format>
 
-#include "compiler/ir/graph.hpp"
 #include "driver/compile/dump/folder.hpp"
 #include "driver/compile/dump/text.hpp"
+#include "runtime/plan/stepwise.hpp"
 #include "runtime/tensor/shape.hpp"
 #include "runtime/tensor/strided.hpp"
 
 namespace warpweld::pipeline::dump {
 namespace {
-
-std::string spell(const BufferRef& buffer) {
-  const std::string offset = buffer.offset == 0 ? "" : std::format(" + {}", buffer.offset);
-  switch (buffer.space) {
-    case Space::Input: return std::format("inputs[{}]{}", buffer.index, offset);
-    case Space::Output: return std::format("outputs[{}]{}", buffer.index, offset);
-    case Space::Scalars:
-    case Space::Constant: return std::format("constant{}{}", buffer.index, offset);
-    case Space::Arena: return "arena" + offset;
-    case Space::Status: break;
-  }
-  return "status" + offset;
-}
 
 std::string spell(const std::array<uint32_t, 3>& size) {
   return std::format("dim3({}, {}, {})", size[0], size[1], size[2]);
@@ -35,12 +23,6 @@ std::string listOf(const Items& items, const Spell& spellOne) {
   return llvm::join(llvm::map_to_vector(items, spellOne), ", ");
 }
 
-std::string argumentsOf(const Step& step) {
-  return listOf(step.arguments, [](const BufferRef& buffer) { return spell(buffer); });
-}
-
-int64_t bytesOf(const Port& port) { return byteRange(port.type, port.shape, port.strides).size(); }
-
 /// The harness's name for the element type.
 std::string_view elementOf(DataType type) {
   // In the order of DataType.
@@ -50,103 +32,132 @@ std::string_view elementOf(DataType type) {
   return names.at(static_cast<size_t>(type));
 }
 
-/// Writes a C++ function `run_NAME(inputs, outputs)` for each function of the graph: the main one, and the
-/// body of each loop.
-class ProgramWriter {
+struct CannotRecord {};
+
+/// A device that does nothing but write down each operation as C++. Its addresses are made up: each named
+/// array has a range of its own.
+class Recorder final : public StepDevice {
  public:
-  explicit ProgramWriter(HostProgram& program) : program_(program) {}
+  Recorder(const Plan& plan, std::span<const Tensor> read, HostProgram& program)
+      : plan_(plan), read_(read), program_(program), outputs_(plan.outputs.size()) {}
 
-  /// `folder` leads from the host program to the kernels' files. Returns the C++ function's name.
-  std::string addFunction(mlir::func::FuncOp function, const Plan& plan, const std::string& folder) {
-    const std::string name = function.getSymName().str();
-    std::vector<ww::LoopOp> loops;
-    function.walk([&](ww::LoopOp loop) { loops.push_back(loop); });
-    auto nextLoop = loops.begin();
+  const std::string& body() const { return body_; }
+  /// The outputs, with their true shapes.
+  const std::vector<Port>& outputs() const { return outputs_; }
 
-    const std::vector<std::string> kernels = includeKernels(plan, name, folder);
-    std::string body = declareMemory(plan, name);
-    for (const Step& step : plan.steps) {
-      if (!step.nodes.empty()) body += std::format("  // {}\n", listOf(step.nodes, literal));
-      body += step.loop ? runLoop(step, *nextLoop++, folder) : launch(step, plan, kernels[step.kernel]);
-    }
-    program_.source += std::format(
-        "\nvoid run_{}(const Addresses& inputs, const Addresses& outputs) {{\n{}}}\n", name, body);
-    return "run_" + name;
+  std::span<std::byte> workspace() override { return {addressOf("arena"), static_cast<size_t>(mostBytes)}; }
+  std::shared_ptr<std::byte> allocate(int64_t /*bytes*/) override { throw CannotRecord(); }
+
+  std::byte* baseOf(const BufferRef& buffer) override {
+    if (buffer.space == Space::Status) return addressOf("status");
+    if (buffer.space == Space::Input) return addressOf(std::format("inputs[{}]", buffer.index));
+    const std::string name = std::format("constant{}", buffer.index);
+    if (!llvm::is_contained(names_, name)) load(name, plan_.constants[buffer.index]);
+    return addressOf(name);
   }
+
+  std::byte* bindOutput(size_t position, const Port& port) override {
+    outputs_[position] = port;
+    return addressOf(std::format("outputs[{}]", position));
+  }
+
+  void launch(const Launch& launch) override {
+    const Step& step = *launch.step;
+    if (launch.sizes.tasks == 0) return;
+    if (!step.nodes.empty()) line(std::format("// {}", listOf(step.nodes, literal)));
+    std::vector<std::string> arguments;
+    std::string status;
+    for (const auto [buffer, address] : llvm::zip_equal(step.arguments, launch.arguments)) {
+      if (buffer.space != Space::Scalars) arguments.push_back(spellAddress(address));
+      if (buffer.space == Space::Status) status = arguments.back();
+    }
+    if (!launch.scalars.empty()) {
+      arguments.push_back(std::format("k{}::ww_extents<{}>{{{{{}}}}}", step.kernel, launch.scalars.size(),
+                                      spellList(launch.scalars)));
+    }
+    const KernelEntry& kernel = plan_.kernels[step.kernel];
+    line(std::format("LAUNCH(k{}::{}, {}, {}, {});", step.kernel, kernel.name,
+                     spell(gridOf(launch.sizes.tasks)), spell(kernel.block), llvm::join(arguments, ", ")));
+    if (!status.empty()) line(std::format("checkStatus({}, {{{}}});", status, listOf(step.sites, literal)));
+  }
+
+  void copy(DataType type, const Shape& shape, std::byte* to, const Shape& toStrides, const std::byte* from,
+            const Shape& fromStrides) override {
+    line(std::format("copy({}, {{{}}}, {}, {{{}}}, {}, {{{}}});", sizeOf(type), spellList(shape),
+                     spellAddress(to), spellList(toStrides), spellAddress(from), spellList(fromStrides)));
+  }
+
+  void clear(std::byte* to, int64_t bytes) override {
+    line(std::format("clear({}, {});", spellAddress(to), bytes));
+  }
+
+  void upload(std::byte* to, const Tensor& dense) override {
+    const std::string name = std::format("table{}", program_.constants.size());
+    load(name, dense);
+    copy(dense.type(), {dense.size()}, to, {1}, addressOf(name), {1});
+  }
+
+  void download(std::span<std::byte> to, const std::byte* from) override {
+    if (read_.empty()) throw CannotRecord();
+    const Tensor value = read_.front().dense();
+    read_ = read_.subspan(1);
+    std::memcpy(to.data(), value.rawData(), to.size());
+    const auto bytes = llvm::map_to_vector(to, [](std::byte byte) { return static_cast<int64_t>(byte); });
+    line(std::format("expectSizes({}, {{{}}});", spellAddress(from), spellList(bytes)));
+  }
+
+  void wait() override {}
 
  private:
-  /// Each kernel's file defines its own helpers, and so gets a namespace. A kernel is `extern "C"`, and
-  /// another function may have one of the same name, so those of a loop's body are renamed.
-  std::vector<std::string> includeKernels(const Plan& plan, const std::string& function,
-                                          const std::string& folder) {
-    std::vector<std::string> names;
-    program_.source += "\n";
-    for (uint32_t number = 0; number < plan.kernels.size(); ++number) {
-      const std::string& name = plan.kernels[number].name;
-      const std::string unique = function == "main" ? name : std::format("{}_{}", function, name);
-      std::string include = std::format("#include \"{}{}{}\"\n", folder, stemOf(plan, number),
-                                        plan.target == Target::Cuda ? ".cu" : ".hip");
-      if (unique != name) include = std::format("#define {0} {1}\n{2}#undef {0}\n", name, unique, include);
-      const std::string space = std::format("k{}", namespaces_++);
-      program_.source += std::format("namespace {} {{\n{}}}\n", space, include);
-      names.push_back(std::format("{}::{}", space, unique));
-    }
-    return names;
+  /// No array reaches this far from its address, in either direction.
+  static constexpr uintptr_t reach = uintptr_t{1} << 40U;
+  static constexpr size_t longestBody = 4 << 20;
+
+  static std::string spellList(std::span<const int64_t> numbers) {
+    return listOf(numbers, [](int64_t number) { return std::to_string(number); });
   }
 
-  std::string declareMemory(const Plan& plan, const std::string& function) {
-    std::string text;
-    for (const auto [number, constant] : llvm::enumerate(plan.constants)) {
-      const std::string file = std::format("{}_constant_{}.bin", function, number);
-      program_.constants[file] = constant;
-      text += std::format("  static char* const constant{} = load(\"{}\", {});  // {}\n", number, file,
-                          constant.size() * sizeOf(constant.type()), constant.describe());
-    }
-    if (plan.arenaBytes > 0)
-      text += std::format("  static char* const arena = allocate({});\n", plan.arenaBytes);
-    if (plan.statusBytes > 0)
-      text += std::format("  static char* const status = allocate({}, 0);\n", plan.statusBytes);
-    return text;
+  std::byte* addressOf(const std::string& name) {
+    const auto found = llvm::find(names_, name);
+    const auto number = static_cast<uintptr_t>(found - names_.begin());
+    if (found == names_.end()) names_.push_back(name);
+    return reinterpret_cast<std::byte*>((number + 1) * reach);  // NOLINT(*-int-to-ptr): it is never read.
   }
 
-  static std::string launch(const Step& step, const Plan& plan, const std::string& function) {
-    const KernelEntry& kernel = plan.kernels[step.kernel];
-    std::string text = std::format("  LAUNCH({}, {}, {}, {});\n", function, spell(kernel.grid),
-                                   spell(kernel.block), argumentsOf(step));
-    for (const BufferRef& argument : step.arguments) {
-      if (argument.space == Space::Status)
-        text += std::format("  checkStatus({}, {{{}}});\n", spell(argument), listOf(step.sites, literal));
-    }
-    return text;
+  std::string spellAddress(const void* address) const {
+    const auto number = reinterpret_cast<uintptr_t>(address);
+    const std::string& name = names_.at(number / reach - 1);
+    return number % reach == 0 ? name : std::format("{} + {}", name, number % reach);
   }
 
-  /// `Loop` in runtime/plan/plan.hpp gives the order of the step's arguments.
-  std::string runLoop(const Step& step, ww::LoopOp op, const std::string& folder) {
-    const Plan& body = *step.loop->body;
-    const std::string function = addFunction(ww::bodyOf(op), body, folder + op.getBody().str() + "/");
-    const size_t carried = step.loop->carried;
-    const auto inputs = std::span(step.arguments).subspan(1, body.inputs.size());
-    const auto results = std::span(step.arguments).subspan(1 + inputs.size(), body.outputs.size() - 1);
-    const auto spares = std::span(step.arguments).last(1 + carried);
-    std::vector<std::string> carriedValues;
-    std::vector<std::string> stacks;
-    for (const auto [i, result] : llvm::enumerate(results)) {
-      const int64_t bytes = bytesOf(body.outputs[i + 1]);
-      if (i < carried) {
-        carriedValues.push_back(std::format("{{{}, {}, {}}}", spell(result), spell(spares[i + 1]), bytes));
-      } else {
-        stacks.push_back(std::format("{{{}, {}, {}}}", spell(result), bytes, result.bytes));
-      }
-    }
-    return std::format("  loop({}, {}, {},\n       {{{}}},\n       {{{}}},\n       {{{}}});\n", function,
-                       spell(step.arguments.front()), spell(spares.front()),
-                       listOf(inputs, [](const BufferRef& input) { return spell(input); }),
-                       llvm::join(carriedValues, ", "), llvm::join(stacks, ", "));
+  void load(const std::string& name, const Tensor& constant) {
+    program_.constants[name + ".bin"] = constant;
+    line(std::format("char* const {0} = load(\"{0}.bin\", {1});  // {2}", name,
+                     constant.size() * sizeOf(constant.type()), constant.describe()));
   }
 
+  void line(const std::string& text) {
+    if (body_.size() > longestBody) throw CannotRecord();
+    body_ += "  " + text + "\n";
+  }
+
+  const Plan& plan_;
+  std::span<const Tensor> read_;
   HostProgram& program_;
-  size_t namespaces_ = 0;
+  std::vector<std::string> names_;
+  std::vector<Port> outputs_;
+  std::string body_;
 };
+
+/// Each kernel's file defines its own helpers, and so gets a namespace.
+std::string includeKernels(const Plan& plan) {
+  std::string text = "\n";
+  for (uint32_t number = 0; number < plan.kernels.size(); ++number) {
+    text += std::format("namespace k{} {{\n#include \"../{}{}\"\n}}\n", number, stemOf(plan, number),
+                        plan.target == Target::Cuda ? ".cu" : ".hip");
+  }
+  return text;
+}
 
 std::string introduction(const Plan& plan) {
   const std::string build =
@@ -167,7 +178,7 @@ std::string introduction(const Plan& plan) {
       build);
 }
 
-std::string mainFor(const Plan& plan, double tolerance) {
+std::string mainFor(const Plan& plan, std::span<const Port> outputs, double tolerance) {
   std::string text = std::format(
       "\nint main(int argc, char** argv) {{\n"
       "  const double tolerance = argc > 1 ? parseTolerance(argv[1]) : {};\n  const Addresses inputs = {{\n",
@@ -180,23 +191,38 @@ std::string mainFor(const Plan& plan, double tolerance) {
   }
   text += std::format(
       "  }};\n  const Addresses outputs = {{{}}};\n  run_main(inputs, outputs);\n  bool agrees = true;\n",
-      listOf(plan.outputs, [](const Port& port) { return std::format("allocate({})", bytesOf(port)); }));
-  for (const auto [number, port] : llvm::enumerate(plan.outputs)) {
-    text +=
-        std::format("  agrees &= compare<{}>({}, outputs[{}], \"{}\", {}, tolerance);\n",
-                    elementOf(port.type), literal(port.name.empty() ? "extents of the outputs" : port.name),
-                    number, outputFile(number), elementCount(port.shape));
+      listOf(outputs, [](const Port& port) {
+        return std::format("allocate({})", byteRange(port.type, port.shape, port.strides).size());
+      }));
+  for (const auto [number, port] : llvm::enumerate(outputs)) {
+    text += std::format("  agrees &= compare<{}>({}, outputs[{}], \"{}\", {}, tolerance);\n",
+                        elementOf(port.type), literal(port.name), number, outputFile(number),
+                        elementCount(port.shape));
   }
   return text + "  return agrees ? 0 : 1;\n}\n";
 }
 
 }  // namespace
 
-HostProgram hostProgram(mlir::ModuleOp module, const Plan& plan, double tolerance) {
-  HostProgram program{.fileName = plan.target == Target::Cuda ? "main.cu" : "main.hip",
-                      .source = introduction(plan)};
-  ProgramWriter(program).addFunction(ww::mainFunction(module), plan, "../");
-  program.source += mainFor(plan, tolerance);
+std::optional<HostProgram> hostProgram(const Plan& plan, const PlanSizes& sizes, std::span<const Tensor> read,
+                                       double tolerance) {
+  HostProgram program{.fileName = plan.target == Target::Cuda ? "main.cu" : "main.hip"};
+  Recorder recorder(plan, read, program);
+  int64_t arenaBytes = 0;
+  try {
+    arenaBytes = StepwisePlan(plan, sizes).run(recorder);
+  } catch (const CannotRecord&) {
+    return std::nullopt;
+  } catch (const OtherSize&) {
+    return std::nullopt;
+  }
+
+  program.source = introduction(plan) + includeKernels(plan) +
+                   "\nvoid run_main(const Addresses& inputs, const Addresses& outputs) {\n";
+  if (arenaBytes > 0) program.source += std::format("  char* const arena = allocate({});\n", arenaBytes);
+  if (plan.statusBytes > 0)
+    program.source += std::format("  char* const status = allocate({}, 0);\n", plan.statusBytes);
+  program.source += recorder.body() + "}\n" + mainFor(plan, recorder.outputs(), tolerance);
   return program;
 }
 

@@ -10,19 +10,39 @@
 #include "driver/compile/dump/folder.hpp"
 #include "driver/compile/dump/host_program.hpp"
 #include "runtime/tensor/strided.hpp"
+#include "compiler/reference/walk.hpp"
+#include "runtime/plan/arena.hpp"
 
 namespace warpweld::pipeline::dump {
 namespace {
 
-/// The limit on a run's tensors: they are meant for a GPU, but the reference holds them in host memory.
-constexpr int64_t mostBytes = int64_t{2} << 30;
-
 ByteRange rangeOf(const Port& port) { return byteRange(port.type, port.shape, port.strides); }
 
-int64_t bytesOfRun(const Plan& plan) {
-  int64_t bytes = plan.arenaBytes;
-  for (const Port& port : llvm::concat<const Port>(plan.inputs, plan.outputs)) bytes += rangeOf(port).size();
+/// The bytes of a run's tensors, without those whose sizes depend on the data.
+int64_t bytesOfRun(const Plan& plan, const PlanSizes& sizes) {
+  const Shape values = sizes.shapes.run(symbolValuesOf(plan)).value();
+  std::vector<Allocation> allocations;
+  for (const auto& [bytes, firstStep, lastStep] : sizes.allocations)
+    allocations.push_back({std::max<int64_t>(values[bytes], 0), firstStep, std::max(firstStep, lastStep)});
+  int64_t bytes = planArena(allocations);
+  for (const Port& port : llvm::concat<const Port>(plan.inputs, plan.outputs)) {
+    if (!llvm::is_contained(port.shape, -1)) bytes += rangeOf(port).size();
+  }
   return bytes;
+}
+
+/// As `reference::interpret`. Appends the operand of each read to `read`.
+std::vector<Tensor> interpretAndNoteReads(mlir::Block& block, std::span<const Tensor> inputs, std::vector<Tensor>& read) {
+  return reference::runBlock(block, inputs, [&](mlir::Operation* op, std::span<const Tensor> operands) {
+    auto fusion = mlir::dyn_cast<ww::FusionOp>(op);
+    mlir::Operation* opaque = fusion ? ww::opaqueIn(fusion) : nullptr;
+    if (mlir::isa_and_present<ww::ReadOp>(opaque)) read.push_back(operands[0]);
+    auto loop = mlir::dyn_cast_if_present<ww::LoopOp>(opaque);
+    if (!loop) return reference::evaluate(op, operands);
+    return reference::iterate(loop, operands, [&](std::span<const Tensor> arguments) {
+      return interpretAndNoteReads(ww::bodyOf(loop).front(), arguments, read);
+    });
+  });
 }
 
 std::string_view bytesOf(const Tensor& dense) {
@@ -78,13 +98,14 @@ double toleranceFor(mlir::ModuleOp module, Precision precision) {
 
 }  // namespace
 
-void writeReproducer(mlir::ModuleOp module, const Plan& plan, const CompileOptions& options,
-                     const NamedTensors& examples) {
+void writeReproducer(mlir::ModuleOp module, const Plan& plan, const PlanSizes& sizes, const CompileOptions& options, const NamedTensors& examples) {
+  // The plan for the rest of the model is compiled, and dumped, once a run has told the size.
+  if (sizes.wanted) return;
   const std::filesystem::path folder = options.dumpFolder / "reproducer";
   const auto warn = [&](const std::string& warning) {
     if (options.onWarning) options.onWarning(warning);
   };
-  if (const int64_t bytes = bytesOfRun(plan); bytes > mostBytes) {
+  if (const int64_t bytes = bytesOfRun(plan, sizes); bytes > mostBytes) {
     return warn(
         std::format("the dump has no reproducer: a run's tensors take {} MiB, and the limit is {} MiB",
                     bytes >> 20, mostBytes >> 20));
@@ -95,10 +116,14 @@ void writeReproducer(mlir::ModuleOp module, const Plan& plan, const CompileOptio
   for (const auto [number, port] : llvm::enumerate(plan.inputs))
     inputs.push_back(writeInput(folder / inputFile(number), port, examples.find(port.name), random));
   std::vector<Tensor> outputs;
+  std::vector<Tensor> read;
   try {
-    outputs = reference::interpret(ww::mainFunction(module), inputs);
+    outputs = interpretAndNoteReads(ww::mainFunction(module).front(), inputs, read);
+  } catch (const OtherSize&) {
+    return warn("the dump has no reproducer: its inputs give another size than the code is for");
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::InvalidInput) throw;
+    if (sizes.isStepwise) return warn(std::format("the dump has no reproducer: {}", error.what()));
     warn(std::format("the dump's reproducer has no outputs to compare with: {}", error.what()));
   }
   for (size_t number = 0; number < plan.outputs.size(); ++number) {
@@ -107,10 +132,11 @@ void writeReproducer(mlir::ModuleOp module, const Plan& plan, const CompileOptio
     if (!outputs.empty()) write(folder / outputFile(number), bytesOf(outputs[number].dense()));
   }
 
-  const HostProgram program = hostProgram(module, plan, toleranceFor(module, options.precision));
-  for (const auto& [name, constant] : program.constants) write(folder / name, bytesOf(constant));
+  const std::optional<HostProgram> program = hostProgram(plan, sizes, read, toleranceFor(module, options.precision));
+  if (!program) return warn("the dump has no reproducer: a run has too many steps, or takes too much memory");
+  for (const auto& [name, constant] : program->constants) write(folder / name, bytesOf(constant));
   write(folder / "harness.h", harnessFor(plan.target));
-  write(folder / program.fileName, program.source);
+  write(folder / program->fileName, program->source);
 }
 
 }  // namespace warpweld::pipeline::dump

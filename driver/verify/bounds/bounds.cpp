@@ -40,17 +40,6 @@ Tensor gatherError(mlir::Operation* op, std::span<const Bounded> operands) {
   return error;
 }
 
-/// Opaque ops are exact. On inexact operands, which they meet in a loop, only a scatter's errors can be
-/// followed.
-Tensor opaqueError(mlir::Operation* op, std::span<const Bounded> operands, const Tensor& result) {
-  if (std::ranges::none_of(operands, hasError)) return {};
-  auto scatter = mlir::dyn_cast<ww::ScatterOp>(op);
-  if (!scatter || scatter.getUpdate() != ww::Update::Replace || hasError(operands[1]))
-    return reference::filled(DataType::F64, result.shape(), anything);
-  return reference::evaluate(op,
-                             std::array{errorOf(operands[0]), operands[1].value, errorOf(operands[2])})[0];
-}
-
 std::vector<Bounded> runBounded(mlir::Block& block, std::span<const Bounded> arguments,
                                 Arithmetic arithmetic) {
   return reference::runBlock(block, arguments, [&](mlir::Operation* inner, std::span<const Bounded> values) {
@@ -58,40 +47,10 @@ std::vector<Bounded> runBounded(mlir::Block& block, std::span<const Bounded> arg
   });
 }
 
-/// Carries error bounds through a loop's iterations. If an error could flip the condition, all are infinite.
-std::vector<Bounded> loopBounded(ww::LoopOp loop, std::span<const Bounded> operands, Arithmetic arithmetic) {
-  const size_t carried = loop.getCarried();
-  std::vector<Tensor> values;
-  for (const Bounded& operand : operands) values.push_back(operand.value);
-  std::vector<Bounded> inputs(operands.begin() + 1, operands.end());
-  std::vector<std::vector<double>> rowErrors(loop.getNumResults());
-  bool isDoubtful = hasError(operands[0]);
-  values = reference::iterate(loop, values, [&](std::span<const Tensor>) {
-    const std::vector<Bounded> returned = runBounded(ww::bodyOf(loop).front(), inputs, arithmetic);
-    isDoubtful = isDoubtful || hasError(returned[0]);
-    std::copy_n(returned.begin() + 1, carried, inputs.begin());
-    for (size_t i = carried; i < rowErrors.size(); ++i)
-      llvm::append_range(rowErrors[i], reference::toVector<double>(errorOf(returned[i + 1])));
-    std::vector<Tensor> plain;
-    for (const Bounded& value : returned) plain.push_back(value.value);
-    return plain;
-  });
-  std::vector<Bounded> results;
-  for (const auto [i, value] : llvm::enumerate(values)) {
-    rowErrors[i].resize(i < carried ? 0 : value.size());
-    Tensor error =
-        i < carried ? inputs[i].error : reference::fromVector(DataType::F64, value.shape(), rowErrors[i]);
-    if (isDoubtful) error = reference::filled(DataType::F64, value.shape(), anything);
-    Bounded& result = results.emplace_back(value, error);
-    if (!hasError(result)) result.error = {};
-  }
-  return results;
-}
-
 Tensor errorAfter(mlir::Operation* op, std::span<const Bounded> operands, const Tensor& result,
                   Arithmetic arithmetic) {
-  if (result.size() == 0) return {};
-  if (op->hasTrait<ww::Opaque>()) return opaqueError(op, operands, result);
+  // An opaque op is exact, and has a kernel to itself, so its operands are too.
+  if (result.size() == 0 || op->hasTrait<ww::Opaque>()) return {};
   if (mlir::isa<ww::BitcastOp>(op))
     return anyInexact(operands) ? anythingWhereInexact(operands[0].error) : Tensor();
   if (op->hasTrait<ww::Pointwise>()) return pointwiseError(op, operands, result);
@@ -137,7 +96,7 @@ std::vector<Bounded> evaluateBounded(mlir::Operation* op, std::span<const Bounde
                                      Arithmetic arithmetic) {
   if (auto fusion = mlir::dyn_cast<ww::FusionOp>(op))
     return runBounded(*fusion.getBody(), operands, arithmetic);
-  if (auto loop = mlir::dyn_cast<ww::LoopOp>(op)) return loopBounded(loop, operands, arithmetic);
+  
   std::vector<Tensor> values;
   for (const Bounded& operand : operands) values.push_back(operand.value);
   const Tensor result = reference::evaluate(op, values)[0];

@@ -89,7 +89,9 @@ class NoiseRecord {
 
 bool isSmall(mlir::func::FuncOp function) {
   int64_t elements = 0;
-  for (mlir::Operation& op : function.front().without_terminator()) elements += ww::sizeOf(op.getResult(0));
+  for (mlir::Operation& op : function.front()) {
+    for (const mlir::Value result : op.getResults()) elements += ww::sizeOf(result);
+  }
   return elements <= smallGraphElements;
 }
 
@@ -103,6 +105,7 @@ std::vector<Tensor> evaluateNoisily(mlir::Operation* op, std::span<const Tensor>
                                  });
     });
   }
+  if (mlir::isa<ww::ReadOp>(op)) return reference::evaluate(op, operands);
   std::vector<Bounded> exact;
   for (const Tensor& operand : operands) exact.push_back({.value = operand});
   return {perturbed(evaluateBounded(op, exact, {.typical = true})[0], flipsUnbounded, random)};
@@ -120,6 +123,8 @@ std::vector<Tensor> computeNoisily(const ImportedModel& imported, std::span<cons
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::InvalidInput) throw;
     return {};
+  } catch (const OtherSize&) {
+    return {};
   }
 }
 
@@ -130,7 +135,8 @@ std::vector<bool> explainedByRounding(const ImportedModel& imported, std::span<c
   std::vector<bool> explained(values.size(), true);
   std::map<size_t, NoiseRecord> undecided;
   for (const auto [position, value] : llvm::enumerate(values)) {
-    const int64_t badElements = compare("", value.other, value.reference, value.tolerance).badElements;
+    const bool isResized = value.other.shape() != value.reference.shape();
+    const int64_t badElements = isResized ? 1 : compare("", value.other, value.reference, value.tolerance).badElements;
     explained[position] = badElements == 0;
     if (badElements > 0) undecided.try_emplace(position, value, badElements);
   }
@@ -142,8 +148,14 @@ std::vector<bool> explainedByRounding(const ImportedModel& imported, std::span<c
     auto entry = undecided.begin();
     for (const Tensor& noisy : computeNoisily(imported, wanted, adoptions, trial)) {
       auto& [position, record] = *entry;
-      record.add(noisy);
-      explained[position] = record.explainsDifference();
+      const Shape& shape = values[position].reference.shape();
+      if (values[position].other.shape() != shape) {
+        // Rounding explains another size from the data if it can change that size at all.
+        explained[position] = noisy.shape() != shape;
+      } else if (noisy.shape() == shape) {
+        record.add(noisy);
+        explained[position] = record.explainsDifference();
+      }
       const bool isHopeless =
           record.isStalled() || (isLarge && trial + 1 >= firstTrials && record.exceedsNoise());
       entry = explained[position] || isHopeless ? undecided.erase(entry) : std::next(entry);

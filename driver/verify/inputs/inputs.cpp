@@ -222,6 +222,7 @@ NamedTensors withPlaceholders(const Model& model, const CompileOptions& options,
 
 NamedTensors makeInputs(const Model& model, const CompileOptions& options, const InputOptions& inputs) {
   const DefaultFloatMode floatMode;
+  const ActualExtents actual;
   NamedTensors placeholders = verifier::withPlaceholders(model, options, inputs.given);
   if (placeholders.size() == inputs.given.size()) return placeholders;
   const verifier::ImportedModel imported(model, options, placeholders);

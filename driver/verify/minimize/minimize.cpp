@@ -95,7 +95,7 @@ Files testFolderOf(const Submodel& submodel, const ImportedModel& imported) {
   const std::vector<Tensor> outputs = imported.compute(imported.outputValues());
   for (const auto [i, name] : llvm::enumerate(imported.outputNames()))
     files[std::format("test_data_set_0/output_{}.pb", i)] =
-        importer::serializeTensor(imported.trim(name, outputs[i]), name);
+        importer::serializeTensor(outputs[i], name);
   return files;
 }
 

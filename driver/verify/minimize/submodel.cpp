@@ -4,6 +4,7 @@
 #include "compiler/ir/graph.hpp"
 #include "compiler/onnx/proto.hpp"
 #include "driver/verify/inputs/other_sizes.hpp"
+#include "driver/compile/planner.hpp"
 
 namespace warpweld::verifier {
 namespace {
@@ -24,14 +25,8 @@ ValueInfo declaration(const ImportedModel& imported, const std::string& name) {
     info.shape = input->shape;
     return info;
   }
-  for (const int64_t extent : ww::shapeOf(value)) {
-    if (imported.isOpen(name)) {
-      info.shape.push_back({.extent = -1});
-    } else {
-      info.shape.push_back(isDynamic && extent > 1 ? Dimension{-1, std::format("n{}", extent)}
-                                                   : Dimension{extent});
-    }
-  }
+  for (const int64_t extent : pipeline::knownShape(ww::extentsOf(value)))
+    info.shape.push_back(isDynamic && extent > 1 ? Dimension{-1, std::format("n{}", extent)} : Dimension{extent});
   return info;
 }
 
@@ -111,7 +106,7 @@ void SubmodelExtractor::fetch(const std::vector<std::string>& needed, std::span<
   for (const std::string& name : names) values.push_back(imported_.find(name));
   known_.clear();
   for (const auto [name, tensor] : llvm::zip_equal(names, imported_.compute(values)))
-    known_[name] = imported_.inputs().find(name) != nullptr ? tensor : imported_.trim(name, tensor).dense();
+    known_[name] = imported_.inputs().find(name) != nullptr ? tensor : tensor.dense();
 }
 
 bool SubmodelExtractor::canCut(std::span<const size_t> nodes) const {

@@ -15,9 +15,15 @@ namespace {
 
 std::vector<Tensor> runPlan(const std::shared_ptr<const Plan>& plan, const CompileOptions& options,
                             std::span<const Tensor> arguments) {
+  std::vector<Tensor> results;
+  if (plan->stepwise) {
+    results.resize(plan->outputs.size());
+    const auto provide = [&](size_t position, const Port& port) { return results[position] = Tensor::allocate(port.type, port.shape); };
+    pipeline::load(plan, options)->runStepwise({arguments, provide});
+    return results;
+  }
   std::vector<const void*> inputs;
   for (const Tensor& argument : arguments) inputs.push_back(argument.rawData());
-  std::vector<Tensor> results;
   std::vector<void*> outputs;
   for (const Port& port : plan->outputs)
     outputs.push_back(results.emplace_back(Tensor::allocate(port.type, port.shape)).mutableRawData());
@@ -72,7 +78,9 @@ Candidates checkEveryCandidate(const Model& model, const CompileOptions& options
   return forEachRound([&](const pipeline::Hooks& hooks, const std::string& chosen) {
     const pipeline::CompiledGraph compiled = pipeline::generateCode(*graph.module, options, hooks);
     std::string applied;
-    for (const pipeline::CompiledFusion& fusion : compiled.fusions) applied += fusion.schedule.text + "\n";
+    for (const pipeline::CompiledFusion& fusion : compiled.fusions) {
+      if (!fusion.launches.empty()) applied += fusion.schedule.text + "\n";
+    }
     CHECK(applied == chosen);
 
     const std::vector<Tensor> results = runPlan(compiled.plan, options, arguments);

@@ -62,14 +62,10 @@ TEST_CASE("every unsupported node is listed at once", "[importer]") {
        "\"fifth\" (GridSample): mode is \"lanczos\""});
 }
 
-TEST_CASE("what depends on data or chance is refused by name", "[importer]") {
+TEST_CASE("chance, strings, sequences and unknown opsets are refused by name", "[importer]") {
   auto check = [](std::string_view graph, const std::vector<std::string>& parts, int opset = 22) {
     checkFails([&] { importedIr(parse(graph, opset)); }, ErrorKind::Unsupported, parts);
   };
-  check("g (float[2,2] x) => (y) { m = ReduceMax<keepdims=0>(x)\n y = Range(m, m, m) }",
-        {"(Range)", "depends on the data", "does not keep it within"});
-  check("g (int64[1,1] x) => (y) <int64[1] one = {1}> { m = Reshape(x, one) y = ReduceSum(x, m) }",
-        {"(ReduceSum)", "\"m\"", "depends on the data"});
   check("g (float[2] x) => (y) <float r = {0.5}, bool on = {1}> { y = Dropout(x, r, on) }",
         {"training mode"});
   check("g (string[2] x) => (y) { y = Identity(x) }", {"input \"x\"", "string"});

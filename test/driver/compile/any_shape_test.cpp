@@ -180,7 +180,7 @@ TEST_CASE("a prepared shape gets code of its own", "[shapes]") {
 
 TEST_CASE("an operator that needs a fixed size pins that dimension alone, and is named", "[shapes]") {
   const Counted counted(parse(R"(g (float[rows,columns] x, float[n] other) => (y, z) {
-    y = NonZero(x)
+    y = Unique<axis = 0>(x)
     z = Neg(other) })"));
   const auto run = [&](int64_t columns, int64_t n) {
     const int before = counted.imports;
@@ -193,7 +193,7 @@ TEST_CASE("an operator that needs a fixed size pins that dimension alone, and is
   const std::vector<std::string> notes = counted.program.compilations().at(0).pinned;
   CAPTURE(notes);
   CHECK(std::ranges::any_of(notes, [](const std::string& note) {
-    return note.find("columns") != std::string::npos && note.find("NonZero") != std::string::npos;
+    return note.find("columns") != std::string::npos && note.find("Unique") != std::string::npos;
   }));
 }
 

@@ -65,60 +65,64 @@ func.func @main(%a0: tensor<1x4x2147483648xf32>, %a1: tensor<1x2x2147483648xf32>
 
 // -----
 
-func.func @main(%a0: tensor<i1>, %a1: tensor<2xf32>) {
+func.func @main(%a0: tensor<2xf32>) {
   // expected-error @below {{has no such body}}
-  %0 = ww.loop @body %a0, %a1 {carried = 1} : (tensor<i1>, tensor<2xf32>) -> tensor<2xf32>
+  %0 = ww.loop @body(%a0) {carried = 1, counts = array<i64: 5, 0, 1>} : (tensor<2xf32>) -> tensor<2xf32>
   return
 }
 
 // -----
 
-func.func @body(%x: tensor<2xf32>) -> (tensor<i1>, tensor<2xf32>) {
-  %no = ww.constant dense<false> : tensor<i1>
-  return %no, %x : tensor<i1>, tensor<2xf32>
+func.func @body(%x: tensor<2xf32>) -> tensor<2xf32> {
+  return %x : tensor<2xf32>
 }
 
-func.func @main(%a0: tensor<1xi1>, %a1: tensor<2xf32>) {
-  // expected-error @below {{needs a condition of rank 0}}
-  %0 = ww.loop @body %a0, %a1 {carried = 1} : (tensor<1xi1>, tensor<2xf32>) -> tensor<2xf32>
+func.func @main(%a0: tensor<2xf32>) {
+  // expected-error @below {{needs 3 entries in 'counts'}}
+  %0 = ww.loop @body(%a0) {carried = 1, counts = array<i64: 5>} : (tensor<2xf32>) -> tensor<2xf32>
   return
 }
 
 // -----
 
-func.func @body(%x: tensor<2xf32>) -> (tensor<i1>, tensor<2xf32>) {
-  %no = ww.constant dense<false> : tensor<i1>
-  return %no, %x : tensor<i1>, tensor<2xf32>
+func.func @body(%x: tensor<2xf32>) -> tensor<2xf32> {
+  return %x : tensor<2xf32>
 }
 
-func.func @main(%a0: tensor<i1>, %a1: tensor<3xf32>) {
+func.func @main(%a0: tensor<3xf32>) {
   // expected-error @below {{needs the inputs that its body takes}}
-  %0 = ww.loop @body %a0, %a1 {carried = 1} : (tensor<i1>, tensor<3xf32>) -> tensor<3xf32>
+  %0 = ww.loop @body(%a0) {carried = 1, counts = array<i64: 5, 0, 1>} : (tensor<3xf32>) -> tensor<3xf32>
   return
 }
 
 // -----
 
-func.func @body(%x: tensor<2xf32>) -> (tensor<i1>, tensor<2xf32>) {
-  %no = ww.constant dense<false> : tensor<i1>
-  return %no, %x : tensor<i1>, tensor<2xf32>
+func.func @body(%x: tensor<2xf32>) -> tensor<2xf32> {
+  return %x : tensor<2xf32>
 }
 
-func.func @main(%a0: tensor<i1>, %a1: tensor<2xf32>) {
+func.func @main(%a0: tensor<2xf32>) {
   // expected-error @below {{a value for each result}}
-  %0 = ww.loop @body %a0, %a1 {carried = 2} : (tensor<i1>, tensor<2xf32>) -> tensor<2xf32>
+  %0 = ww.loop @body(%a0) {carried = 2, counts = array<i64: 5, 0, 1>} : (tensor<2xf32>) -> tensor<2xf32>
   return
 }
 
 // -----
 
-func.func @body(%x: tensor<2xf32>) -> (tensor<i1>, tensor<2xf32>) {
-  %no = ww.constant dense<false> : tensor<i1>
-  return %no, %x : tensor<i1>, tensor<2xf32>
+func.func @body(%x: tensor<2xf32>) -> tensor<2xf32> {
+  return %x : tensor<2xf32>
 }
 
-func.func @main(%a0: tensor<i1>, %a1: tensor<2xf32>) {
+func.func @main(%a0: tensor<2xf32>) {
   // expected-error @below {{that its body does not give}}
-  %0 = ww.loop @body %a0, %a1 {carried = 0} : (tensor<i1>, tensor<2xf32>) -> tensor<5x3xf32>
+  %0 = ww.loop @body(%a0) {carried = 0, counts = array<i64: 5, 0, 1>} : (tensor<2xf32>) -> tensor<5x3xf32>
+  return
+}
+
+// -----
+
+func.func @main(%a0: tensor<2xi64>) {
+  // expected-error @below {{needs a symbol for each element}}
+  ww.read %a0 : tensor<2xi64>
   return
 }

@@ -122,12 +122,12 @@ TEST_CASE("older shapes stay on the CPU while their own memory is small", "[api]
   constexpr int64_t lengths = VariantCache::capacity + 8;
   // Each of these variants has a constant of its own, of a quarter of the spare memory.
   const Binder inputs({{.name = "x", .hasShape = false}}, "input");
-  VariantCache cache(inputs, [](const Signature&, Shapes) {
+  VariantCache cache(inputs, [](const Signature&, Shapes, const PinnedSizes&) {
     Plan plan{.constants = {Tensor::allocate(DataType::U8, {VariantCache::spareBytes / 4})}};
     return CompiledPlan{.plan = std::make_shared<const Plan>(std::move(plan)), .loadAtOnce = false};
   });
   for (int64_t length = 1; length <= lengths; ++length)
-    cache.obtain({{.given = true, .shape = {length}}}, /*keep=*/false);
+    cache.obtain({{.given = true, .shape = {length}}}, Shapes::MayBeSymbolic, /*keep=*/false);
   CHECK(cache.compiled().size() == VariantCache::capacity + 3);
 }
 
