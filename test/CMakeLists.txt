@@ -19,7 +19,7 @@ set(test_definitions WARPWELD_SOURCE_DIR="${PROJECT_SOURCE_DIR}" WARPWELD_BINARY
 # Each folder's tests are an object library. They are linked together as warpweld-tests, and on their own
 # as warpweld-tests-FOLDER, which is quicker to build while working on one part.
 get_property(folders DIRECTORY ${PROJECT_SOURCE_DIR} PROPERTY SUBDIRECTORIES)
-set(components)
+set(components MLIRParser)
 foreach(folder IN LISTS folders)
   get_property(targets DIRECTORY ${folder} PROPERTY BUILDSYSTEM_TARGETS)
   foreach(target IN LISTS targets)

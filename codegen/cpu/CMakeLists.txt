@@ -1,3 +1,1 @@
-warpweld_component(cpu PCH mlir USES warpweld_kernel warpweld_llvm
-  MLIRArithToLLVM MLIRControlFlowToLLVM MLIRFuncToLLVM MLIRMathToLLVM MLIRSCFToControlFlow MLIRUBToLLVM
-  MLIRVectorToLLVM MLIRBuiltinToLLVMIRTranslation MLIRLLVMToLLVMIRTranslation)
+warpweld_component(cpu PCH mlir USES warpweld_kernel warpweld_llvm)

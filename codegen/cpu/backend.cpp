@@ -12,7 +12,6 @@
 #include "codegen/cpu/emitter.hpp"
 #include "codegen/cpu/jit/assembler.hpp"
 #include "codegen/cpu/jit/linker.hpp"
-#include "codegen/cpu/jit/lowering.hpp"
 #include "codegen/cpu/math/expand.hpp"
 #include "codegen/cpu/schedule.hpp"
 #include "runtime/base/stop.hpp"
@@ -61,15 +60,15 @@ class Compiler {
 
  private:
   std::string compile(const Function& function, const std::string& name, Assembler::Output output) {
-    mlir::OwningOpRef<mlir::ModuleOp> module = lowering_.createModule();
-    emitFunction(*module, name, *function.kernel, function.nest, function.signature, machine_);
     llvm::LLVMContext context;
     context.setDiscardValueNames(true);
-    return assembler_.assemble(*lowering_.lower(std::move(module), context), output);
+    llvm::Module module("warpweld", context);
+    emitFunction(module, name, *function.kernel, function.nest, function.signature, machine_);
+    return assembler_.assemble(module, output);
   }
 
   Machine machine_;
-  Lowering lowering_;
+
   Assembler assembler_;
 };
 

@@ -1,5 +1,6 @@
 #include "codegen/cpu/emitter.hpp"
 
+#include <llvm/IR/Verifier.h>
 #include <llvm/Support/xxhash.h>
 
 #include <format>
@@ -110,9 +111,13 @@ std::string toString(const kernel::Kernel& kernel, const Nest& nest, const Signa
   return printer.text();
 }
 
-void emitFunction(mlir::ModuleOp module, const std::string& name, const kernel::Kernel& kernel,
+void emitFunction(llvm::Module& module, const std::string& name, const kernel::Kernel& kernel,
                   const Nest& nest, const Signature& signature, const Machine& machine) {
   FunctionEmitter(module.getContext(), kernel, machine).emit(module, name, nest, signature);
+  std::string problem;
+  llvm::raw_string_ostream stream(problem);
+  if (llvm::verifyModule(module, &stream))
+    throw Error(ErrorKind::Internal, "a CPU kernel is invalid: " + problem);
 }
 
 }  // namespace warpweld::cpu

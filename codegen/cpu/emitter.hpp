@@ -1,6 +1,6 @@
 #pragma once
 
-#include <mlir/IR/BuiltinOps.h>
+#include <llvm/IR/Module.h>
 
 #include <map>
 #include "codegen/cpu/machine.hpp"
@@ -26,10 +26,9 @@ Signature signatureOf(const kernel::Kernel& kernel, const Nest& nest);
 /// The nest as text. Nests with the same text have the same code.
 std::string toString(const kernel::Kernel& kernel, const Nest& nest, const Signature& signature);
 
-/// Emits the nest into `module` as a `func.func` with the signature of CpuKernel. The arith, math, vector,
-/// scf and llvm dialects must be loaded. The kernel is only read, so several threads may emit nests of one
-/// kernel.
-void emitFunction(mlir::ModuleOp module, const std::string& name, const kernel::Kernel& kernel,
+/// Emits the nest into `module` as a function with the signature of CpuKernel. The kernel is only read, so
+/// several threads may emit nests of one kernel.
+void emitFunction(llvm::Module& module, const std::string& name, const kernel::Kernel& kernel,
                   const Nest& nest, const Signature& signature, const Machine& machine);
 
 }  // namespace warpweld::cpu

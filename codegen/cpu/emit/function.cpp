@@ -1,10 +1,6 @@
 #include "codegen/cpu/emit/function.hpp"
 
 #include <llvm/Support/SaveAndRestore.h>
-#include <mlir/Dialect/Arith/IR/Arith.h>
-#include <mlir/Dialect/Func/IR/FuncOps.h>
-#include <mlir/Dialect/LLVMIR/LLVMTypes.h>
-#include <mlir/Dialect/SCF/IR/SCF.h>
 
 #include "codegen/cpu/emitter.hpp"
 #include "runtime/tensor/shape.hpp"
@@ -12,11 +8,10 @@
 namespace warpweld::cpu {
 namespace {
 
-namespace scf = mlir::scf;
 using kernel::Expr;
 using kernel::Op;
 using kernel::Type;
-using mlir::Value;
+using llvm::Value;
 using Kind = Scopes::Kind;
 
 /// The width of an Index in a register. A vector uses 32 bits if its range leaves room for the offset that
@@ -28,23 +23,23 @@ unsigned indexBits(Expr index) {
 
 }  // namespace
 
-void FunctionEmitter::emit(mlir::ModuleOp module, const std::string& name, const Nest& nest,
+void FunctionEmitter::emit(llvm::Module& module, const std::string& name, const Nest& nest,
                            const Signature& signature) {
-  const mlir::Type pointer = mlir::LLVM::LLVMPointerType::get(builder_.getContext());
-  const mlir::Type number = builder_.getI64Type();
-  builder_.setInsertionPointToEnd(module.getBody());
-  auto function = builder_.create<mlir::func::FuncOp>(
-      name, builder_.getFunctionType({pointer, number, number, pointer}, {}));
-  entry_ = function.addEntryBlock();
-  builder_.setInsertionPointToStart(entry_);
+  llvm::Type* pointer = builder_.getPtrTy();
+  llvm::Type* number = builder_.getInt64Ty();
+  llvm::Function* function = llvm::Function::Create(
+      llvm::FunctionType::get(builder_.getVoidTy(), {pointer, number, number, pointer}, false),
+      llvm::Function::ExternalLinkage, name, module);
+  builder_.SetInsertPoint(llvm::BasicBlock::Create(module.getContext(), "", function));
+  builder_.SetInsertPoint(builder_.CreateRetVoid());
   for (const auto [position, buffer] : llvm::enumerate(signature.buffers)) {
-    const Value slot = builder_.offset(entry_->getArgument(0), number, static_cast<int64_t>(position));
+    Value* slot = builder_.offset(function->getArg(0), number, static_cast<int64_t>(position));
     buffers_[buffer] = builder_.loadPointer(slot);
   }
   for (const auto& [buffer, offset] : signature.scratchOffsets) {
-    const Value scratch = entry_->getArgument(3);
+    Value* scratch = function->getArg(3);
     buffers_[buffer] =
-        offset == 0 ? scratch : builder_.offset(scratch, builder_.getI8Type(), loadScalar(offset));
+        offset == 0 ? scratch : builder_.offset(scratch, builder_.getInt8Ty(), loadScalar(offset));
   }
   for (const Expr node : kernel::reachable(rootsOf(nest.body))) {
     if (node.op() != Op::Load) continue;
@@ -52,11 +47,12 @@ void FunctionEmitter::emit(mlir::ModuleOp module, const std::string& name, const
         kernel::Sum(node.operand(0)).constant);
   }
 
-  auto tasks = builder_.create<scf::ForOp>(entry_->getArgument(1), entry_->getArgument(2), builder_.index(1));
-  scopes_.open(tasks.getBody(), nest.task.isConstant() ? Expr() : nest.task, tasks.getInductionVar());
-  emitBlock(nest.body);
-  scopes_.close();
-  builder_.create<mlir::func::ReturnOp>();
+  emitLoop(nest.task.isConstant() ? Expr() : nest.task,
+           {.begin = function->getArg(1), .end = function->getArg(2), .mayBeEmpty = true}, {},
+           [&](const Values&) {
+             emitBlock(nest.body);
+             return Values();
+           });
 }
 
 void FunctionEmitter::emitBlock(const Block& block) {
@@ -73,108 +69,47 @@ void FunctionEmitter::emitBlock(const Block& block) {
         return Values();
       });
     } else {
-      scopes_.open(builder_.create<scf::IfOp>(valueOf(statement.head), /*withElseRegion=*/false).thenBlock(),
-                   {}, {});
-      emitBlock(statement.body);
-      scopes_.close();
+      emitBranch(valueOf(statement.head), /*isRare=*/false, [&] { emitBlock(statement.body); });
     }
   }
   emitStores(stores);
 }
 
-FunctionEmitter::Bounds FunctionEmitter::boundsOf(Expr variable) {
-  if (variable.operands().empty())
-    return {.end = builder_.index(variable.extent()), .mostValues = variable.extent()};
-  const Expr count = variable.operand(0);
-  return {.end = valueOf(count),
-          .mostValues = variable.range().high + 1,
-          .mayBeEmpty = count.range().low <= 0,
-          .isSymbolic = count.isSymbolic()};
-}
-
-Values FunctionEmitter::emitLoops(llvm::ArrayRef<Expr> variables, const Values& initial, LoopBody body) {
-  if (variables.empty()) return body(initial);
-  return emitLoop(variables.front(), boundsOf(variables.front()), initial,
-                  [&](const Values& carried) { return emitLoops(variables.drop_front(), carried, body); });
-}
-
-Values FunctionEmitter::emitLoop(Expr variable, const Bounds& bounds, const Values& initial, LoopBody body) {
-  const Value begin = bounds.begin ? bounds.begin : builder_.index(0);
-  if (!bounds.mayBeEmpty) return emitLoopTestedLast(variable, begin, bounds.end, initial, body);
-  auto loop = builder_.create<scf::ForOp>(begin, bounds.end, builder_.index(1), initial);
-  scopes_.open(loop.getBody(), variable, loop.getInductionVar());
-  const Values next = body(Values(loop.getRegionIterArgs()));
-  if (!initial.empty()) builder_.create<scf::YieldOp>(next);
-  scopes_.close();
-  return {loop.getResults().begin(), loop.getResults().end()};
-}
-
-/// With the test at the end a loop-carried value has one use, which lets LLVM update it in place.
-Values FunctionEmitter::emitLoopTestedLast(Expr variable, Value begin, Value end, const Values& initial,
-                                           LoopBody body) {
-  Values carried = initial;
-  carried.push_back(begin);
-  const auto forward = [](mlir::OpBuilder& builder, mlir::Location location, mlir::ValueRange values) {
-    builder.create<scf::YieldOp>(location, values);
-  };
-  auto loop = builder_.create<scf::WhileOp>(mlir::ValueRange(carried).getTypes(), carried, nullptr, forward);
-  const auto arguments = loop.getBeforeArguments();
-  scopes_.open(loop.getBeforeBody(), variable, arguments.back());
-  Values next = body(Values(arguments.drop_back()));
-  next.push_back(builder_.apply(Op::Add, Type::Index, {arguments.back(), builder_.index(1)}));
-  builder_.create<scf::ConditionOp>(
-      builder_.create<mlir::arith::CmpIOp>(mlir::arith::CmpIPredicate::ne, next.back(), end), next);
-  scopes_.close();
-  return {loop.getResults().begin(), std::prev(loop.getResults().end())};
-}
-
-Value FunctionEmitter::unless(Expr condition, Value result, llvm::function_ref<Value()> otherwise) {
-  const Value holds = builder_.expect(builder_.all(valueOf(condition), lanesOf(condition)));
-  auto branch = builder_.create<scf::IfOp>(result.getType(), holds, /*withElseRegion=*/true);
-  builder_.setInsertionPointToStart(branch.thenBlock());
-  builder_.create<scf::YieldOp>(result);
-  scopes_.open(branch.elseBlock(), {}, {});
-  builder_.create<scf::YieldOp>(otherwise());
-  scopes_.close();
-  return branch.getResult(0);
-}
-
-mlir::Type FunctionEmitter::typeOf(Expr expr) {
-  const mlir::Type element = expr.type() == Type::Index ? builder_.getIntegerType(indexBits(expr))
-                                                        : builder_.elementType(expr.type());
+llvm::Type* FunctionEmitter::typeOf(Expr expr) {
+  llvm::Type* element =
+      expr.type() == Type::Index ? builder_.getIntNTy(indexBits(expr)) : builder_.elementType(expr.type());
   return VectorBuilder::typeOf(element, lanesOf(expr));
 }
 
-Value FunctionEmitter::valueOf(Expr expr) {
+Value* FunctionEmitter::valueOf(Expr expr) {
   return scopes_.memoize(scopes_.levelOf(expr), Scopes::key(Kind::Node, expr.id()),
                          [&] { return Values{compute(expr)}; })[0];
 }
 
-Value FunctionEmitter::operandOf(Expr expr, int64_t lanes, unsigned bits) {
+Value* FunctionEmitter::operandOf(Expr expr, int64_t lanes, unsigned bits) {
   if (expr.type() != Type::Index) bits = 0;
   if (bits == 0 && lanesOf(expr) == lanes) return valueOf(expr);
   return scopes_.memoize(
       scopes_.levelOf(expr), Scopes::key(Kind::Operand, {expr.id(), lanes, bits}), [&]() -> Values {
-        const mlir::Type element =
-            bits > 0 ? builder_.getIntegerType(bits) : builder_.elementType(expr.type());
+        llvm::Type* element = bits > 0 ? builder_.getIntNTy(bits) : builder_.elementType(expr.type());
         if (expr.isConstant()) return {builder_.constant(expr, VectorBuilder::typeOf(element, lanes))};
         if (expr.type() == Type::Bool && !laneOf(expr) && !machine_->hasMasks) {
           // Without mask registers, a condition is best broadcast at the width of the values that it selects.
-          const Value wide = builder_.broadcast(builder_.resize(valueOf(expr), 32), lanes);
-          return {builder_.apply(Op::Less, Type::I32, {wide, builder_.integer(wide.getType(), 0)})};
+          Value* wide = builder_.broadcast(builder_.resize(valueOf(expr), 32), lanes);
+          return {builder_.apply(Op::Less, Type::I32, {wide, builder_.integer(wide->getType(), 0)})};
         }
         return {builder_.broadcast(bits > 0 ? builder_.resize(valueOf(expr), bits) : valueOf(expr), lanes)};
       })[0];
 }
 
-Value FunctionEmitter::loadScalar(const Extent& extent) {
+Value* FunctionEmitter::loadScalar(const Extent& extent) {
   if (extent.isConstant()) return builder_.index(extent.fixed());
-  const mlir::Type number = builder_.getI64Type();
+  llvm::Type* number = builder_.getInt64Ty();
   const int64_t slot = kernel_->context->findScalar(extent).integer();
   return builder_.load(builder_.offset(buffers_.at(kernel_->scalarsBuffer()), number, slot), number, 1);
 }
 
-Value FunctionEmitter::compute(Expr expr) {
+Value* FunctionEmitter::compute(Expr expr) {
   switch (expr.op()) {
     case Op::Constant: return builder_.constant(expr, typeOf(expr));
     case Op::Variable:
@@ -185,10 +120,10 @@ Value FunctionEmitter::compute(Expr expr) {
     case Op::Scalar: return loadScalar(expr.scalar());
     case Op::Affine: {
       const kernel::Sum sum(expr);
-      const Value terms = sumOf(sum.terms, typeOf(expr));
+      Value* terms = sumOf(sum.terms, typeOf(expr));
       return sum.constant == 0 ? terms
                                : builder_.apply(Op::Add, Type::Index,
-                                                {terms, builder_.integer(terms.getType(), sum.constant)});
+                                                {terms, builder_.integer(terms->getType(), sum.constant)});
     }
     case Op::FloorDiv:
     case Op::FloorMod: return computeDivision(expr);
@@ -196,10 +131,10 @@ Value FunctionEmitter::compute(Expr expr) {
     case Op::Reduce: return computeReductions(expr);
     case Op::Likely: return computeLikely(expr);
     case Op::Check: {
-      const Value value = operandOf(expr.operand(0), lanesOf(expr), indexBits(expr));
+      Value* value = operandOf(expr.operand(0), lanesOf(expr), indexBits(expr));
       return unless(expr.operand(1), value, [&] {
         builder_.store(buffers_.at(kernel_->statusBuffer()),
-                       builder_.integer(builder_.getI32Type(), expr.integer()), 1);
+                       builder_.integer(builder_.getInt32Ty(), expr.integer()), 1);
         return value;
       });
     }
@@ -215,7 +150,7 @@ Value FunctionEmitter::compute(Expr expr) {
   }
 }
 
-Value FunctionEmitter::computeArithmetic(Expr expr) {
+Value* FunctionEmitter::computeArithmetic(Expr expr) {
   const int64_t lanes = lanesOf(expr);
   unsigned bits = lanes > 1 ? 32 : 64;
   for (const Expr part : llvm::concat<const Expr>(expr.operands(), llvm::ArrayRef(expr))) {
@@ -227,19 +162,19 @@ Value FunctionEmitter::computeArithmetic(Expr expr) {
   }
   Values operands;
   for (const Expr operand : expr.operands()) operands.push_back(operandOf(operand, lanes, bits));
-  const Value result = builder_.apply(expr.op(), expr.operands().back().type(), operands);
+  Value* result = builder_.apply(expr.op(), expr.operands().back().type(), operands);
   return expr.type() == Type::Index ? builder_.resize(result, indexBits(expr)) : result;
 }
 
 /// Emits FloorDiv or FloorMod as an unsigned division, after adding a multiple of the divisor that makes the
 /// dividend non-negative.
-Value FunctionEmitter::computeDivision(Expr expr) {
+Value* FunctionEmitter::computeDivision(Expr expr) {
   const Expr dividend = expr.operand(0);
   const int64_t divisor = expr.integer();
   const int64_t shift = std::max<int64_t>(-floorDiv(dividend.range().low, divisor), 0);
-  Value value = operandOf(dividend, lanesOf(expr), divisor < 1 << 30 ? indexBits(dividend) : 64);
+  Value* value = operandOf(dividend, lanesOf(expr), divisor < 1 << 30 ? indexBits(dividend) : 64);
   auto with = [&](Op op, int64_t number) {
-    value = builder_.apply(op, Type::U64, {value, builder_.integer(value.getType(), number)});
+    value = builder_.apply(op, Type::U64, {value, builder_.integer(value->getType(), number)});
   };
   if (shift > 0) with(Op::Add, shift * divisor);
   with(expr.op() == Op::FloorDiv ? Op::Div : Op::Rem, divisor);
@@ -249,26 +184,26 @@ Value FunctionEmitter::computeDivision(Expr expr) {
 
 /// Processors have no vector division of integers, so a vector is divided in f64. That is exact, since both
 /// sides are below 2^31.
-Value FunctionEmitter::computeSymbolicDivision(Expr expr) {
+Value* FunctionEmitter::computeSymbolicDivision(Expr expr) {
   const int64_t lanes = lanesOf(expr);
-  const Value dividend = operandOf(expr.operand(0), lanes, lanes > 1 ? 32 : 64);
-  const Value divisor = operandOf(expr.operand(1), lanes, lanes > 1 ? 32 : 64);
-  const Value quotient = scopes_.memoize(
+  Value* dividend = operandOf(expr.operand(0), lanes, lanes > 1 ? 32 : 64);
+  Value* divisor = operandOf(expr.operand(1), lanes, lanes > 1 ? 32 : 64);
+  Value* quotient = scopes_.memoize(
       scopes_.levelOf(expr), Scopes::key(Kind::Quotient, {expr.operand(0).id(), expr.operand(1).id()}),
       [&]() -> Values {
         if (lanes == 1) return {builder_.apply(Op::Div, Type::U64, {dividend, divisor})};
-        const mlir::Type reals = VectorBuilder::typeOf(builder_.getF64Type(), lanes);
-        const Value ratio = builder_.apply(Op::Div, Type::F64,
-                                           {builder_.cast(Type::I32, Type::F64, dividend, reals),
-                                            builder_.cast(Type::I32, Type::F64, divisor, reals)});
-        return {builder_.cast(Type::F64, Type::I32, ratio, dividend.getType())};
+        llvm::Type* reals = VectorBuilder::typeOf(builder_.getDoubleTy(), lanes);
+        Value* ratio = builder_.apply(Op::Div, Type::F64,
+                                      {builder_.cast(Type::I32, Type::F64, dividend, reals),
+                                       builder_.cast(Type::I32, Type::F64, divisor, reals)});
+        return {builder_.cast(Type::F64, Type::I32, ratio, dividend->getType())};
       })[0];
   if (expr.op() == Op::Div) return quotient;
   return builder_.apply(Op::Sub, Type::Index,
                         {dividend, builder_.apply(Op::Mul, Type::Index, {quotient, divisor})});
 }
 
-Value FunctionEmitter::computeLikely(Expr expr) {
+Value* FunctionEmitter::computeLikely(Expr expr) {
   auto side = [&](size_t i) { return operandOf(expr.operand(i), lanesOf(expr), indexBits(expr)); };
   return unless(expr.operand(0), side(1), [&] {
     const llvm::SaveAndRestore cold(isCold_, true);
@@ -290,16 +225,16 @@ Scopes::Key FunctionEmitter::keyOf(Kind kind, llvm::ArrayRef<int64_t> numbers, c
   return key;
 }
 
-Value FunctionEmitter::sumOf(Terms terms, mlir::Type type) {
+Value* FunctionEmitter::sumOf(Terms terms, llvm::Type* type) {
   terms = outermostFirst(std::move(terms));
-  const unsigned bits = getElementTypeOrSelf(type).getIntOrFloatBitWidth();
-  const auto vector = mlir::dyn_cast<mlir::VectorType>(type);
-  const int64_t length = vector ? vector.getNumElements() : 1;
+  const unsigned bits = type->getScalarSizeInBits();
+  const auto* vector = llvm::dyn_cast<llvm::FixedVectorType>(type);
+  const int64_t length = vector != nullptr ? vector->getNumElements() : 1;
   const auto [last, coefficient] = terms.back();
   return scopes_.memoize(scopes_.levelOf(last), keyOf(Kind::Sum, {length, bits}, terms), [&]() -> Values {
-    Value part = operandOf(last, lanesOf(last), bits);
+    Value* part = operandOf(last, lanesOf(last), bits);
     if (coefficient != 1)
-      part = builder_.apply(Op::Mul, Type::Index, {part, builder_.integer(part.getType(), coefficient)});
+      part = builder_.apply(Op::Mul, Type::Index, {part, builder_.integer(part->getType(), coefficient)});
     part = builder_.broadcast(part, length);
     terms.pop_back();
     return {terms.empty() ? part : builder_.apply(Op::Add, Type::Index, {sumOf(terms, type), part})};

@@ -9,7 +9,7 @@ namespace {
 using kernel::Expr;
 using kernel::Op;
 using kernel::Type;
-using mlir::Value;
+using llvm::Value;
 using Kind = Scopes::Kind;
 
 /// How many runs are loaded for each read of a lane's offset. More would not fit in registers.
@@ -48,17 +48,17 @@ Scopes::Key FunctionEmitter::familyOf(int buffer, llvm::ArrayRef<Expr> operands)
   return key;
 }
 
-Value FunctionEmitter::addressOf(int buffer, const kernel::Sum& index) {
-  const mlir::Type element = builder_.storedType(kernel_->buffers[buffer].type);
+Value* FunctionEmitter::addressOf(int buffer, const kernel::Sum& index) {
+  llvm::Type* element = builder_.storedType(kernel_->buffers[buffer].type);
   const Terms terms = outermostFirst(index.terms);
-  Value pointer = buffers_.at(buffer);
+  Value* pointer = buffers_.at(buffer);
   for (size_t first = 0, end = 0; first < terms.size(); first = end) {
     const size_t level = scopes_.levelOf(terms[first].value);
     while (end < terms.size() && scopes_.levelOf(terms[end].value) == level) ++end;
     pointer = scopes_.memoize(
         level, keyOf(Kind::Address, buffer, {terms.begin(), terms.begin() + end}), [&]() -> Values {
           return {builder_.offset(
-              pointer, element, sumOf({terms.begin() + first, terms.begin() + end}, builder_.getI64Type()))};
+              pointer, element, sumOf({terms.begin() + first, terms.begin() + end}, builder_.getInt64Ty()))};
         })[0];
   }
   return builder_.offset(pointer, element, index.constant);
@@ -69,7 +69,7 @@ kernel::Range FunctionEmitter::sureBoundsOf(int buffer) const {
   return {bounds.low.range().high, std::max<int64_t>(bounds.high.range().low, -1)};
 }
 
-Value FunctionEmitter::lastIndexOf(int buffer, int64_t offset) {
+Value* FunctionEmitter::lastIndexOf(int buffer, int64_t offset) {
   const Extent last = kernel_->buffers[buffer].bounds.high;
   if (last.isConstant()) return builder_.index(last.fixed() + offset);
   return builder_.apply(Op::Add, Type::Index,
@@ -81,7 +81,7 @@ Value FunctionEmitter::lastIndexOf(int buffer, int64_t offset) {
 // possible.
 void FunctionEmitter::emitPrefetch(int buffer, Expr index) {
   const kernel::Buffer& memory = kernel_->buffers[buffer];
-  const mlir::Type element = builder_.storedType(memory.type);
+  llvm::Type* element = builder_.storedType(memory.type);
   const LaneIndex lanes = analyzeLanes(index, memory.type, *kernel_, *machine_);
   kernel::Sum outer = lanes.uniform;
   outer.terms = outermostFirst(outer.terms);
@@ -89,7 +89,7 @@ void FunctionEmitter::emitPrefetch(int buffer, Expr index) {
   const auto lastLevel = [&] { return outer.terms.empty() ? 0 : scopes_.levelOf(outer.terms.back().value); };
   for (const size_t level = lastLevel(); !outer.terms.empty() && lastLevel() == level;)
     inner.terms.push_back(outer.terms.pop_back_val());
-  const auto upTo = [&](Value address, int64_t margin) {
+  const auto upTo = [&](Value* address, int64_t margin) {
     return builder_.lowerAddress(address,
                                  builder_.offset(buffers_.at(buffer), element, lastIndexOf(buffer, -margin)));
   };
@@ -97,23 +97,23 @@ void FunctionEmitter::emitPrefetch(int buffer, Expr index) {
   const int64_t margin = inner.range().high;
   const bool marginIsLarge = 2 * margin > std::max(memory.bounds.high.nominal(), sureBoundsOf(buffer).high);
   if (lanes.lanes > 1 || inner.terms.empty() || staysInside || marginIsLarge) {
-    Value address = addressOf(buffer, lanes.uniform);
+    Value* address = addressOf(buffer, lanes.uniform);
     if (lanes.lanes > 1) address = builder_.offset(address, element, laneOffsets(lanes)(0));
     return builder_.prefetch(staysInside ? address : upTo(address, 0));
   }
-  const Value start =
+  Value* start =
       scopes_.memoize(lastLevel(), keyOf(Kind::Address, {buffer, outer.constant, margin}, outer.terms),
                       [&]() -> Values { return {upTo(addressOf(buffer, outer), margin)}; })[0];
-  builder_.prefetch(builder_.offset(start, element, sumOf(inner.terms, builder_.getI64Type())));
+  builder_.prefetch(builder_.offset(start, element, sumOf(inner.terms, builder_.getInt64Ty())));
 }
 
-Value FunctionEmitter::computeLoad(Expr load) {
+Value* FunctionEmitter::computeLoad(Expr load) {
   const int buffer = static_cast<int>(load.integer());
   Access access{load, buffer, builder_.storedType(load.type()),
                 analyzeLanes(load.operand(0), load.type(), *kernel_, *machine_),
                 familyOf(buffer, load.operands())};
   access.constants = &families_.at(access.family);
-  Value value;
+  Value* value = nullptr;
   switch (access.index.kind) {
     case LaneIndex::Kind::Scalar:
       value = builder_.load(addressOf(buffer, access.index.uniform), access.element, 1);
@@ -126,15 +126,14 @@ Value FunctionEmitter::computeLoad(Expr load) {
     default: value = loadApart(access);
   }
   value = builder_.broadcast(value, lanesOf(load));
-  if (load.type() == Type::Index)
-    return builder_.resize(value, getElementTypeOrSelf(typeOf(load)).getIntOrFloatBitWidth());
+  if (load.type() == Type::Index) return builder_.resize(value, typeOf(load)->getScalarSizeInBits());
   if (load.type() != Type::Bool) return value;
-  return builder_.apply(Op::Less, Type::U8, {builder_.integer(value.getType(), 0), value});
+  return builder_.apply(Op::Less, Type::U8, {builder_.integer(value->getType(), 0), value});
 }
 
 /// Loads `count` adjacent elements, starting `first` past the uniform part of the index. Reads a whole vector
 /// if that is sure to stay inside the buffer.
-Value FunctionEmitter::loadBlock(const Access& access, int64_t first, int64_t count) {
+Value* FunctionEmitter::loadBlock(const Access& access, int64_t first, int64_t count) {
   kernel::Sum index = access.index.uniform;
   index.constant += first;
   Scopes::Key key = access.family;
@@ -146,7 +145,7 @@ Value FunctionEmitter::loadBlock(const Access& access, int64_t first, int64_t co
   })[0];
 }
 
-Value FunctionEmitter::loadPattern(const Access& access) {
+Value* FunctionEmitter::loadPattern(const Access& access) {
   const LaneIndex& index = access.index;
   int64_t first = *llvm::min_element(index.offsets);
   int64_t count = index.span + 1;
@@ -156,20 +155,20 @@ Value FunctionEmitter::loadPattern(const Access& access) {
     first -= before;
     count += std::min(index.stride - 1, *access.constants->rbegin() - index.uniform.constant + before);
   }
-  const Value block = loadBlock(access, first, count);
+  Value* block = loadBlock(access, first, count);
   if (count == 1) return block;
   return builder_.shuffle(block, block,
                           llvm::map_to_vector(index.offsets, [&](int64_t offset) { return offset - first; }));
 }
 
-Value FunctionEmitter::varyingOffsets(const LaneIndex& index) {
+Value* FunctionEmitter::varyingOffsets(const LaneIndex& index) {
   const kernel::Range range = index.varying.range();
   const bool isNarrow = range.low > INT32_MIN && range.high < INT32_MAX;
   return sumOf(index.varying.terms,
-               VectorBuilder::typeOf(builder_.getIntegerType(isNarrow ? 32 : 64), index.lanes));
+               VectorBuilder::typeOf(builder_.getIntNTy(isNarrow ? 32 : 64), index.lanes));
 }
 
-Value FunctionEmitter::loadWindow(const Access& access) {
+Value* FunctionEmitter::loadWindow(const Access& access) {
   const LaneIndex& index = access.index;
   const int64_t width = machine_->vectorBytes / 4;
   const int64_t count = index.span < width ? width : 2 * width;
@@ -177,25 +176,25 @@ Value FunctionEmitter::loadWindow(const Access& access) {
   const int64_t lastStart = bounds.high + 1 - count;
   if (lastStart < bounds.low) return loadApart(access);
 
-  const Value offsets = varyingOffsets(index);
-  auto relativeTo = [&](Value start) {
+  Value* offsets = varyingOffsets(index);
+  auto relativeTo = [&](Value* start) {
     return builder_.apply(
         Op::Sub, Type::Index,
         {builder_.resize(offsets, 32), builder_.broadcast(builder_.resize(start, 32), index.lanes)});
   };
   Values window =
       scopes_.memoize(levelOf(index.varying), keyOf(Kind::Window, {}, index.varying.terms), [&]() -> Values {
-        const Value start = laneOffsets(index)(0);
+        Value* start = laneOffsets(index)(0);
         return {start, relativeTo(start)};
       });
   if (access.load.operand(0).range().high > lastStart && kernel_->buffers[access.buffer].spare < count) {
-    Value room = lastIndexOf(access.buffer, 1 - count - index.uniform.constant);
+    Value* room = lastIndexOf(access.buffer, 1 - count - index.uniform.constant);
     if (!index.uniform.terms.empty())
-      room = builder_.apply(Op::Sub, Type::Index, {room, sumOf(index.uniform.terms, room.getType())});
-    const Value start = builder_.apply(Op::Min, Type::Index, {window[0], room});
+      room = builder_.apply(Op::Sub, Type::Index, {room, sumOf(index.uniform.terms, room->getType())});
+    Value* start = builder_.apply(Op::Min, Type::Index, {window[0], room});
     window = {start, relativeTo(start)};
   }
-  const Value pointer = builder_.offset(addressOf(access.buffer, index.uniform), access.element, window[0]);
+  Value* pointer = builder_.offset(addressOf(access.buffer, index.uniform), access.element, window[0]);
   Values registers;
   for (int64_t first = 0; first < count; first += width) {
     registers.push_back(
@@ -210,12 +209,12 @@ size_t FunctionEmitter::levelOf(const kernel::Sum& sum) const {
 
 /// Offsets that are computed at run time mostly go through memory, since a load is cheaper than extracting a
 /// lane from a register.
-std::function<Value(int64_t)> FunctionEmitter::laneOffsets(const LaneIndex& index) {
+std::function<Value*(int64_t)> FunctionEmitter::laneOffsets(const LaneIndex& index) {
   if (!index.offsets.empty())
     return [this, offsets = index.offsets](int64_t lane) { return builder_.index(offsets[lane]); };
   const auto [only, coefficient] = index.varying.terms.front();
-  Value pointer;
-  mlir::Type element = builder_.getI32Type();
+  Value* pointer = nullptr;
+  llvm::Type* element = builder_.getInt32Ty();
   if (index.varying.terms.size() == 1 && coefficient == 1 && only.op() == Op::Load) {
     const LaneIndex table = analyzeLanes(only.operand(0), only.type(), *kernel_, *machine_);
     if (table.kind == LaneIndex::Kind::Contiguous) {
@@ -223,14 +222,14 @@ std::function<Value(int64_t)> FunctionEmitter::laneOffsets(const LaneIndex& inde
                                 table.offsets[0]);
     }
   }
-  if (!pointer) {
-    const Value offsets = varyingOffsets(index);
+  if (pointer == nullptr) {
+    Value* offsets = varyingOffsets(index);
     if (index.kind == LaneIndex::Kind::Window)
       return [=, this](int64_t lane) { return builder_.resize(builder_.extract(offsets, lane), 64); };
-    element = getElementTypeOrSelf(offsets);
+    element = offsets->getType()->getScalarType();
     pointer =
         scopes_.memoize(levelOf(index.varying), keyOf(Kind::Spill, {}, index.varying.terms), [&]() -> Values {
-          const Value slot = builder_.stackSlot(entry_, offsets.getType());
+          Value* slot = builder_.stackSlot(offsets->getType());
           builder_.store(slot, offsets, VectorBuilder::lengthOf(offsets));
           return {slot};
         })[0];
@@ -243,7 +242,7 @@ std::function<Value(int64_t)> FunctionEmitter::laneOffsets(const LaneIndex& inde
 
 /// Emits a gather as a separate load for each lane. Where other loads of the family need the adjacent
 /// elements, each lane loads a run of them at once.
-Value FunctionEmitter::loadApart(const Access& access) {
+Value* FunctionEmitter::loadApart(const Access& access) {
   const LaneIndex& index = access.index;
   const int bits = bitsOf(access.load.type());
   if (isCold_ && machine_->hasMasks && bits >= 32) {
@@ -275,18 +274,18 @@ Value FunctionEmitter::loadApart(const Access& access) {
 Values FunctionEmitter::loadRuns(const Access& access, llvm::ArrayRef<int64_t> starts, int64_t length) {
   kernel::Sum uniform = access.index.uniform;
   uniform.constant = 0;
-  const Value base = addressOf(access.buffer, uniform);
+  Value* base = addressOf(access.buffer, uniform);
   const auto offsetOf = laneOffsets(access.index);
   // A run of up to 64 bits is one scalar.
-  const unsigned bits = access.element.getIntOrFloatBitWidth() * length;
-  const mlir::Type packed = length == 1  ? access.element
-                            : bits == 64 ? mlir::Type(builder_.getF64Type())
-                                         : builder_.getIntegerType(bits);
+  const unsigned bits = access.element->getScalarSizeInBits() * length;
+  llvm::Type* packed = length == 1  ? access.element
+                       : bits == 64 ? builder_.getDoubleTy()
+                                    : builder_.getIntNTy(bits);
   llvm::SmallVector<Values> runs(starts.size());
   for (int64_t lane = 0; lane < access.index.lanes; ++lane) {
-    const Value pointer = builder_.offset(base, access.element, offsetOf(lane));
+    Value* pointer = builder_.offset(base, access.element, offsetOf(lane));
     for (const auto [run, start] : llvm::zip(runs, starts)) {
-      const Value at = builder_.offset(pointer, access.element, start);
+      Value* at = builder_.offset(pointer, access.element, start);
       run.push_back(bits <= 64 ? builder_.load(at, packed, 1) : builder_.load(at, access.element, length));
     }
   }
@@ -300,7 +299,7 @@ Values FunctionEmitter::loadRuns(const Access& access, llvm::ArrayRef<int64_t> s
 
 /// Turns one run for each lane into one vector for each element of a run. For 32-bit elements the runs are
 /// arranged so that no shuffle crosses a 128-bit boundary.
-Values FunctionEmitter::transposeRuns(llvm::ArrayRef<Value> runs, mlir::Type element, int64_t length) {
+Values FunctionEmitter::transposeRuns(llvm::ArrayRef<Value*> runs, llvm::Type* element, int64_t length) {
   const auto lanes = std::ssize(runs);
   auto every = [&](int64_t first, int64_t count) {
     Values chosen;
@@ -314,13 +313,13 @@ Values FunctionEmitter::transposeRuns(llvm::ArrayRef<Value> runs, mlir::Type ele
     return builder_.transposeBlocks({builder_.concat(every(0, 1)), builder_.concat(every(1, 1)),
                                      builder_.concat(every(2, 1)), builder_.concat(every(3, 1))});
   }
-  const bool inBlocks = element.getIntOrFloatBitWidth() == 32;
-  auto vectorOf = [&](llvm::ArrayRef<Value> part) {
+  const bool inBlocks = element->getScalarSizeInBits() == 32;
+  auto vectorOf = [&](llvm::ArrayRef<Value*> part) {
     return builder_.bitcast(VectorBuilder::typeOf(element, std::ssize(part) * length),
                             builder_.fromScalars(part));
   };
-  const Value a = vectorOf(inBlocks ? every(0, 2) : runs);
-  const Value b = inBlocks ? vectorOf(every(2, 2)) : a;
+  Value* a = vectorOf(inBlocks ? every(0, 2) : runs);
+  Value* b = inBlocks ? vectorOf(every(2, 2)) : a;
   Values columns;
   for (int64_t column = 0; column < length; ++column) {
     llvm::SmallVector<int64_t> mask;
@@ -333,10 +332,10 @@ Values FunctionEmitter::transposeRuns(llvm::ArrayRef<Value> runs, mlir::Type ele
   return columns;
 }
 
-Value FunctionEmitter::storedValue(Expr value, int64_t lanes) {
-  const Value plain = operandOf(value, lanes, 32);
+Value* FunctionEmitter::storedValue(Expr value, int64_t lanes) {
+  Value* plain = operandOf(value, lanes, 32);
   return value.type() == Type::Bool
-             ? builder_.cast(Type::Bool, Type::U8, plain, VectorBuilder::typeOf(builder_.getI8Type(), lanes))
+             ? builder_.cast(Type::Bool, Type::U8, plain, VectorBuilder::typeOf(builder_.getInt8Ty(), lanes))
              : plain;
 }
 
@@ -354,7 +353,7 @@ void FunctionEmitter::emitStores(llvm::ArrayRef<kernel::Store> stores) {
     LaneIndex index = analyzeLanes(store.index, store.value.type(), *kernel_, *machine_);
     if (index.kind == LaneIndex::Kind::Scalar || index.kind == LaneIndex::Kind::Contiguous) {
       if (index.lanes > 1) index.uniform.constant += index.offsets[0];
-      const Value value = storedValue(store.value, index.lanes);
+      Value* value = storedValue(store.value, index.lanes);
       builder_.store(addressOf(store.buffer, index.uniform), value, index.lanes);
     } else {
       const int64_t constant = std::exchange(index.uniform.constant, 0);
@@ -369,8 +368,8 @@ void FunctionEmitter::emitStores(llvm::ArrayRef<kernel::Store> stores) {
 /// Stores that fill the gaps between each other's lanes are interleaved into whole vectors. Otherwise each
 /// lane is stored separately, four adjacent elements at a time where possible.
 void FunctionEmitter::storeFamily(int buffer, const LaneIndex& index, const std::map<int64_t, Expr>& values) {
-  const mlir::Type element = builder_.storedType(kernel_->buffers[buffer].type);
-  const Value base = addressOf(buffer, index.uniform);
+  llvm::Type* element = builder_.storedType(kernel_->buffers[buffer].type);
+  Value* base = addressOf(buffer, index.uniform);
   for (auto next = values.begin(); next != values.end();) {
     const int64_t first = next->first;
     int64_t count = 1;
@@ -382,13 +381,12 @@ void FunctionEmitter::storeFamily(int buffer, const LaneIndex& index, const std:
     const int64_t length = VectorBuilder::lengthOf(vectors.front());
 
     if (interleaves) {
-      const Value all = builder_.concat(vectors);
+      Value* all = builder_.concat(vectors);
       for (int64_t start = 0; start < count * index.lanes; start += length) {
         llvm::SmallVector<int64_t> mask;
         for (int64_t i = start; i < std::min(start + length, count * index.lanes); ++i)
           mask.push_back(i % count * length + i / count);
-        const Value part =
-            mask.size() == 1 ? builder_.extract(all, mask[0]) : builder_.shuffle(all, all, mask);
+        Value* part = mask.size() == 1 ? builder_.extract(all, mask[0]) : builder_.shuffle(all, all, mask);
         builder_.store(builder_.offset(base, element, first + index.offsets[0] + start), part,
                        std::ssize(mask));
       }
@@ -397,8 +395,8 @@ void FunctionEmitter::storeFamily(int buffer, const LaneIndex& index, const std:
     if (count == 4) vectors = builder_.transposeBlocks(vectors);
     const auto offsetOf = laneOffsets(index);
     for (int64_t lane = 0; lane < index.lanes; ++lane) {
-      const Value part = count == 4 ? builder_.slice(vectors[lane % 4], lane / 4 * 4, 4)
-                                    : builder_.extract(vectors[0], lane);
+      Value* part = count == 4 ? builder_.slice(vectors[lane % 4], lane / 4 * 4, 4)
+                               : builder_.extract(vectors[0], lane);
       builder_.store(builder_.offset(builder_.offset(base, element, offsetOf(lane)), element, first), part,
                      count);
     }

@@ -1,7 +1,5 @@
 // The loops of Reduce nodes. Long float sums are taken in blocks, as codegen/kernel/long_sums.hpp explains.
 
-#include <mlir/Dialect/SCF/IR/SCF.h>
-
 #include "codegen/cpu/emit/function.hpp"
 #include "codegen/kernel/long_sums.hpp"
 #include "runtime/base/division.hpp"
@@ -14,7 +12,7 @@ using kernel::Expr;
 using kernel::longestPlainSum;
 using kernel::Op;
 using kernel::termsPerBlock;
-using mlir::Value;
+using llvm::Value;
 using Kind = Scopes::Kind;
 using Reductions = llvm::ArrayRef<kernel::Reduction>;
 
@@ -59,7 +57,7 @@ std::vector<std::pair<Expr, int>> reductionsIn(llvm::ArrayRef<Expr> roots) {
   return reductions;
 }
 
-Value FunctionEmitter::accumulate(Op combiner, Value total, Expr term) {
+Value* FunctionEmitter::accumulate(Op combiner, Value* total, Expr term) {
   const int64_t lanes = laneOf(term) ? lanesOf(term) : VectorBuilder::lengthOf(total);
   if (combiner == Op::Add && term.op() == Op::Mul && isFloat(term.type())) {
     return builder_.apply(Op::Fma, term.type(),
@@ -70,7 +68,7 @@ Value FunctionEmitter::accumulate(Op combiner, Value total, Expr term) {
 
 /// Emits the Reduce node `first`, and in the same loops the other pending reductions over the same variables.
 /// Only reductions of equal nesting depth are grouped, since those cannot depend on each other.
-Value FunctionEmitter::computeReductions(Expr first) {
+Value* FunctionEmitter::computeReductions(Expr first) {
   const kernel::Reduction model = reductionOf(first);
   const auto own = llvm::find_if(reductions_, [&](const auto& entry) { return entry.first == first; });
   llvm::SmallVector<Expr> group{first};
@@ -93,7 +91,7 @@ Value FunctionEmitter::computeReductions(Expr first) {
                              : emitSteps(parts, variables, boundsOf(variables.front()), totals);
   for (const auto [node, part, total] : llvm::zip(group, parts, totals)) {
     if (lane) {
-      const Value combined = builder_.reduceLanes(part.combiner, node.type(), total, lane.extent());
+      Value* combined = builder_.reduceLanes(part.combiner, node.type(), total, lane.extent());
       total = accumulate(part.combiner, builder_.broadcast(combined, lanesOf(node)), part.initial);
     }
     scopes_.remember(Scopes::key(Kind::Node, node.id()), total);
@@ -158,20 +156,16 @@ Values FunctionEmitter::emitBlocks(Reductions reductions, llvm::ArrayRef<Expr> v
   }
   const int64_t blocks = ceilDiv(first.mostValues, blockTerms / termsEach);
   const int64_t valuesEach = ceilDiv(first.mostValues, blocks);
-  const Value step = builder_.index(valuesEach);
-  auto loop = builder_.create<mlir::scf::ForOp>(first.begin ? first.begin : builder_.index(0), first.end,
-                                                step, totals);
+  const Bounds starts{.begin = first.begin, .end = first.end, .mayBeEmpty = true, .step = valuesEach};
   // The loop within a block binds the variable again, so nothing that depends on it is computed here.
-  const Value begin = loop.getInductionVar();
-  scopes_.open(loop.getBody(), variable, begin);
-  const Value next = builder_.apply(Op::Add, kernel::Type::Index, {begin, step});
-  const Value end = builder_.apply(Op::Min, kernel::Type::Index, {next, first.end});
-  const Values block =
-      emitSteps(reductions, variables, {begin, end, valuesEach}, identities(reductions, totals));
-  const Values results = combined(reductions, block, Values(loop.getRegionIterArgs()));
-  builder_.create<mlir::scf::YieldOp>(results);
-  scopes_.close();
-  return {loop.getResults().begin(), loop.getResults().end()};
+  return emitLoop(variable, starts, totals, [&](const Values& carried) {
+    Value* begin = valueOf(variable);
+    Value* next = builder_.apply(Op::Add, kernel::Type::Index, {begin, builder_.index(valuesEach)});
+    Value* end = builder_.apply(Op::Min, kernel::Type::Index, {next, first.end});
+    return combined(
+        reductions,
+        emitSteps(reductions, variables, {begin, end, valuesEach}, identities(reductions, totals)), carried);
+  });
 }
 
 }  // namespace warpweld::cpu

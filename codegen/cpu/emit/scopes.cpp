@@ -10,15 +10,9 @@ Scopes::Key Scopes::key(Kind kind, llvm::ArrayRef<int64_t> numbers) {
   return key;
 }
 
-void Scopes::open(mlir::Block* block, Expr variable, mlir::Value value) {
-  scopes_.push_back({block, variable});
+void Scopes::open(llvm::Instruction* entry, Expr variable, llvm::Value* value) {
+  scopes_.push_back({entry, variable});
   if (variable) remember(key(Kind::Node, variable.id()), value);
-  builder_->setInsertionPointToStart(block);
-}
-
-void Scopes::close() {
-  builder_->setInsertionPointAfter(scopes_.back().block->getParentOp());
-  scopes_.pop_back();
 }
 
 size_t Scopes::levelOf(Expr expr) const {
@@ -46,11 +40,12 @@ Values Scopes::memoize(size_t level, const Key& key, llvm::function_ref<Values()
   const auto firstInner = scopes_.begin() + static_cast<ptrdiff_t>(level) + 1;
   std::vector<Scope> inner(std::make_move_iterator(firstInner), std::make_move_iterator(scopes_.end()));
   scopes_.resize(level + 1);
-  const mlir::OpBuilder::InsertPoint resume = builder_->saveInsertionPoint();
-  if (!inner.empty()) builder_->setInsertionPoint(inner.front().block->getParentOp());
+  // An instruction, not a place in a block: `compute` may split blocks.
+  llvm::Instruction* resume = &*builder_->GetInsertPoint();
+  if (!inner.empty()) builder_->SetInsertPoint(inner.front().entry);
   Values values = compute();
   scopes_.back().known[key] = values;
-  builder_->restoreInsertionPoint(resume);
+  if (!inner.empty()) builder_->SetInsertPoint(resume);
   llvm::move(inner, std::back_inserter(scopes_));
   return values;
 }

@@ -18,11 +18,10 @@ class Scopes {
 
   explicit Scopes(VectorBuilder& builder) : builder_(&builder) {}
 
-  /// Enters `block`, the body of a loop in which `variable` has `value`. For a branch `variable` is null, and
-  /// nothing is hoisted out of the block.
-  void open(mlir::Block* block, kernel::Expr variable, mlir::Value value);
-  /// Leaves the innermost scope, and moves the insertion point after its loop or branch.
-  void close();
+  /// Enters the loop or branch that the instruction `entry` jumps into. In a loop `variable` has `value`. For
+  /// a branch `variable` is null, and nothing is hoisted out of it.
+  void open(llvm::Instruction* entry, kernel::Expr variable, llvm::Value* value);
+  void close() { scopes_.pop_back(); }
 
   /// The level of the outermost scope where `expr` can be computed. `isBound(expr)` must hold.
   size_t levelOf(kernel::Expr expr) const;
@@ -33,11 +32,11 @@ class Scopes {
   Values memoize(size_t level, const Key& key, llvm::function_ref<Values()> compute);
   bool has(const Key& key) const { return find(key) != nullptr; }
   /// Records a value in the innermost scope, such as an extra result of the running `compute`.
-  void remember(const Key& key, mlir::Value value) { scopes_.back().known[key] = {value}; }
+  void remember(const Key& key, llvm::Value* value) { scopes_.back().known[key] = {value}; }
 
  private:
   struct Scope {
-    mlir::Block* block = nullptr;
+    llvm::Instruction* entry = nullptr;
     kernel::Expr variable;
     std::map<Key, Values> known;
   };

@@ -8,9 +8,9 @@
 #include <llvm/IR/MDBuilder.h>
 #include <llvm/IR/Module.h>
 #include <llvm/MC/TargetRegistry.h>
+#include <llvm/Pass.h>
 #include <llvm/Support/TargetSelect.h>
 #include <llvm/Target/TargetMachine.h>
-#include <llvm/Transforms/Scalar/LowerExpectIntrinsic.h>
 
 #include <mutex>
 
@@ -116,17 +116,77 @@ void hideLoopCounters(llvm::Function& function) {
     llvm::IRBuilder<> builder(header, header->getFirstInsertionPt());
     for (llvm::PHINode& counter : header->phis()) {
       if (!counter.getType()->isIntegerTy()) continue;
-      // Two, since LLVM takes away one that is directly on a counter.
-      llvm::Value* inner = builder.CreateFreeze(&counter);
-      counter.replaceUsesWithIf(builder.CreateFreeze(inner), [&](const llvm::Use& use) {
+      llvm::Value* hidden = builder.CreateFreeze(&counter);
+      counter.replaceUsesWithIf(hidden, [&](const llvm::Use& use) {
         const bool isIncrement = llvm::is_contained(counter.incoming_values(), use.getUser());
-        return use.getUser() != inner && !isIncrement;
+        return use.getUser() != hidden && !isIncrement;
       });
     }
   }
 }
 
+/// Passes that only optimise, and that find nothing in our kernels or make them no faster. They would take a
+/// fifth of the compile time.
+constexpr auto skippedPasses = std::to_array<llvm::StringLiteral>({
+    "Canonicalize Freeze Instructions in Loops",
+    "Post RA top-down list latency scheduler",
+    "Lower AMX intrinsics",
+    "Lower AMX type for load/store",
+    "Type-Based Alias Analysis",
+    "Scoped NoAlias Alias Analysis",
+    "Merge contiguous icmps into a memcmp",
+    "Expand memcmp() to load/stores",
+    "Constant Hoisting",
+    "Replace intrinsics with calls to vector library",
+    "Partially inline calls to library functions",
+    "X86 Partial Reduction",
+    "ObjC ARC contraction",
+    "Safe Stack instrumentation pass",
+    "Early If-Conversion",
+    "Machine InstCombiner",
+    "X86 Optimize Call Frame",
+    "Shrink Wrapping analysis",
+    "Merge disjoint stack slots",
+    "Tile Register Pre-configure",
+    "X86 Avoid Store Forwarding Blocks",
+    "Live DEBUG_VALUE analysis",
+    "X86 Load Value Injection (LVI) Load Hardening",
+    "Register Allocation Pass Scoring",
+    "X86 Domain Reassignment Pass",
+    "PostRA Machine Sink",
+});
+
 }  // namespace
+
+/// LLVM's passes from IR to machine code, without `skippedPasses`.
+class Assembler::Pipeline : public llvm::legacy::PassManagerBase {
+ public:
+  Pipeline(llvm::TargetMachine& target, Output output) {
+    llvm::TargetLibraryInfoImpl libraries(target.getTargetTriple());
+    libraries.disableAllFunctions();
+    passes_.add(new llvm::TargetLibraryInfoWrapperPass(libraries));
+    const auto type =
+        output == Output::Text ? llvm::CodeGenFileType::AssemblyFile : llvm::CodeGenFileType::ObjectFile;
+    if (target.addPassesToEmitFile(*this, stream_, nullptr, type))
+      throw Error(ErrorKind::Internal, "LLVM cannot generate code for " + target.getTargetTriple().str());
+  }
+
+  void add(llvm::Pass* pass) final {
+    std::unique_ptr<llvm::Pass> owned(pass);
+    if (!llvm::is_contained(skippedPasses, pass->getPassName())) passes_.add(owned.release());
+  }
+
+  std::string compile(llvm::Module& module) {
+    bytes_.clear();
+    passes_.run(module);
+    return std::string(bytes_);
+  }
+
+ private:
+  llvm::SmallString<0> bytes_;
+  llvm::raw_svector_ostream stream_{bytes_};
+  llvm::legacy::PassManager passes_;
+};
 
 Assembler::Assembler(Machine machine) : machine_(std::move(machine)), target_(createTarget(machine_)) {}
 Assembler::~Assembler() = default;
@@ -139,23 +199,12 @@ std::string Assembler::assemble(llvm::Module& module, Output output) {
     setAttributes(function, machine_);
     weighLoops(function);
     hideLoopCounters(function);
-    llvm::FunctionAnalysisManager noAnalyses;
-    llvm::LowerExpectIntrinsicPass().run(function, noAnalyses);
   }
   if (!machine_.hasFma) splitFmas(module);
 
-  llvm::TargetLibraryInfoImpl libraries(target_->getTargetTriple());
-  libraries.disableAllFunctions();
-  llvm::SmallString<0> bytes;
-  llvm::raw_svector_ostream stream(bytes);
-  llvm::legacy::PassManager passes;
-  passes.add(new llvm::TargetLibraryInfoWrapperPass(libraries));
-  const auto type =
-      output == Output::Text ? llvm::CodeGenFileType::AssemblyFile : llvm::CodeGenFileType::ObjectFile;
-  if (target_->addPassesToEmitFile(passes, stream, nullptr, type))
-    throw Error(ErrorKind::Internal, "LLVM cannot generate code for " + machine_.triple);
-  passes.run(module);
-  return std::string(bytes);
+  std::unique_ptr<Pipeline>& pipeline = pipelines_.at(static_cast<size_t>(output));
+  if (!pipeline) pipeline = std::make_unique<Pipeline>(*target_, output);
+  return pipeline->compile(module);
 }
 
 }  // namespace warpweld::cpu

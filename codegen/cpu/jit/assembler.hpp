@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <memory>
 #include <string>
 
@@ -30,6 +31,9 @@ class Assembler {
  private:
   Machine machine_;
   std::unique_ptr<llvm::TargetMachine> target_;
+  class Pipeline;
+  /// For each kind of output. Setting one up takes as long as compiling a small kernel, so it is used again.
+  std::array<std::unique_ptr<Pipeline>, 2> pipelines_;
 };
 
 }  // namespace warpweld::cpu
