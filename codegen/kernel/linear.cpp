@@ -93,9 +93,19 @@ Separated divide(Expr index, const Extent& divisor) {
       return {quotient + floorDiv(high, *smaller), floorMod(high, *smaller) * factor + low};
   }
 
-  const Extent shift = staysAbove(rest, 0) ? 0 : ceilDiv(max(-rest.bounds().low, 0), divisor);
-  const Expr dividend = rest + shift * divisor;
   const Expr by = context.scalar(max(divisor, 1));
+  const Extent below = staysAbove(rest, 0) ? 0 : max(-rest.bounds().low, 0);
+  if (below.nominal() >= maxSymbolicElements / 2) {
+    // This is no real bound, and a shift by it would push the dividend out of an index's range. So a negative
+    // dividend is mirrored, and then its quotient and remainder.
+    const Expr mirrored = max(max(rest, context.index(-1) - rest), context.index(0));
+    const Expr times = makeIndex({.op = Op::Div, .operands = {mirrored, by}});
+    const Expr left = makeIndex({.op = Op::Rem, .operands = {mirrored, by}});
+    return {quotient + select(rest < 0, context.index(-1) - times, times),
+            select(rest < 0, by - 1 - left, left)};
+  }
+  const Extent shift = ceilDiv(below, divisor);
+  const Expr dividend = rest + shift * divisor;
   return {quotient - shift + makeIndex({.op = Op::Div, .operands = {dividend, by}}),
           makeIndex({.op = Op::Rem, .operands = {dividend, by}})};
 }
@@ -145,8 +155,14 @@ Expr Linear::build(Context& context) const {
     sum.add(isPlain ? value : makeIndex({.op = Op::Mul, .operands = {value, primitive(coefficient)}}),
             coefficient.content());
   }
-  sum.constant += linear.constant.offset();
-  if (const Extent rest = linear.constant - linear.constant.offset(); rest != 0)
+  // A Scalar is taken to lie within `maxSymbolicIndex`. So a large offset stays inside it if the two cancel,
+  // as they do in a product of sums.
+  constexpr int64_t largeOffset = int64_t{1} << 24U;
+  const int64_t offset = linear.constant.offset();
+  const bool cancels =
+      std::abs(offset) > largeOffset && std::abs(linear.constant.nominal()) < std::abs(offset) / 2;
+  if (!cancels) sum.constant += offset;
+  if (const Extent rest = linear.constant - (cancels ? 0 : offset); rest != 0)
     sum.add(primitive(rest), rest.content());
   return sum.assemble(context);
 }

@@ -222,7 +222,8 @@ Value slice(Value x, int64_t axis, const Extent& start, const Extent& count, int
   Extents starts(x.rank());
   Shape steps(x.rank(), 1);
   Extents shape = x.extents();
-  starts[axis] = start;
+  // Going backwards, an empty axis starts at -1.
+  starts[axis] = step < 0 && start.dependsOnData() ? max(start, 0) : start;
   steps[axis] = isAtLeast(1, count) ? 1 : step;
   shape[axis] = count;
   return slice(x, starts, steps, shape);
@@ -242,7 +243,8 @@ Value pad(Value x, const Extents& low, const Extents& high, ww::PadMode mode, Op
   for (int64_t axis = 0; axis < x.rank(); ++axis) {
     for (const Extent& amount : {low[axis], high[axis]}) {
       const int64_t most = amount.dependsOnData() ? maxSymbolicElements : maxElements;
-      if (!requireAtLeast(amount, -most) || !requireAtLeast(most, amount))
+      constexpr std::string_view tooMuch = "a pad from the data is over the limit of 2^29 elements";
+      if (!requireAtLeast(amount, -most, tooMuch) || !requireAtLeast(most, amount, tooMuch))
         invalid(std::format("it cannot pad by {}", amount.actual()));
     }
     shape[axis] += low[axis] + high[axis];
@@ -325,7 +327,8 @@ Value positionsAlong(Graph& graph, const Extent& extent, int64_t axis, int64_t r
 Value take(Value x, int64_t axis, Value positions) {
   Values indices;
   for (int64_t i = 0; i < x.rank(); ++i)
-    indices.push_back(i == axis ? placeAt(positions, i, x.rank()) : indicesAlong(x.graph(), x.extent(i), i, x.rank()));
+    indices.push_back(i == axis ? placeAt(positions, i, x.rank())
+                                : indicesAlong(x.graph(), x.extent(i), i, x.rank()));
   return gather(x, indices);
 }
 
@@ -370,7 +373,8 @@ Value cumulative(Value x, ww::Combiner combiner, int64_t axis) {
                                                  Shape{0, 0, window - 1, 0});
   if (!isOneRun) {
     const Value totals = cumulative(slice(y, 2, window - 1, 1), combiner, 1);
-    const Value before = slice(pad(totals, {0, 1, 0, 0}, Extents(4), ww::PadMode::Constant, neutral), 1, 0, runs);
+    const Value before =
+        slice(pad(totals, {0, 1, 0, 0}, Extents(4), ww::PadMode::Constant, neutral), 1, 0, runs);
     y = neutral == 0 ? before + y : before * y;
   }
   return reshape(slice(reshape(y, {outer, runs * window, inner}), 1, 0, length), shape);

@@ -39,10 +39,12 @@ std::optional<Items> unroll(Graph& graph, int64_t turns, const Items& initial, c
 }
 
 Items runAsLoop(Graph& graph, const Extent& turns, const Items& initial, const LoopBody& body) {
-  const Values results = graph.loop(turns, tensorsPassing(initial), [&](const Extent& number, const Values& carried) {
-    Turn turn = body(number, {carried.begin(), carried.end()});
-    return Graph::Turn{turn.goesOn ? conditionOf(turn.goesOn) : 1, tensorsPassing(turn.carried), std::move(turn.pieces)};
-  });
+  const Values results =
+      graph.loop(turns, tensorsPassing(initial), [&](const Extent& number, const Values& carried) {
+        Turn turn = body(number, {carried.begin(), carried.end()});
+        return Graph::Turn{turn.goesOn ? conditionOf(turn.goesOn) : 1, tensorsPassing(turn.carried),
+                           std::move(turn.pieces)};
+      });
   return {results.begin(), results.end()};
 }
 
@@ -55,7 +57,8 @@ struct BranchResult {
 };
 
 /// Imports a branch as a loop of one turn or none, whose pieces are its results.
-std::vector<BranchResult> importBranch(Graph& graph, const Extent& isTaken, const std::function<Items()>& import) {
+std::vector<BranchResult> importBranch(Graph& graph, const Extent& isTaken,
+                                       const std::function<Items()>& import) {
   const size_t outerSymbols = graph.dataSymbols().count();
   const auto isOfBranch = [&](const Extent& extent) { return extent.dataSymbolsEnd() > outerSymbols; };
   std::vector<BranchResult> results;
@@ -83,7 +86,8 @@ std::vector<BranchResult> importBranch(Graph& graph, const Extent& isTaken, cons
 }
 
 /// The results of whichever branch `condition` takes. Nothing if they differ in rank or type.
-std::optional<Items> importBoth(Graph& graph, const Extent& condition, const std::function<Items(bool)>& import) {
+std::optional<Items> importBoth(Graph& graph, const Extent& condition,
+                                const std::function<Items(bool)>& import) {
   std::vector<std::vector<BranchResult>> branches;
   for (const bool which : {true, false}) {
     const Extent isTaken = which ? condition : 1 - condition;
@@ -91,10 +95,13 @@ std::optional<Items> importBoth(Graph& graph, const Extent& condition, const std
       branches.push_back(importBranch(graph, isTaken, [&] { return import(which); }));
     } catch (const Error& error) {
       // A branch that does not fit these shapes is an error only in a run that takes it.
-      if (error.kind() != ErrorKind::InvalidInput || (!which && branches.empty()) || !requireAtLeast(0, isTaken, error.what())) throw;
+      if (error.kind() != ErrorKind::InvalidInput || (!which && branches.empty()) ||
+          !requireAtLeast(0, isTaken, error.what()))
+        throw;
     }
   }
-  if (branches.front().size() != branches.back().size()) invalid("its branches have different numbers of outputs");
+  if (branches.front().size() != branches.back().size())
+    invalid("its branches have different numbers of outputs");
   Items results;
   for (const auto [a, b] : llvm::zip_equal(branches.front(), branches.back())) {
     if (a.extents.size() != b.extents.size() || a.flat.type() != b.flat.type()) return std::nullopt;
@@ -117,6 +124,8 @@ Items iterate(Graph& graph, const Extent& turns, const Items& initial, const Loo
   try {
     return runAsLoop(graph, turns, initial, body);
   } catch (const Error& error) {
+    // A body that does not fit these shapes is an error only in a run that enters it.
+    if (error.kind() == ErrorKind::InvalidInput && requireAtLeast(0, turns, error.what())) return initial;
     if (error.kind() != ErrorKind::Unsupported) throw;
     if (turns.fixed() == 0) return initial;
     if (auto items = unroll(graph, turns.fixed(), initial, body, maxWrittenTurns)) return *items;

@@ -18,8 +18,9 @@ struct Turn {
 /// Imports a loop's body, for the number of a turn.
 using LoopBody = std::function<Turn(const Extent& number, const Items& carried)>;
 
-/// Runs at most `turns` turns, which must not be negative. Returns the carried values, and then the joined pieces.
-/// A short loop whose length is known is unrolled, and so is one that carries a sequence or changes a rank.
+/// Runs at most `turns` turns, which must not be negative. Returns the carried values, and then the joined
+/// pieces. A short loop whose length is known is unrolled, and so is one that carries a sequence or changes a
+/// rank. The pieces are missing if the body cannot be imported and no run that succeeds has a turn.
 Items iterate(Graph& graph, const Extent& turns, const Items& initial, const LoopBody& body);
 
 /// `select`, for a loop's body. A loop over an axis of length 0 has no turn, but its body is still imported.

@@ -47,7 +47,7 @@ TEST_CASE("a Loop that appends to a value gives a row for each turn", "[numeric]
   checkOnAllTargets({caseOf("three", model, {{0, 3, 1, 2}, {}}, {{0, 0, 1, 10, 2, 20}})});
   checkOn({}, {caseOf("none", model, {{0, -3, 0, 0}, {}}, {{}}),
                caseOf("all", model, {{9, 0, 0, 0}, {}}, {{0, 0, 1, 10, 2, 20, 3, 30, 4, 40}})});
-  }
+}
 
 TEST_CASE("a carried value may change its extent in any way", "[numeric][control]") {
   const Model prepending = counted("f = Cast<to = 1>(i)  row = Mul(step, f)  a2 = Concat<axis = 0>(row, a)");
@@ -91,6 +91,32 @@ TEST_CASE("a branch that does not fit its shapes fails only if it is taken", "[n
                       else_branch = b () => (e) { e = Neg(x) }> })");
   checkOn({}, {caseOf("else", model, {{-2}, {}}, {{2}})});
   CHECK_THROWS_WITH(caseOf("then", model, {{2}, {}}, {{}}), ContainsSubstring("out of range"));
+}
+
+TEST_CASE("a count of the data may decide whether a short Loop starts", "[numeric][control]") {
+  const Model model = parse(R"(g (float[3] x) => (y) <float limit = {0}, int64 two = {2}> {
+    positive = Greater(x, limit)  kept = Compress(x, positive)  count = Size(kept)  starts = Greater(count, two)
+    turns = Loop(two, starts) <body = b (int64 i, bool go) => (bool go2, float row) { go2 = Identity(go)  row = Cast<to = 1>(i) }>
+    y = Neg(turns) })");
+  checkOnAllTargets(
+      {caseOf("it starts", model, {{1, 2, 3}}, {{0, -1}}), caseOf("it does not", model, {{1, -2, 3}}, {{}})});
+}
+
+TEST_CASE("a body that does not fit its shapes fails only if the loop has a turn", "[numeric][control]") {
+  const Model model = parse(R"(g (float[1,1] x, float[0] none) => (last, rows) {
+    total = ReduceSum<keepdims = 0>(x)  n = Cast<to = 7>(total)
+    last, rows = Loop(n, , x) <body = b (int64 i, bool go, float[1,1] a) => (bool go2, a2, float row) {
+      go2 = Identity(go)  row = Gather(none, i)  a2 = Add(a, row) }> })");
+  checkOn({}, {caseOf("no turn", model, {{-2}, {}}, {{-2}, {}})});
+  CHECK_THROWS_WITH(caseOf("two turns", model, {{2}, {}}, {{2}, {}}), ContainsSubstring("out of range"));
+}
+
+TEST_CASE("a Scan goes backwards over no rows", "[numeric][control]") {
+  const Model model = parse(R"(g (float[1] x) => (total, y) <float zero = {0}> {
+    positive = Greater(x, zero)  kept = Compress(x, positive)
+    total, y = Scan(zero, kept) <num_scan_inputs = 1, scan_input_directions = [1], scan_output_directions = [1],
+        body = b (float a, float e) => (a2, out) { a2 = Add(a, e)  out = Neg(a2) }> })");
+  checkOnAllTargets({caseOf("none", model, {{-1}}, {{0}, {}}), caseOf("one", model, {{3}}, {{3}, {-3}})});
 }
 
 TEST_CASE("a long Scan is one step of the plan", "[numeric][control]") {

@@ -64,7 +64,8 @@ constexpr auto formulas = std::to_array<std::string_view>({
     "y = ReduceMax(x, zero)",
     "y = LayerNormalization<axis = 0>(x, half)",
     "y = Hardmax<axis = 0>(x)",
-    "a = Transpose(x) b = Unsqueeze(a, zero) y = MaxPool<kernel_shape = [3], strides = [2], pads = [1, 1]>(b)",
+    "a = Transpose(x) b = Unsqueeze(a, zero) y = MaxPool<kernel_shape = [3], strides = [2], pads = [1, "
+    "1]>(b)",
     "a = Reshape(x, column) y = Conv<pads = [1, 1, 1, 1]>(a, filter)",
     "a = Reshape(x, column) y = ConvTranspose<strides = [2, 2]>(a, spread)",
     "a = Reshape(x, column) g = Reshape(x, points) y = GridSample(a, g)",
@@ -156,7 +157,8 @@ TEST_CASE("a count of a list's elements is data, and is not compiled for", "[num
   CHECK(numbersOf(program.run({{"x", tensorOf(DataType::F32, {4}, {3, 0, 2, 0})}})[0]) == Numbers{3, 0});
 }
 
-TEST_CASE("what does not fit a size from the data fails when it runs, and names the node", "[numeric][data-sizes]") {
+TEST_CASE("what does not fit a size from the data fails when it runs, and names the node",
+          "[numeric][data-sizes]") {
   const NamedTensors inputs = masked(randomTensor(DataType::F32, {rows, 4}, 1), {1, 1, 1, 0, 0, 0, 0});
   for (const CompileOptions& target : allTargets()) {
     const auto run = [&](std::string_view formula) { compile(withKeptRows(formula), target).run(inputs); };
@@ -177,9 +179,13 @@ TEST_CASE("a size has no bound but memory", "[numeric][data-sizes]") {
     ones = ConstantOfShape<value = float[1] {1}>(shape)  y = Mul(ones, list) })");
   for (const CompileOptions& target : allTargets()) {
     const Program program = compile(model, target);
-    const auto run = [&](double n) { return program.run({{"a", tensorOf(DataType::F32, {2, 2}, {n, 0, 0, 0})}})[0]; };
-    for (const int64_t n : {2, 0, 300, 1}) CHECK(compare(run(n), tensorOf(DataType::F32, {n, n}, Numbers(n * n, n))).empty());
-    for (const double n : {1e6, 4e18}) CHECK_THROWS_WITH(run(n), ContainsSubstring("node \"ones\"") && ContainsSubstring("elements"));
+    const auto run = [&](double n) {
+      return program.run({{"a", tensorOf(DataType::F32, {2, 2}, {n, 0, 0, 0})}})[0];
+    };
+    for (const int64_t n : {2, 0, 300, 1})
+      CHECK(compare(run(n), tensorOf(DataType::F32, {n, n}, Numbers(n * n, n))).empty());
+    for (const double n : {1e6, 4e18})
+      CHECK_THROWS_WITH(run(n), ContainsSubstring("node \"ones\"") && ContainsSubstring("elements"));
     CHECK_THROWS_WITH(run(-1), ContainsSubstring("node \"ones\""));
     CHECK(run(3).size() == 9);
   }
@@ -193,17 +199,31 @@ TEST_CASE("a rank that the data decide takes a variant for each", "[numeric][dat
       Numbers mask(rows);
       std::fill_n(mask.begin(), count, 1);
       const Shape shape = count == 1 ? Shape{4} : Shape{count, 4};
-      CHECK(compare(program.run(masked(all, mask))[0], tensorOf(DataType::F32, shape, ramp(4 * count))).empty());
+      CHECK(compare(program.run(masked(all, mask))[0], tensorOf(DataType::F32, shape, ramp(4 * count)))
+                .empty());
     }
   }
 }
 
 TEST_CASE("the data may give a step, or a list of axes", "[numeric][data-sizes]") {
   checkOnAllTargets(parse(R"(g (float[2,2] x) => (y) <float end = {4}> {
-    m = ReduceMax<keepdims = 0>(x)  y = Range(m, end, m) })"), {{0, 1.5, 1, 0}}, {1.5, 3});
+    m = ReduceMax<keepdims = 0>(x)  y = Range(m, end, m) })"),
+                    {{0, 1.5, 1, 0}}, {1.5, 3});
   const Model reducing = parse(R"(g (float[2,2] x, int64[1,1] axis) => (y) <int64[1] one = {1}> {
     axes = Reshape(axis, one)  y = ReduceSum(x, axes) })");
-  checkOn({}, {caseOf("rows", reducing, {ramp(4), {1}}, {{1, 5}}), caseOf("columns", reducing, {ramp(4), {0}}, {{2, 4}})});
+  checkOn({}, {caseOf("rows", reducing, {ramp(4), {1}}, {{1, 5}}),
+               caseOf("columns", reducing, {ramp(4), {0}}, {{2, 4}})});
+}
+
+TEST_CASE("large constants in the arithmetic of sizes may cancel", "[numeric][data-sizes]") {
+  for (const int64_t most : {100'000, 200'000, 1'000'000, 2'000'000'000}) {
+    checkOnAllTargets(
+        parse(std::format(
+            R"(g (float[3] x) => (y) <float limit = {{0}}, int64[1] from = {{-{}}}, int64[1] end = {{9223372036854775807}}> {{
+      positive = Greater(x, limit)  kept = Compress(x, positive)  y = Slice(kept, from, end) }})",
+            most)),
+        {{1, 2, -9}}, {1, 2});
+  }
 }
 
 TEST_CASE("a patch of a size that the data give is pasted into a known frame", "[numeric][data-sizes]") {

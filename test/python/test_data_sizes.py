@@ -30,6 +30,10 @@ GRAPHS = {
         positive = Abs(boxes)  scaled = Mul(positive, ten)  largest = ReduceMax<axes=[0], keepdims=0>(scaled)
         up = Ceil(largest)  whole = Cast<to=7>(up)  sizes = Concat<axis=0>(leading, whole)
         y = Resize<mode="cubic">(x, "", "", sizes)  z = Resize<mode="linear">(x, "", "", sizes) }""",
+    "scales from the data": """(float[1,2,9,11] x, float[2] change) => (y, z) {
+        factors = Exp(change)  bounded = Max(factors, half)  scales = Concat<axis=0>(ones, bounded)
+        y = Resize<mode="linear">(x, "", scales)
+        z = Resize<coordinate_transformation_mode="asymmetric", nearest_mode="floor">(x, "", scales) }""",
     "conv of a window": """(float[1,2,5,9] x, float[3,2,3,3] w) => (y) {
         columns = ReduceMax<axes=[0,1,2], keepdims=0>(x)  peak = ArgMax(columns)  end = Add(peak, reach)
         window = Slice(x, peak, end, last)  y = Conv<pads=[1,1,1,1]>(window, w) }""",

@@ -64,7 +64,9 @@ void printProfile(const std::vector<KernelInfo>& kernels) {
   std::vector<std::vector<std::string>> rows{{"kernel", "time", "share", "GB/s", "GFLOP/s", "nodes"}};
   for (const KernelInfo& kernel : kernels) {
     const auto rate = [&](int64_t amount) {
-      return std::format("{:.1f}", static_cast<double>(amount) / kernel.seconds / 1e9);
+      // The body of a loop may never have run.
+      return kernel.seconds > 0 ? std::format("{:.1f}", static_cast<double>(amount) / kernel.seconds / 1e9)
+                                : "-";
     };
     rows.push_back({kernel.name, formatSeconds(kernel.seconds),
                     std::format("{:.1f}%", kernel.seconds / total * 100), rate(kernel.bytes),

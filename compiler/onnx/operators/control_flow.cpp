@@ -2,8 +2,8 @@
 
 #include <format>
 
-#include "compiler/onnx/limits.hpp"
 #include "compiler/onnx/iteration.hpp"
+#include "compiler/onnx/limits.hpp"
 #include "compiler/onnx/registry.hpp"
 
 namespace warpweld::importer {
@@ -41,8 +41,10 @@ Value appended(Value start, Value pieces) {
   Extents shape = start.extents();
   shape[0] = pieces.extent(0);
   for (int64_t axis = 1; axis < start.rank(); ++axis) {
-    const std::string failure = std::format("{} cannot be appended to {}", pieces.describe(), start.describe());
-    if (!requireAtLeast(areEqual(shape[axis], pieces.extent(axis)), min(shape[0], 1), failure)) invalid(failure);
+    const std::string failure =
+        std::format("{} cannot be appended to {}", pieces.describe(), start.describe());
+    if (!requireAtLeast(areEqual(shape[axis], pieces.extent(axis)), min(shape[0], 1), failure))
+      invalid(failure);
   }
   return concat({start, reshape(pieces, shape)}, 0);
 }
@@ -67,7 +69,7 @@ Items loop(const Node& node) {
     if (!position) initial.push_back(node.item(i + 2));
   }
   Extent turns = node.has(0) ? max(min(node.extent(0), maxElements), 0) : maxElements;
-  if (node.has(1)) turns = min(turns, conditionOf(node.input(1)) * maxElements);
+  if (node.has(1)) turns *= conditionOf(node.input(1));
   const Items results = iterate(graph, turns, initial, [&](const Extent& number, const Items& carried) {
     Items arguments = {graph.integer(number), graph.splat(DataType::Bool, {}, 1)};
     auto next = carried.begin();
@@ -82,7 +84,8 @@ Items loop(const Node& node) {
         turn.carried.push_back(returned[i + 1]);
       }
     }
-    for (const Value row : tensorsOf(std::span(returned).subspan(count + 1))) turn.pieces.push_back(unsqueeze(row, 0));
+    for (const Value row : tensorsOf(std::span(returned).subspan(count + 1)))
+      turn.pieces.push_back(unsqueeze(row, 0));
     return turn;
   });
   Items outputs;
@@ -92,11 +95,20 @@ Items loop(const Node& node) {
     if (!grows[i]) {
       outputs.push_back(*carried++);
     } else {
-      // A loop that carries a sequence and has no turn gives no pieces.
-      outputs.push_back(joined == results.end() ? node.input(i + 2) : appended(node.input(i + 2), joined++->tensor()));
+      // A loop that is known to have no turn may give no pieces.
+      outputs.push_back(joined == results.end() ? node.input(i + 2)
+                                                : appended(node.input(i + 2), joined++->tensor()));
     }
   }
   outputs.insert(outputs.end(), joined, results.end());
+  for (const std::string& name : llvm::drop_begin(body.outputs, outputs.size() + 1)) {
+    const auto declared = body.declared.find(name);
+    if (declared == body.declared.end())
+      invalid(std::format("it has no turn, and does not declare the type of \"{}\"", name));
+    Extents shape{0};
+    for (const Dimension& axis : declared->second.shape) shape.push_back(std::max<int64_t>(axis.extent, 0));
+    outputs.emplace_back(graph.splat(declared->second.type, shape, 0));
+  }
   return outputs;
 }
 
@@ -122,19 +134,24 @@ Values scanOver(const Node& node, const Values& inputs) {
   };
   const Extent turns = inputs[states].extent(entry("scan_input_axes", 0));
   for (int64_t i = 1; i < scanned; ++i) {
-    if (!requireEqual(turns, inputs[states + i].extent(entry("scan_input_axes", i)))) invalid("its inputs differ in length");
+    if (!requireEqual(turns, inputs[states + i].extent(entry("scan_input_axes", i))))
+      invalid("its inputs differ in length");
   }
-  Values results = tensorsOf(iterate(
-      node.graph(), turns, {inputs.begin(), inputs.begin() + states}, [&](const Extent& number, Items arguments) {
-        for (int64_t i = 0; i < scanned; ++i) {
-          const bool reversed = entry(node.opset() < 9 ? "directions" : "scan_input_directions", i) != 0;
-          arguments.emplace_back(rowAt(inputs[states + i], entry("scan_input_axes", i), reversed ? turns - 1 - number : number));
-        }
-        const Items returned = node.scope().inlineGraph(body, arguments);
-        Turn turn{.carried = {returned.begin(), returned.begin() + states}};
-        for (const Value row : tensorsOf(std::span(returned).subspan(states))) turn.pieces.push_back(unsqueeze(row, 0));
-        return turn;
-      }));
+  Values results =
+      tensorsOf(iterate(node.graph(), turns, {inputs.begin(), inputs.begin() + states},
+                        [&](const Extent& number, Items arguments) {
+                          for (int64_t i = 0; i < scanned; ++i) {
+                            const bool reversed =
+                                entry(node.opset() < 9 ? "directions" : "scan_input_directions", i) != 0;
+                            arguments.emplace_back(rowAt(inputs[states + i], entry("scan_input_axes", i),
+                                                         reversed ? turns - 1 - number : number));
+                          }
+                          const Items returned = node.scope().inlineGraph(body, arguments);
+                          Turn turn{.carried = {returned.begin(), returned.begin() + states}};
+                          for (const Value row : tensorsOf(std::span(returned).subspan(states)))
+                            turn.pieces.push_back(unsqueeze(row, 0));
+                          return turn;
+                        }));
   for (int64_t i = 0; states + i < std::ssize(results); ++i)
     results[states + i] =
         arrange(results[states + i], entry("scan_output_axes", i), entry("scan_output_directions", i) != 0);
@@ -151,7 +168,7 @@ Values scan(const Node& node) {
   std::vector<Values> parts;
   for (int64_t batch = 0; batch < node.input(1).dim(0); ++batch) {
     Values inputs;
- for (size_t i = 1; i < node.items().size(); ++i) inputs.emplace_back(select(node.input(i), 0, batch));
+    for (size_t i = 1; i < node.items().size(); ++i) inputs.emplace_back(select(node.input(i), 0, batch));
     const Values results = scanOver(node, inputs);
     parts.resize(results.size());
     for (const auto [part, result] : llvm::zip(parts, results)) part.push_back(unsqueeze(result, 0));

@@ -96,7 +96,11 @@ Value antialiasAlong(const Node& node, Interpolation mode, Value x, int64_t axis
   if (node.flag("exclude_outside")) exact = where((pixels >= 0) & (pixels <= last), exact, 0);
   Value weights = cast(exact / sum(exact, {1}), x.type());
   while (weights.rank() < x.rank() + 1 - axis) weights = unsqueeze(weights, weights.rank());
-  const Value samples = take(x, axis, clip(cast(pixels, DataType::I32), 0, last));
+  Values indices;
+  for (int64_t other = 0; other < x.rank(); ++other)
+    indices.push_back(indicesAlong(graph, x.extent(other), other + (other > axis ? 1 : 0), x.rank() + 1));
+  indices[axis] = reshape(clip(cast(pixels, DataType::I32), 0, last), weights.extents());
+  const Value samples = gather(x, indices);
   return squeeze(sum(where(equal(weights, 0), 0, samples * weights), {axis + 1}), axis + 1);
 }
 

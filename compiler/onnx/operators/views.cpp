@@ -19,20 +19,21 @@ Extents required(const Node& node, std::string_view name, size_t index) {
 void resolveFromData(const Node& node, Extents& shape) {
   const Value x = node.input(0);
   const auto isCoded = [](const Extent& entry) { return entry.dependsOnData() && !isAtLeast(entry, 0); };
-  const bool mayInfer = !llvm::is_contained(shape, -1);
-  Extents inferred(shape.size(), 0);
-  for (auto [axis, entry] : llvm::enumerate(shape)) {
-    if (!isCoded(entry)) continue;
-    const bool copies = !node.flag("allowzero") && std::cmp_less(axis, x.rank());
-    if (mayInfer) inferred[axis] = areEqual(entry, -1);
-    requireAtLeast(entry, mayInfer ? -1 : 0, "an extent is negative");
-    entry =
-        max(entry, inferred[axis]) + (copies ? areEqual(entry, 0) * x.extent(static_cast<int64_t>(axis)) : 0);
+  if (llvm::none_of(shape, isCoded)) return;
+  Graph& graph = x.graph();
+  Extents forZero(shape.size(), 0);
+  for (int64_t axis = 0; axis < std::min(x.rank(), std::ssize(shape)); ++axis) {
+    if (isCoded(shape[axis]) && !node.flag("allowzero")) forZero[axis] = x.extent(axis);
   }
-  if (llvm::all_of(inferred, [](const Extent& flag) { return flag == 0; })) return;
-  const Extent rest = floorDiv(x.count(), max(shape.product(), 1));
-  for (auto [entry, isInferred] : llvm::zip_equal(shape, inferred))
-    entry = max(entry + isInferred * (rest - 1), 0);
+  // A kernel works them out and they are read again, which keeps the extents simple.
+  const Value given = graph.integers(shape);
+  const Value copied = where(equal(given, 0), graph.integers(forZero), given);
+  const Value others = reduce(where(equal(copied, -1), 1, copied), ww::Combiner::Product, {0});
+  const Extents resolved =
+      graph.read(where(equal(copied, -1), graph.integer(x.count()) / max(others, 1), copied));
+  for (auto [entry, known] : llvm::zip_equal(shape, resolved)) {
+    if (isCoded(entry) || entry == -1) entry = known;
+  }
 }
 
 Value reshapeNode(const Node& node) {

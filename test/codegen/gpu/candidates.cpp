@@ -18,7 +18,9 @@ std::vector<Tensor> runPlan(const std::shared_ptr<const Plan>& plan, const Compi
   std::vector<Tensor> results;
   if (plan->stepwise) {
     results.resize(plan->outputs.size());
-    const auto provide = [&](size_t position, const Port& port) { return results[position] = Tensor::allocate(port.type, port.shape); };
+    const auto provide = [&](size_t position, const Port& port) {
+      return results[position] = Tensor::allocate(port.type, port.shape);
+    };
     pipeline::load(plan, options)->runStepwise({arguments, provide});
     return results;
   }
@@ -79,7 +81,7 @@ Candidates checkEveryCandidate(const Model& model, const CompileOptions& options
     const pipeline::CompiledGraph compiled = pipeline::generateCode(*graph.module, options, hooks);
     std::string applied;
     for (const pipeline::CompiledFusion& fusion : compiled.fusions) {
-      if (!fusion.launches.empty()) applied += fusion.schedule.text + "\n";
+      if (!fusion.schedule.text.empty()) applied += fusion.schedule.text + "\n";
     }
     CHECK(applied == chosen);
 
