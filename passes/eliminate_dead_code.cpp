@@ -1,5 +1,5 @@
-#include "passes/passes.hpp"
 #include "compiler/ir/data_sizes.hpp"
+#include "passes/passes.hpp"
 
 namespace warpweld::passes {
 

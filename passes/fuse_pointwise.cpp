@@ -3,13 +3,13 @@
 #include <deque>
 #include <format>
 
+#include "compiler/ir/data_sizes.hpp"
 #include "compiler/ir/graph.hpp"
 #include "passes/fusion_cost.hpp"
 #include "passes/groups.hpp"
 #include "passes/passes.hpp"
 #include "passes/views.hpp"
 #include "runtime/tensor/shape.hpp"
-#include "compiler/ir/data_sizes.hpp"
 
 namespace warpweld::passes {
 namespace {
@@ -37,8 +37,8 @@ struct Cluster {
   /// The operand and result shapes of a broadcast, if the kernel relies on computing that operand once for
   /// each row. The schedule must then put the broadcast axes innermost.
   std::pair<mlir::Type, mlir::Type> rows;
-  /// The cluster may not be merged: it is already a fusion, a run may write zeros in its place, or another kernel
-  /// has read its result.
+  /// The cluster may not be merged: it is already a fusion, a run may write zeros in its place, or another
+  /// kernel has read its result.
   bool isClosed = false;
   /// These exclude each other, since every piece of a concat would repeat a reduction that a row shares.
   bool hasConcat = false;
@@ -281,7 +281,8 @@ class Fuser {
     if (reason.empty() && member.cluster != nullptr) reason = weigh(op, member);
     if (reason.empty() && member.cluster != nullptr) return add(op, std::move(member));
 
-    add(op, whole(op, clusters_.emplace_back(Cluster{.isClosed = mlir::isa<ww::FusionOp>(op) || ww::mayFillWithZeros(op)})));
+    add(op, whole(op, clusters_.emplace_back(
+                          Cluster{.isClosed = mlir::isa<ww::FusionOp>(op) || ww::mayFillWithZeros(op)})));
     if (reason.empty() || reason == isOutput) return;
     const std::vector<std::string> nodes = ww::nodeNames(op);
     notes_->push_back(std::format("{} of node \"{}\" is stored: {}", op->getName().stripDialect().str(),

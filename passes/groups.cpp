@@ -7,8 +7,8 @@
 
 #include <warpweld/error.hpp>
 
-#include "passes/views.hpp"
 #include "compiler/ir/data_sizes.hpp"
+#include "passes/views.hpp"
 
 namespace warpweld::passes {
 namespace {

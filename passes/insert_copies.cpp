@@ -62,7 +62,6 @@ bool isDenseInMemory(mlir::Value value) {
 /// Puts an opaque op into a fusion whose operands are its own, in their order.
 void isolate(mlir::Operation* op) {
   for (mlir::OpOperand& use : op->getOpOperands()) {
-    
     if (!isDenseInMemory(use.get())) copy(use);
   }
   mlir::OpBuilder builder(op);

@@ -1,7 +1,7 @@
+#include "compiler/ir/data_sizes.hpp"
 #include "compiler/ir/graph.hpp"
 #include "passes/passes.hpp"
 #include "passes/views.hpp"
-#include "compiler/ir/data_sizes.hpp"
 
 namespace warpweld::passes {
 namespace {
@@ -17,7 +17,8 @@ constexpr size_t maxCopies = 2;
 ww::ConcatOp onlyConcat(ww::FusionOp fusion) {
   auto concat = mlir::dyn_cast<ww::ConcatOp>(fusion.getBody()->front());
   if (!concat || fusion.getBody()->getOperations().size() != 2 || fusion.getNumResults() != 1) return nullptr;
-  // The whole needs its memory when the first part is computed, and a later part's extent may not be known then.
+  // The whole needs its memory when the first part is computed, and a later part's extent may not be known
+  // then.
   return ww::isOpaque(concat) || ww::extentsOf(concat)[concat.getAxis()].dependsOnData() ? nullptr : concat;
 }
 
@@ -25,7 +26,8 @@ ww::ConcatOp onlyConcat(ww::FusionOp fusion) {
 bool canMove(mlir::Value part, const Extents& strides) {
   auto producer = part.getDefiningOp<ww::FusionOp>();
   if (!producer || producer->hasAttr(ww::stridesAttribute) || staysRowMajor(part)) return false;
-  if (llvm::any_of(*producer.getBody(), [](mlir::Operation& op) { return ww::mayFillWithZeros(&op); })) return false;
+  if (llvm::any_of(*producer.getBody(), [](mlir::Operation& op) { return ww::mayFillWithZeros(&op); }))
+    return false;
   return llvm::all_of(llvm::zip_equal(ww::extentsOf(part), ww::layoutOf(part), strides),
                       [](const auto& axis) {
                         const auto [extent, present, wanted] = axis;

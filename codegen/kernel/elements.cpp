@@ -49,7 +49,8 @@ Expr padIndex(ww::PadMode mode, Expr at, const Extent& extent) {
   const Extent last = extent - 1;
   if (mode == ww::PadMode::Wrap) return floorMod(at, extent);
   if (mode == ww::PadMode::Reflect && (last.dependsOnData() || decideAtLeast(last, 1))) {
-    const bool reflectsOnce = proveOrGuard(at.bounds().low, -last) && proveOrGuard(2 * last, at.bounds().high);
+    const bool reflectsOnce =
+        proveOrGuard(at.bounds().low, -last) && proveOrGuard(2 * last, at.bounds().high);
     const Expr phase = reflectsOnce ? max(at, -at) : floorMod(at, max(2 * last, 1));
     at = min(phase, 2 * last - phase);
   }

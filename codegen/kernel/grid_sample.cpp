@@ -125,7 +125,8 @@ class Axis {
 
   Expr moveInside(Expr x) const {
     if (padding_ == SamplePadding::Reflection && extent_ != 1) {
-      x = likely(isSmall(x), reflect(x), reflect(select(isSmall(x), x, binary(Op::Rem, x, max(period(), 1)))));
+      x = likely(isSmall(x), reflect(x),
+                 reflect(select(isSmall(x), x, binary(Op::Rem, x, max(period(), 1)))));
     }
     return clampReal(x, -margin(), extent_ - 1 + margin());
   }

@@ -171,8 +171,8 @@ mlir::Operation* anchorOf(ww::FusionOp fusion) {
   return nullptr;
 }
 
-/// Describes a sort, scatter or non-max suppression in `kernel`. Does nothing for the opaque ops that are steps of
-/// the runtime, and if the result has no elements.
+/// Describes a sort, scatter or non-max suppression in `kernel`. Does nothing for the opaque ops that are
+/// steps of the runtime, and if the result has no elements.
 void lowerOpaque(mlir::Operation* op, Kernel& kernel) {
   if (!mlir::isa<ww::SortOp, ww::ScatterOp, ww::NmsOp>(op) || ww::isEmpty(op->getResult(0))) return;
   const Extents first = ww::extentsOf(op->getOperand(0));

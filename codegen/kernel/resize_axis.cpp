@@ -114,7 +114,8 @@ bool AxisReader::readPeriodic(ResizeAxis axis, const Extent& inputs, const Exten
 
 void AxisReader::readSymbolic(SymbolicResize resize, bool isLast) {
   table_ = {};
-  if (!resize.taps.dependsOnData() && !decideAtLeast(maxSymbolicTaps, resize.taps)) Extents{resize.inputs, resize.outputs}.fixed();
+  if (!resize.taps.dependsOnData() && !decideAtLeast(maxSymbolicTaps, resize.taps))
+    Extents{resize.inputs, resize.outputs}.fixed();
   // A vector of outputs can permute its inputs out of two registers, if they are known to lie close together.
   const ResizeAxis& axis = resize.axis;
   constexpr double steepest = 1.5;

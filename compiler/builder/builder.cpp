@@ -7,10 +7,10 @@
 #include <format>
 #include <set>
 
+#include "compiler/builder/data_symbols.hpp"
 #include "compiler/builder/limits.hpp"
 #include "compiler/builder/shape_arithmetic.hpp"
 #include "compiler/reference/interpreter.hpp"
-#include "compiler/builder/data_symbols.hpp"
 
 namespace warpweld::builder {
 namespace {
@@ -65,8 +65,8 @@ void verifyOrErase(mlir::Operation* op) {
   if (succeeded(op->getName().verifyInvariants(op))) return;
   std::string operands;
   for (const mlir::Value operand : op->getOperands()) {
-    operands += (operands.empty() ? "" : " and ") +
-                std::string(nameOf(ww::dataType(operand))) + describe(ww::extentsOf(operand));
+    operands += (operands.empty() ? "" : " and ") + std::string(nameOf(ww::dataType(operand))) +
+                describe(ww::extentsOf(operand));
   }
   op->erase();
   // Our verifiers' messages are fit for users. MLIR's own, which mention "tensor" types, are left out.
@@ -180,8 +180,9 @@ std::optional<Extents> knownExtents(Value value) {
 
 std::optional<Extents> readExtents(Value value) {
   if (isFloat(value.type()) && !value.isEmpty()) invalid("it needs integers, not " + value.describe());
-  if (value.graph().isKnownBeforeRun(value)) return knownExtents(value);
-  return asExtents(value, Unknowns::Read);
+  // Float arithmetic on symbolic extents is read too, where no expression follows it. That beats compiling
+  // for each shape.
+  return value.graph().isConstant(value) ? knownExtents(value) : asExtents(value, Unknowns::Read);
 }
 
 Graph::Graph(mlir::Block& block, mlir::Location location, DataSymbols& dataSymbols)
@@ -303,8 +304,9 @@ Value Graph::finishSymbolic(mlir::Operation* op) {
         return known_.contains(value) || fromExtents_.contains(value);
       }))
     return result;
-  const bool needsData = llvm::any_of(ww::symbolicExtentsIn(op), std::mem_fn(&Extent::dependsOnData)) ||
-                         llvm::any_of(op->getOperands(), [&](mlir::Value value) { return fromExtents_.lookup(value); });
+  const bool needsData =
+      llvm::any_of(ww::symbolicExtentsIn(op), std::mem_fn(&Extent::dependsOnData)) ||
+      llvm::any_of(op->getOperands(), [&](mlir::Value value) { return fromExtents_.lookup(value); });
   fromExtents_[result.ir()] = needsData;
   // What a list of extents is reshaped and cast by is its folded form.
   const bool isFolded = mlir::isa<ww::ExtentsOp, ww::ReshapeOp, ww::CastOp>(op);
@@ -312,7 +314,8 @@ Value Graph::finishSymbolic(mlir::Operation* op) {
   if (!list || (isFolded && !list->isConstant())) return result;
   // A kernel computes in 64 bits what is too large for its table of extents.
   const auto mayBeLarge = [](const Extent& entry) {
-    return entry.dependsOnData() && !(isAtLeast(maxSymbolicElements, entry) && isAtLeast(entry, -maxSymbolicElements));
+    return entry.dependsOnData() &&
+           !(isAtLeast(maxSymbolicElements, entry) && isAtLeast(entry, -maxSymbolicElements));
   };
   if (llvm::any_of(*list, mayBeLarge)) return result;
   const DataType type = result.type();

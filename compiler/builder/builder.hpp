@@ -124,7 +124,9 @@ class Graph {
   bool dependsOnlyOnExtents(Value value) const { return fromExtents_.contains(value.ir()); }
 
   /// Whether `value` is known as soon as the inputs' extents are.
-  bool isKnownBeforeRun(Value value) const { return isConstant(value) || (dependsOnlyOnExtents(value) && !fromExtents_.at(value.ir())); }
+  bool isKnownBeforeRun(Value value) const {
+    return isConstant(value) || (dependsOnlyOnExtents(value) && !fromExtents_.at(value.ir()));
+  }
 
   /// The elements of a short tensor of integers or bools, in row-major order, as new data symbols. The caller
   /// may know a narrower `range` for them.

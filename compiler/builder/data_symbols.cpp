@@ -64,12 +64,14 @@ void DataSymbols::abandonFrom(size_t first) {
 }
 
 bool Graph::recordCheck(SizeCheck check) {
-  check.failure = ww::aboutNode(
-      location_, check.failure.empty() ? "the sizes that the data give do not fit its shapes" : check.failure);
+  check.failure =
+      ww::aboutNode(location_, check.failure.empty() ? "the sizes that the data give do not fit its shapes"
+                                                     : check.failure);
   mlir::Block* block = builder_.getInsertionBlock();
   mlir::Operation* definer = dataSymbols_->definerOf(check.a - check.b);
   if (mlir::Operation* pin = dataSymbols_->pinAfter(check.a - check.b); pin != nullptr && block == root_) {
-    // The check may belong to this value of the pinned symbol alone, so it must not come before that is known.
+    // The check may belong to this value of the pinned symbol alone, so it must not come before that is
+    // known.
     ww::addCheck(pin, check);
     return false;
   }
@@ -91,8 +93,10 @@ Extents Graph::read(Value value, Range range) {
 
 Extent Graph::countNonZero(Value x) {
   if (const auto found = read_.find({x.ir(), 1}); found != read_.end()) return found->second.front();
-  const int64_t most = x.extents().isConstant() ? x.size() : std::min(x.count().range().high, maxSymbolicElements);
-  const Value count = sum(cast(cast(x, DataType::Bool), most > INT32_MAX ? DataType::I64 : DataType::I32), axisRange(0, x.rank()));
+  const int64_t most =
+      x.extents().isConstant() ? x.size() : std::min(x.count().range().high, maxSymbolicElements);
+  const Value count = sum(cast(cast(x, DataType::Bool), most > INT32_MAX ? DataType::I64 : DataType::I32),
+                          axisRange(0, x.rank()));
   const Extent extent = isConstant(count) ? knownIntegers(count)->front() : read(count, {0, most}).front();
   read_[{x.ir(), 1}] = {extent};
   return extent;
@@ -125,7 +129,7 @@ Value Graph::finishMayBeEmpty(Value result) {
       ww::operandsVanishWith(op, result.ir()))
     return result;
   auto gather = mlir::dyn_cast<ww::GatherOp>(op);
-  const std::string failure = !gather              ? "its input has no elements to sample"
+  const std::string failure = !gather               ? "its input has no elements to sample"
                               : gather.getFailure() ? gather.getFailure()->str()
                                                     : "an index is out of range for its axis";
   requireAtLeast(ww::hasElements(op->getOperand(0)), ww::hasElements(result.ir()), failure);

@@ -16,8 +16,8 @@ struct ReachedWantedSymbol {};
 /// are made, so building the same graph again gives the same numbers.
 class DataSymbols {
  public:
-  /// `pinned` has the values of those that are compiled as constants. If one is `wanted`, the graph ends where
-  /// it is defined, and all that a run does is to report its value.
+  /// `pinned` has the values of those that are compiled as constants. If one is `wanted`, the graph ends
+  /// where it is defined, and all that a run does is to report its value.
   DataSymbols(Symbols& symbols, mlir::MLIRContext& context, std::map<size_t, int64_t> pinned,
               std::optional<size_t> wanted)
       : symbols_(&symbols), context_(&context), pinned_(std::move(pinned)), wanted_(wanted) {}

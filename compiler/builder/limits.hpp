@@ -34,7 +34,9 @@ inline void checkLimits(DataType type, std::span<const int64_t> shape) {
 /// product of all is at most `maxSymbolicElements`, which a run checks if it depends on the data.
 inline void checkExtents(DataType type, const Extents& extents) {
   // The guards come first, so that they tell which other sizes would be refused too.
-  const auto isValid = [](const Extent& extent) { return requireAtLeast(extent, 0, "an extent is negative"); };
+  const auto isValid = [](const Extent& extent) {
+    return requireAtLeast(extent, 0, "an extent is negative");
+  };
   if (!extents.isConstant() && std::ranges::all_of(extents, isValid)) {
     constexpr std::string_view tooLarge =
         "a size from the data would take too much memory: its tensor is over the limit of 2^29 elements";

@@ -27,8 +27,8 @@ class Capturer {
   }
 
  private:
-  /// Whether the body should compute `value` itself: it is a constant, a list of extents, or a view or a cast of
-  /// those. So a weight stays a constant, which can be packed.
+  /// Whether the body should compute `value` itself: it is a constant, a list of extents, or a view or a cast
+  /// of those. So a weight stays a constant, which can be packed.
   static bool isRepeated(mlir::Value value) {
     mlir::Operation* op = value.getDefiningOp();
     while (op != nullptr && (op->hasTrait<ww::View>() || mlir::isa<ww::CastOp>(op)))
@@ -115,7 +115,8 @@ std::optional<Values> Graph::buildLoop(const Extent& turns, const Values& initia
     builder_.create<mlir::func::ReturnOp>(location_, returned);
   }
   Capturer(block, inputs).run();
-  function.setFunctionType(builder_.getFunctionType(block.getArgumentTypes(), block.getTerminator()->getOperandTypes()));
+  function.setFunctionType(
+      builder_.getFunctionType(block.getArgumentTypes(), block.getTerminator()->getOperandTypes()));
 
   // The symbols have no definer yet, so the results' extents are checked once the loop exists.
   Extents symbols;
@@ -137,14 +138,16 @@ std::optional<Values> Graph::buildLoop(const Extent& turns, const Values& initia
     }
     types.push_back(ww::tensorType(builder_.getContext(), value.type(), extents));
   }
-  auto op = builder_.create<ww::LoopOp>(location_, types, inputs, function.getSymName(), initial.size(),
-                                        ww::extentsAttribute(builder_.getContext(), {turns, number, turn.goesOn}));
+  auto op =
+      builder_.create<ww::LoopOp>(location_, types, inputs, function.getSymName(), initial.size(),
+                                  ww::extentsAttribute(builder_.getContext(), {turns, number, turn.goesOn}));
   const Extents given = dataSymbols_->define(op, symbols);
   Values results;
   for (const mlir::Value result : op.getResults()) {
     Extents extents = ww::extentsOf(result);
     checkExtents(ww::dataType(result), extents);
-    for (const auto [symbol, pinned] : llvm::zip_equal(symbols, given)) llvm::replace(extents, symbol, pinned);
+    for (const auto [symbol, pinned] : llvm::zip_equal(symbols, given))
+      llvm::replace(extents, symbol, pinned);
     results.push_back(conform({*this, result}, extents));
   }
   return results;

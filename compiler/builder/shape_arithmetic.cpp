@@ -79,7 +79,8 @@ class Tracer {
   Extent readElement(mlir::Value value, int64_t position) {
     if (const Number number = elementOf(value, position)) return number->numerator;
     const std::optional<Place> source = sourceOf(value, position);
-    const bool isShort = source && ww::countOf(source->first).isConstant() && ww::sizeOf(source->first) <= longestList;
+    const bool isShort =
+        source && ww::countOf(source->first).isConstant() && ww::sizeOf(source->first) <= longestList;
     return isShort ? readElement(source->first, source->second) : graph_->read({*graph_, value})[position];
   }
 
@@ -100,7 +101,8 @@ class Tracer {
     if (!isa<ww::GatherOp>(op) || op->getNumOperands() != 2) return std::nullopt;
     const Number index = elementOf(op->getOperand(1), position);
     const int64_t length = ww::sizeOf(op->getOperand(0));
-    if (!index || !index->numerator.isConstant() || index->numerator.fixed() < -length || index->numerator.fixed() >= length)
+    if (!index || !index->numerator.isConstant() || index->numerator.fixed() < -length ||
+        index->numerator.fixed() >= length)
       return std::nullopt;
     return Place{op->getOperand(0), (index->numerator.fixed() + length) % length};
   }
@@ -141,7 +143,8 @@ class Tracer {
     if (auto list = mlir::dyn_cast<ww::ExtentsOp>(op))
       return Fraction{ww::extentsIn(list.getValues())[position]};
     if (ww::isSymbolic(op)) return std::nullopt;
-    if (const std::optional<Place> source = sourceOf(value, position)) return elementOf(source->first, source->second);
+    if (const std::optional<Place> source = sourceOf(value, position))
+      return elementOf(source->first, source->second);
     if (op->hasTrait<ww::Pointwise>()) return pointwise(op, position);
     auto reduction = mlir::dyn_cast<ww::ReduceOp>(op);
     return reduction && ww::sizeOf(value) == 1 ? reduced(reduction) : std::nullopt;
@@ -276,7 +279,8 @@ class Tracer {
 }  // namespace
 
 std::optional<Extents> asExtents(Value value, Unknowns unknowns) {
-  if (isFloat(value.type()) || (!value.count().isConstant() && unknowns == Unknowns::GiveUp) || value.size() > longestList)
+  if (isFloat(value.type()) || (!value.count().isConstant() && unknowns == Unknowns::GiveUp) ||
+      value.size() > longestList)
     return std::nullopt;
   Tracer tracer(value.graph());
   Extents extents;

@@ -10,7 +10,9 @@ bool vanishesWith(const Extents& extents, const Extent& extent) {
   // Any factor would do for the proof. This one is above the strides and scales that models have.
   constexpr int64_t factor = 1024;
   return llvm::is_contained(extents, extent) || exactQuotient(extents.product(), extent).has_value() ||
-         llvm::any_of(extents, [&](const Extent& own) { return own.dependsOnData() && isAtLeast(factor * extent, own); });
+         llvm::any_of(extents, [&](const Extent& own) {
+           return own.dependsOnData() && isAtLeast(factor * extent, own);
+         });
 }
 
 }  // namespace
@@ -29,8 +31,8 @@ std::vector<SizeCheck> checksOf(mlir::Operation* op) {
   if (!all) return checks;
   for (const auto stored : all.getAsRange<mlir::ArrayAttr>()) {
     const Extents sides = extentsIn(stored[1]);
-    checks.push_back({static_cast<SizeCheck::Kind>(mlir::cast<mlir::IntegerAttr>(stored[0]).getInt()), sides[0],
-                      sides[1], mlir::cast<mlir::StringAttr>(stored[2]).str()});
+    checks.push_back({static_cast<SizeCheck::Kind>(mlir::cast<mlir::IntegerAttr>(stored[0]).getInt()),
+                      sides[0], sides[1], mlir::cast<mlir::StringAttr>(stored[2]).str()});
   }
   return checks;
 }
@@ -73,7 +75,8 @@ Extent hasElements(mlir::ValueRange values) {
   Extent least = 1;
   for (const mlir::Value value : values) {
     for (const Extent& extent : extentsOf(value)) {
-      if (!llvm::is_contained(seen, extent) && mayBeZero(seen.emplace_back(extent))) least = min(least, extent);
+      if (!llvm::is_contained(seen, extent) && mayBeZero(seen.emplace_back(extent)))
+        least = min(least, extent);
     }
   }
   return least;

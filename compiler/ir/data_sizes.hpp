@@ -2,8 +2,8 @@
 
 // Sizes that depend on the data, in the graph IR.
 //
-// A `ww.read` or a `ww.loop` defines data symbols, which later ops use in their types. No SSA value shows that
-// dependence, so a pass may move an op later, but never to before such a definition.
+// A `ww.read` or a `ww.loop` defines data symbols, which later ops use in their types. No SSA value shows
+// that dependence, so a pass may move an op later, but never to before such a definition.
 //
 // These extents may be 0. A kernel is compiled as if none is, and a run skips it if any is. That is right for
 // most ops, since an empty operand gives an empty result. The others are described below.
@@ -43,9 +43,9 @@ Extent hasElements(mlir::ValueRange values);
 /// Whether it can be proved that `value` is empty in each run in which an operand of `op` is.
 bool operandsVanishWith(mlir::Operation* op, mlir::Value value);
 
-/// Whether `op` is a reduction, a conv, a matmul or a pad that may have a result although an operand is empty.
-/// That result then holds zeros, which a run writes in place of the kernel. So a kernel can go on to compute
-/// something else from it only if that is empty too.
+/// Whether `op` is a reduction, a conv, a matmul or a pad that may have a result although an operand is
+/// empty. That result then holds zeros, which a run writes in place of the kernel. So a kernel can go on to
+/// compute something else from it only if that is empty too.
 bool mayFillWithZeros(mlir::Operation* op);
 
 }  // namespace warpweld::ww

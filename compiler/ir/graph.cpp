@@ -11,8 +11,8 @@
 #include <mutex>
 #include <ranges>
 
-#include "runtime/tensor/shape.hpp"
 #include "compiler/ir/data_sizes.hpp"
+#include "runtime/tensor/shape.hpp"
 
 namespace warpweld::ww {
 namespace {

@@ -17,7 +17,6 @@ inline constexpr llvm::StringLiteral nameAttribute = "ww.name";
 inline constexpr llvm::StringLiteral stridesAttribute = "ww.strides";
 inline constexpr llvm::StringLiteral offsetsAttribute = "ww.offsets";
 
-
 /// A single-threaded context with the graph IR loaded.
 std::unique_ptr<mlir::MLIRContext> createContext();
 

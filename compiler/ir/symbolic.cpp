@@ -1,9 +1,7 @@
 // Symbolic extents in types and attributes.
 
-
-
-#include "compiler/ir/graph.hpp"
 #include "compiler/ir/data_sizes.hpp"
+#include "compiler/ir/graph.hpp"
 
 namespace warpweld::ww {
 namespace {

@@ -84,8 +84,7 @@ class NeededValues {
     }
     if (const Operator* known = Registry::get().find(operatorName(node))) {
       for (const size_t index : known->inputs.bestKnown) {
-        if (index < node.inputs.size() && isModelInput(node.inputs[index]))
- needed.insert(node.inputs[index]);
+        if (index < node.inputs.size() && isModelInput(node.inputs[index])) needed.insert(node.inputs[index]);
       }
     }
   }
@@ -103,10 +102,12 @@ class NeededValues {
     const Operator* known = Registry::get().find(operatorName(node));
     if (known == nullptr) return false;
     // These operators' results count as run-time data, even if a shape is computed from them.
-    if (llvm::is_contained({"NonZero", "Compress", "Unique", "NonMaxSuppression", "TopK", "ArgMin", "ArgMax",
-                            "Less", "LessOrEqual", "Greater", "GreaterOrEqual", "Equal", "ReduceSum", "ReduceMean",
-                            "ReduceMin", "ReduceMax", "CumSum", "MatMul", "Gemm", "Conv"},
-                           node.type))
+    if (llvm::is_contained(
+            {"NonZero",   "Compress",   "Unique",      "NonMaxSuppression", "TopK",           "ArgMin",
+             "ArgMax",    "Less",       "LessOrEqual", "Greater",           "GreaterOrEqual", "Equal",
+             "ReduceSum", "ReduceMean", "ReduceMin",   "ReduceMax",         "CumSum",         "MatMul",
+             "Gemm",      "Conv"},
+            node.type))
       resultNeeded = false;
     return llvm::is_contained(known->inputs.constant, index) ||
            (resultNeeded && !llvm::is_contained(known->inputs.shapeOnly, index));

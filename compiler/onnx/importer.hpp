@@ -1,9 +1,9 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
-#include <optional>
 
 #include <warpweld/model.hpp>
 

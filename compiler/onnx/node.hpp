@@ -48,7 +48,6 @@ class Node {
   const Items& items() const { return inputs_; }
   /// All inputs. Throws if there are none, or if one is omitted.
   const Items& givenItems() const;
-  
 
   /// The elements of an input that the operator registers as constant. Integers from the data are pinned.
   Shape integers(size_t index) const;

@@ -24,7 +24,7 @@ struct Operator {
   /// Returns the node's outputs. If this is empty, ONNX's own function body is imported.
   std::function<Items(const Node&)> import;
   InputUses inputs;
-  };
+};
 
 /// The ONNX operators that Warpweld knows.
 class Registry {
@@ -44,7 +44,8 @@ class Registry {
   void addFormula(const std::string& name, Value (*formula)(Value));
   /// An operator that is imported by inlining ONNX's own function body. f16 and bf16 are computed in f32.
   void addFunctionBody(const std::string& name, InputUses inputs = {});
-  private:
+
+ private:
   std::map<std::string, Operator> operators_;
 };
 

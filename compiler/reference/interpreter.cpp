@@ -2,12 +2,12 @@
 
 #include <llvm/ADT/TypeSwitch.h>
 
+#include "compiler/ir/data_sizes.hpp"
 #include "compiler/ir/graph.hpp"
 #include "compiler/reference/elements.hpp"
 #include "compiler/reference/operations.hpp"
 #include "compiler/reference/walk.hpp"
 #include "runtime/base/stop.hpp"
-#include "compiler/ir/data_sizes.hpp"
 
 namespace warpweld::reference {
 namespace {
@@ -125,8 +125,10 @@ std::vector<Tensor> iterate(ww::LoopOp loop, std::span<const Tensor> operands, c
     if (counts.goesOn.actual() == 0) break;
   }
   inputs.resize(carried);
-  for (size_t i = 0; i < carried; ++i) bindExtents(loop->getResult(i), inputs[i].shape(), ww::symbolsDefinedBy(loop));
-  for (const std::vector<Tensor>& list : pieces) inputs.push_back(joinPieces(loop->getResult(inputs.size()), list));
+  for (size_t i = 0; i < carried; ++i)
+    bindExtents(loop->getResult(i), inputs[i].shape(), ww::symbolsDefinedBy(loop));
+  for (const std::vector<Tensor>& list : pieces)
+    inputs.push_back(joinPieces(loop->getResult(inputs.size()), list));
   enforceChecks(loop);
   return inputs;
 }

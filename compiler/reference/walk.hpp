@@ -11,8 +11,8 @@
 namespace warpweld::reference {
 
 /// Runs the ops of a block in order over any kind of `Value`, and returns the terminator's operands.
-/// `step(op, operands)` gives an op's results. Each value is dropped after its last use. Symbolic extents have
-/// their actual values meanwhile.
+/// `step(op, operands)` gives an op's results. Each value is dropped after its last use. Symbolic extents
+/// have their actual values meanwhile.
 template <typename Value, typename Step>
 std::vector<Value> runBlock(mlir::Block& block, std::span<const Value> arguments, const Step& step) {
   const ActualExtents actual;

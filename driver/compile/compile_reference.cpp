@@ -1,12 +1,12 @@
 #include "driver/compile/compile_reference.hpp"
 
+#include "compiler/ir/data_sizes.hpp"
 #include "compiler/ir/graph.hpp"
 #include "compiler/reference/interpreter.hpp"
 #include "driver/compile/dump/folder.hpp"
 #include "driver/compile/dump/text.hpp"
-#include "runtime/tensor/shape.hpp"
-#include "compiler/ir/data_sizes.hpp"
 #include "driver/compile/planner.hpp"
+#include "runtime/tensor/shape.hpp"
 
 namespace warpweld::pipeline {
 namespace {
@@ -38,7 +38,8 @@ class ReferenceExecutable final : public Executable {
     const std::scoped_lock lock(graph_->mutex);
     const std::vector<Tensor> results = reference::interpret(ww::mainFunction(*graph_->module), call.inputs);
     for (const auto [position, result] : llvm::enumerate(results))
-      call.provide(position, {"", result.type(), result.shape(), denseStrides(result.shape())}).copyFrom(result);
+      call.provide(position, {"", result.type(), result.shape(), denseStrides(result.shape())})
+          .copyFrom(result);
   }
 
   void runStep(size_t /*step*/, std::span<const Argument> /*arguments*/) override {

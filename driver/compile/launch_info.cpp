@@ -2,10 +2,10 @@
 
 #include "codegen/gpu/source.hpp"
 #include "compiler/ir/graph.hpp"
+#include "driver/compile/planner.hpp"
 #include "driver/compile/value_names.hpp"
 #include "runtime/plan/compilation.hpp"
 #include "runtime/tensor/shape.hpp"
-#include "driver/compile/planner.hpp"
 
 namespace warpweld::pipeline {
 namespace {

@@ -57,7 +57,8 @@ Compilation describeInstance(const Plan& instance, const Compilation& origin) {
 
 }  // namespace
 
-ModelCompiler::Code ModelCompiler::generate(const Signature& signature, importer::Specialization specialization,
+ModelCompiler::Code ModelCompiler::generate(const Signature& signature,
+                                            importer::Specialization specialization,
                                             ShapeProgramBuilder* shapes, SymbolicInputs* inputs) {
   std::string wantedBy;
   while (true) {
@@ -71,8 +72,10 @@ ModelCompiler::Code ModelCompiler::generate(const Signature& signature, importer
   }
 }
 
-ModelCompiler::Code ModelCompiler::generateOnce(const Signature& signature, const importer::Specialization& specialization,
-                                            ShapeProgramBuilder* shapes, SymbolicInputs* inputs, const std::string& wantedBy) {
+ModelCompiler::Code ModelCompiler::generateOnce(const Signature& signature,
+                                                const importer::Specialization& specialization,
+                                                ShapeProgramBuilder* shapes, SymbolicInputs* inputs,
+                                                const std::string& wantedBy) {
   if (options_.onProgress) options_.onProgress({.stage = "importing"});
   auto context = ww::createContext();
   importer::ImportedGraph graph = importWithDoubts(model_, signature, specialization, *context);
@@ -106,18 +109,20 @@ ModelCompiler::Code ModelCompiler::generateOnce(const Signature& signature, cons
     compilation->pinned.push_back(std::format("a size from the data is compiled as the constant {}", value));
   if (graph.wanted) {
     const std::string& cause = graph.wantedBy.empty() ? wantedBy : graph.wantedBy;
-    compilation->pinned.push_back(std::format("the code ends at a size from the data, which {} needs as a constant",
-                                              cause.empty() ? "the compiler" : cause));
+    compilation->pinned.push_back(
+        std::format("the code ends at a size from the data, which {} needs as a constant",
+                    cause.empty() ? "the compiler" : cause));
   }
   compiled.describe = [compilation] { return *compilation; };
   return code;
 }
 
-ModelCompiler::Code ModelCompiler::generalize(const Signature& signature, const PinnedSizes& pinned, SymbolicInputs& inputs,
+ModelCompiler::Code ModelCompiler::generalize(const Signature& signature, const PinnedSizes& pinned,
+                                              SymbolicInputs& inputs,
                                               std::unique_lock<std::timed_mutex>* lock) {
   Code code;
   inputs.compile([&](importer::Specialization specialization, ShapeProgramBuilder* shapes) {
- specialization.pinned = pinned;
+    specialization.pinned = pinned;
     if (shapes == nullptr && lock != nullptr && lock->owns_lock()) lock->unlock();
     code = generate(signature, std::move(specialization), shapes, &inputs);
   });
@@ -143,8 +148,9 @@ std::optional<CompiledPlan> ModelCompiler::find(const Signature& signature, cons
     if (std::optional<CompiledPlan> plan = planFor(code, signature)) return plan;
   }
   std::unique_lock lock(mutex_);
-  const auto found =
-      std::ranges::find_if(symbolic_, [&](const auto& code) { return code->pinned == pinned && serves(*code->symbolic, signature); });
+  const auto found = std::ranges::find_if(symbolic_, [&](const auto& code) {
+    return code->pinned == pinned && serves(*code->symbolic, signature);
+  });
   if (found == symbolic_.end()) return std::nullopt;
   symbolic_.splice(symbolic_.begin(), symbolic_, found);
   const std::shared_ptr<const Code> code = symbolic_.front();
@@ -155,8 +161,8 @@ std::optional<CompiledPlan> ModelCompiler::find(const Signature& signature, cons
 CompiledPlan ModelCompiler::compile(const Signature& signature, Shapes shapes, const PinnedSizes& pinned) {
   const auto specialized = [&] {
     importer::Specialization specialization = specialize(model_, signature, options_);
- specialization.pinned = pinned;
- return generate(signature, std::move(specialization), nullptr, nullptr).compiled;
+    specialization.pinned = pinned;
+    return generate(signature, std::move(specialization), nullptr, nullptr).compiled;
   };
   if (shapes == Shapes::Fixed) return unlessStopped(specialized);
   if (std::optional<CompiledPlan> known = find(signature, pinned)) return *std::move(known);
@@ -181,12 +187,14 @@ CompiledPlan ModelCompiler::compile(const Signature& signature, Shapes shapes, c
 
 std::vector<saved::SavedVariant> ModelCompiler::compileRanges() {
   std::vector<saved::SavedVariant> variants;
-  forEachFewPinnedSizes(coverRanges({}, variants),
-                        [&](const PinnedSizes& pinned) -> const Plan& { return coverRanges(pinned, variants); });
+  forEachFewPinnedSizes(coverRanges({}, variants), [&](const PinnedSizes& pinned) -> const Plan& {
+    return coverRanges(pinned, variants);
+  });
   return variants;
 }
 
-const Plan& ModelCompiler::coverRanges(const PinnedSizes& pinned, std::vector<saved::SavedVariant>& variants) {
+const Plan& ModelCompiler::coverRanges(const PinnedSizes& pinned,
+                                       std::vector<saved::SavedVariant>& variants) {
   RangeCover cover(model_, options_);
   const size_t first = variants.size();
   std::optional<Error> firstRefusal;
@@ -204,7 +212,8 @@ const Plan& ModelCompiler::coverRanges(const PinnedSizes& pinned, std::vector<sa
     }
     cover.add(inputs.guards());
     const Code& code = ranged_.back();
-    saved::SavedVariant& variant = variants.emplace_back(*signature, code.compiled.plan, pinned, code.compiled.describe());
+    saved::SavedVariant& variant =
+        variants.emplace_back(*signature, code.compiled.plan, pinned, code.compiled.describe());
     if (code.symbolic) {
       variant.ranges = {code.symbolic, cover.smallest(), cover.largest()};
       variant.plan = instantiate(*code.symbolic, *signature);
@@ -219,7 +228,8 @@ const Plan& ModelCompiler::coverRanges(const PinnedSizes& pinned, std::vector<sa
   }
   if (variants.size() == first) throw Error(firstRefusal.value());
   const auto added = llvm::drop_begin(variants, first);
-  const auto unfinished = llvm::find_if(added, [](const saved::SavedVariant& variant) { return isUnfinished(*variant.plan); });
+  const auto unfinished =
+      llvm::find_if(added, [](const saved::SavedVariant& variant) { return isUnfinished(*variant.plan); });
   return *(unfinished != added.end() ? unfinished->plan : variants.back().plan);
 }
 

@@ -37,8 +37,8 @@ class ModelCompiler {
   };
 
   /// Compiles up to the first data symbol that has to be pinned and is not, or else to the end.
-  Code generate(const Signature& signature, importer::Specialization specialization, ShapeProgramBuilder* shapes,
-                SymbolicInputs* inputs);
+  Code generate(const Signature& signature, importer::Specialization specialization,
+                ShapeProgramBuilder* shapes, SymbolicInputs* inputs);
   Code generateOnce(const Signature& signature, const importer::Specialization& specialization,
                     ShapeProgramBuilder* shapes, SymbolicInputs* inputs, const std::string& wantedBy);
   /// Releases `lock`, if given, once no symbol is left: such code serves no other thread.
@@ -46,7 +46,8 @@ class ModelCompiler {
                   std::unique_lock<std::timed_mutex>* lock = nullptr);
   std::optional<CompiledPlan> planFor(const Code& code, const Signature& signature) const;
   std::optional<CompiledPlan> find(const Signature& signature, const PinnedSizes& pinned);
-  /// Adds the variants that cover the ranges for these pinned sizes. Returns a plan of them that is unfinished, if any is.
+  /// Adds the variants that cover the ranges for these pinned sizes. Returns a plan of them that is
+  /// unfinished, if any is.
   const Plan& coverRanges(const PinnedSizes& pinned, std::vector<saved::SavedVariant>& variants);
   void report(const std::vector<std::string>& warnings);
 

@@ -8,6 +8,7 @@
 #include "codegen/cpu/backend.hpp"
 #include "codegen/gpu/backend.hpp"
 #include "codegen/kernel/lowering.hpp"
+#include "compiler/ir/data_sizes.hpp"
 #include "compiler/ir/graph.hpp"
 #include "driver/compile/disk_cache.hpp"
 #include "driver/compile/dump/folder.hpp"
@@ -20,9 +21,8 @@
 #include "driver/compile/shared_tables.hpp"
 #include "passes/passes.hpp"
 #include "runtime/base/stop.hpp"
-#include "runtime/tensor/mapped_file.hpp"
-#include "compiler/ir/data_sizes.hpp"
 #include "runtime/extent/symbols.hpp"
+#include "runtime/tensor/mapped_file.hpp"
 
 namespace warpweld::pipeline {
 namespace {
@@ -101,7 +101,8 @@ struct Generated {
   std::string commentedSource(uint32_t kernel) const {
     std::string comments;
     for (const auto [number, step] : llvm::enumerate(plan->steps))
-      if (step.kind == Step::Kind::Kernel && step.kernel == kernel) comments += dump::commentOn(launches->at(number), number);
+      if (step.kind == Step::Kind::Kernel && step.kernel == kernel)
+        comments += dump::commentOn(launches->at(number), number);
     return comments + backend->source(kernel);
   }
 };
@@ -136,14 +137,15 @@ class CheckCollector {
 /// Lowers, schedules and plans the fusions of a module, one after the other.
 class CodeGenerator {
  public:
-  CodeGenerator(mlir::ModuleOp module, const CompileOptions& options, const Hooks& hooks, ShapeProgramBuilder& shapes)
+  CodeGenerator(mlir::ModuleOp module, const CompileOptions& options, const Hooks& hooks,
+                ShapeProgramBuilder& shapes)
       : options_(options),
         hooks_(hooks),
         graph_{.plan = std::make_shared<Plan>(Plan{.target = options.target, .emulated = options.emulate})},
         planner_(module, *graph_.plan, shapes) {
     const auto cache = std::make_shared<DiskCache>(DiskCache::ofUser(options.cache));
-    generated_->backend =
-        options.target == Target::Cpu ? cpu::createBackend(options, cache) : gpu::createBackend(options, cache);
+    generated_->backend = options.target == Target::Cpu ? cpu::createBackend(options, cache)
+                                                        : gpu::createBackend(options, cache);
   }
 
   void addFunction(mlir::func::FuncOp function) {
@@ -153,7 +155,8 @@ class CodeGenerator {
         addFusion(fusion, rounded.contains(fusion));
       } catch (PinSymbols& pinned) {
         const std::vector<std::string> nodes = ww::nodeNames(fusion);
-        if (!nodes.empty() && pinned.cause.empty()) pinned.cause = std::format("the kernel of node \"{}\"", nodes.front());
+        if (!nodes.empty() && pinned.cause.empty())
+          pinned.cause = std::format("the kernel of node \"{}\"", nodes.front());
         throw;
       }
     }
@@ -185,8 +188,9 @@ class CodeGenerator {
     if (kernel.contraction && isRounded) kernel.contraction->precision = options_.precision;
     if (hooks_.afterLowering) hooks_.afterLowering(fusion, kernel);
     if (!options_.dumpFolder.empty()) {
-      dump::write(options_.dumpFolder / std::format("fusion_{:04}_{}.txt", graph_.fusions.size(), kernel.name),
-                  dump::commentOn(ww::nodeNames(fusion)) + toString(kernel));
+      dump::write(
+          options_.dumpFolder / std::format("fusion_{:04}_{}.txt", graph_.fusions.size(), kernel.name),
+          dump::commentOn(ww::nodeNames(fusion)) + toString(kernel));
     }
     kernel::ScheduledKernel scheduled;
     if (!kernel.stages.empty() || kernel.opaque) {
@@ -196,7 +200,8 @@ class CodeGenerator {
     }
     checkMemory(fusion, kernel, options_);
     releaseWeights(kernel);
-    graph_.fusions.push_back({fusion, kernel.buffers, graph_.plan->steps.size(), scheduled.launches, scheduled.schedule});
+    graph_.fusions.push_back(
+        {fusion, kernel.buffers, graph_.plan->steps.size(), scheduled.launches, scheduled.schedule});
     planner_.add(fusion, kernel, scheduled.launches, collector.checks());
     const size_t known = distinct_.size();
     for (const kernel::Launch& launch : scheduled.launches) distinct_.insert(launch.kernel);
@@ -212,7 +217,8 @@ class CodeGenerator {
       addFunction(ww::bodyOf(loop));
       planner_.endLoop(fusion);
     } else {
-      compiled.launches = mlir::isa<ww::ReadOp>(op) ? planner_.addRead(fusion, kernel) : planner_.addCopies(fusion, kernel);
+      compiled.launches =
+          mlir::isa<ww::ReadOp>(op) ? planner_.addRead(fusion, kernel) : planner_.addCopies(fusion, kernel);
     }
   }
 
@@ -238,7 +244,8 @@ CompiledGraph generateCode(mlir::ModuleOp module, const CompileOptions& options,
   CompiledGraph graph = generator.finish(/*hasSymbolicInputs=*/shapes != nullptr);
   if (!options.dumpFolder.empty()) {
     dump::writeKernels(graph, options);
-    if (options.target != Target::Cpu) dump::writeReproducer(module, *graph.plan, *graph.sizes, options, examples);
+    if (options.target != Target::Cpu)
+      dump::writeReproducer(module, *graph.plan, *graph.sizes, options, examples);
   }
   // This comes after the reproducer, which needs each argument's allocation.
   if (shapes == nullptr && !graph.sizes->isStepwise) generator.planner().placeArena();

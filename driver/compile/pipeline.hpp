@@ -54,7 +54,8 @@ struct CompiledGraph {
 };
 
 /// Generates code and plans memory for a module that `runPasses` has finished. `examples` are the inputs
-/// that a GPU dump's reproducer stores. A module whose inputs have symbolic extents needs `shapes`, to which its sizes are added.
+/// that a GPU dump's reproducer stores. A module whose inputs have symbolic extents needs `shapes`, to which
+/// its sizes are added.
 CompiledGraph generateCode(mlir::ModuleOp module, const CompileOptions& options, const Hooks& hooks = {},
                            const NamedTensors& examples = {}, ShapeProgramBuilder* shapes = nullptr);
 

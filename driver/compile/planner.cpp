@@ -1,9 +1,9 @@
 #include "driver/compile/planner.hpp"
 
-#include "compiler/ir/graph.hpp"
-#include "runtime/tensor/shape.hpp"
 #include "compiler/ir/data_sizes.hpp"
+#include "compiler/ir/graph.hpp"
 #include "runtime/extent/symbols.hpp"
+#include "runtime/tensor/shape.hpp"
 
 namespace warpweld::pipeline {
 namespace {
@@ -41,10 +41,12 @@ Shape knownShape(const Extents& extents) {
 
 Port portOf(mlir::StringAttr name, mlir::Value value) {
   const Shape shape = knownShape(ww::extentsOf(value));
-  return {name.str(), ww::dataType(value), shape, llvm::is_contained(shape, -1) ? Shape() : ww::layoutOf(value).actual()};
+  return {name.str(), ww::dataType(value), shape,
+          llvm::is_contained(shape, -1) ? Shape() : ww::layoutOf(value).actual()};
 }
 
-Planner::Planner(mlir::ModuleOp module, Plan& plan, ShapeProgramBuilder& shapes) : plan_(&plan), shapes_(&shapes) {
+Planner::Planner(mlir::ModuleOp module, Plan& plan, ShapeProgramBuilder& shapes)
+    : plan_(&plan), shapes_(&shapes) {
   mlir::func::FuncOp function = ww::mainFunction(module);
   for (const mlir::BlockArgument argument : function.getArguments()) {
     values_[argument] = {Space::Input, argument.getArgNumber()};
@@ -88,13 +90,15 @@ uint32_t Planner::resizeTable(const kernel::Buffer& buffer) {
   const bool isStarts = buffer.type == kernel::Type::I32;
   const auto fits = [&](size_t i) {
     const PlanSizes::Resize& tables = sizes_.resizes[i];
-    return resizes_[i] == wanted && (isStarts || !tables.weights || kernel::typeOf(tables.weightType) == buffer.type);
+    return resizes_[i] == wanted &&
+           (isStarts || !tables.weights || kernel::typeOf(tables.weightType) == buffer.type);
   };
   size_t number = 0;
   while (number < resizes_.size() && !fits(number)) ++number;
   if (number == resizes_.size()) {
     resizes_.push_back(wanted);
-    sizes_.resizes.push_back({wanted.axis, shapes_->add(wanted.inputs), shapes_->add(wanted.outputs), shapes_->add(wanted.taps), wanted.slope});
+    sizes_.resizes.push_back({wanted.axis, shapes_->add(wanted.inputs), shapes_->add(wanted.outputs),
+                              shapes_->add(wanted.taps), wanted.slope});
   }
   PlanSizes::Resize& tables = sizes_.resizes[number];
   std::optional<uint32_t>& constant = isStarts ? tables.starts : tables.weights;
@@ -153,7 +157,8 @@ PlanSizes::Step& Planner::addStep(ww::FusionOp fusion, Step::Kind kind, std::spa
   PlanSizes::Step sizes{.flops = zero, .hasElements = shapes_->add(1)};
   for (const Place& argument : arguments) {
     use(argument);
-    step.arguments.push_back({argument.space, argument.index, knownSize(argument.offset), knownSize(argument.bytes)});
+    step.arguments.push_back(
+        {argument.space, argument.index, knownSize(argument.offset), knownSize(argument.bytes)});
     step.bytes += step.arguments.back().bytes;
     sizes.arguments.push_back({shapes_->add(argument.offset), shapes_->add(argument.bytes), zero});
   }
@@ -166,7 +171,8 @@ std::vector<PlanSizes::Check> Planner::slotsOf(std::span<const SizeCheck> checks
   for (const auto& [kind, a, b, failure] : checks) {
     const bool isPinned = kind == SizeCheck::Kind::Pinned;
     slots.push_back({kind, shapes_->add(a), shapes_->add(b), isPinned ? numberOfSymbol(a) : 0, failure});
-    if (isPinned && b.fixed() < atomIn(a)->readRange.low) sizes_.wanted = {numberOfSymbol(a), atomIn(a)->readRange};
+    if (isPinned && b.fixed() < atomIn(a)->readRange.low)
+      sizes_.wanted = {numberOfSymbol(a), atomIn(a)->readRange};
   }
   return slots;
 }
@@ -192,12 +198,14 @@ void Planner::add(ww::FusionOp fusion, const kernel::Kernel& kernel, std::span<c
     }
     for (const auto [number, argument] : llvm::zip_equal(launch.buffers, sizes.arguments)) {
       if (kernel.buffers[number].kind == Kind::Status) step.sites = kernel.sites;
-      if (sizes_.isStepwise && mayBeZeros(fusion, kernel.buffers[number])) argument.zeroedBytes = argument.bytes;
+      if (sizes_.isStepwise && mayBeZeros(fusion, kernel.buffers[number]))
+        argument.zeroedBytes = argument.bytes;
     }
     if (sizes_.isStepwise) sizes.hasElements = shapes_->add(hasElements(fusion));
     sizes.checks = slotsOf(std::exchange(checks, {}));
     sizes_.kernels.resize(std::max<size_t>(sizes_.kernels.size(), launch.kernel + 1));
-    sizes_.kernels[launch.kernel] = {shapes_->add(launch.tasks), shapes_->add(launch.scratchBytes), shapes_->add(kernel.opaqueSizes)};
+    sizes_.kernels[launch.kernel] = {shapes_->add(launch.tasks), shapes_->add(launch.scratchBytes),
+                                     shapes_->add(kernel.opaqueSizes)};
   }
 }
 
@@ -222,9 +230,11 @@ std::vector<kernel::Launch> Planner::addCopies(ww::FusionOp fusion, const kernel
     const std::array arguments = {place(fusion, kernel, kernel.buffers[number]), rest};
     PlanSizes::Step& sizes = addStep(fusion, Step::Kind::Copy, arguments);
     sizes.hasElements = shapes_->add(ww::isEmpty(part) ? 0 : ww::hasElements(part));
-    sizes.copy = {ww::dataType(whole), shapes_->add(ww::extentsOf(part)), shapes_->add(ww::layoutOf(part)), shapes_->add(strides)};
+    sizes.copy = {ww::dataType(whole), shapes_->add(ww::extentsOf(part)), shapes_->add(ww::layoutOf(part)),
+                  shapes_->add(strides)};
     launches.push_back({.buffers = {static_cast<int>(number), result}});
-    const Extent bytes = ww::extentsOf(part)[axis] * strides[axis] * static_cast<int64_t>(sizeOf(ww::dataType(whole)));
+    const Extent bytes =
+        ww::extentsOf(part)[axis] * strides[axis] * static_cast<int64_t>(sizeOf(ww::dataType(whole)));
     rest.offset += bytes;
     rest.bytes -= bytes;
   }
@@ -279,7 +289,8 @@ void Planner::endLoop(ww::FusionOp fusion) {
       if (position >= op.getCarried()) {
         loop.joined.push_back({numberOfSymbol(extent), next, /*isSum=*/axis == 0});
       } else {
-        loop.varying.push_back({numberOfSymbol(ww::extentsOf(body.getArgument(position))[axis]), numberOfSymbol(extent),
+        loop.varying.push_back({numberOfSymbol(ww::extentsOf(body.getArgument(position))[axis]),
+                                numberOfSymbol(extent),
                                 shapes_->add(ww::extentsOf(op.getOperand(position))[axis]), next});
       }
     }

@@ -7,8 +7,9 @@
 
 namespace warpweld::pipeline {
 
-/// Turns a module's kernels into the steps of a plan, and assigns memory to each buffer. It notes every size in a
-/// PlanSizes too. Where a size is symbolic, the plan itself gets its actual value, or 0 if that depends on the data.
+/// Turns a module's kernels into the steps of a plan, and assigns memory to each buffer. It notes every size
+/// in a PlanSizes too. Where a size is symbolic, the plan itself gets its actual value, or 0 if that depends
+/// on the data.
 class Planner {
  public:
   /// The sizes are added to `shapes`.
@@ -20,8 +21,8 @@ class Planner {
   void add(ww::FusionOp fusion, const kernel::Kernel& kernel, std::span<const kernel::Launch> launches,
            std::span<const SizeCheck> checks);
 
-  /// These add the steps for a fusion of a read, a concat or a loop, and return the buffers that each step takes.
-  /// A loop's body follows it, up to `endLoop`.
+  /// These add the steps for a fusion of a read, a concat or a loop, and return the buffers that each step
+  /// takes. A loop's body follows it, up to `endLoop`.
   std::vector<kernel::Launch> addRead(ww::FusionOp fusion, const kernel::Kernel& kernel);
   std::vector<kernel::Launch> addCopies(ww::FusionOp fusion, const kernel::Kernel& kernel);
   std::vector<kernel::Launch> beginLoop(ww::FusionOp fusion, const kernel::Kernel& kernel);

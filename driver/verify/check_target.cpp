@@ -8,14 +8,15 @@
 // If all hold, the kernels are right. Whether the outputs are close is a second question, since a model can
 // amplify rounding without limit.
 //
-// A stepwise plan has no memory until it runs. Its kernels are checked with the sizes that the reference finds, those
-// of a loop in its first turns, and the last two links only by its outputs.
+// A stepwise plan has no memory until it runs. Its kernels are checked with the sizes that the reference
+// finds, those of a loop in its first turns, and the last two links only by its outputs.
 
 #include "driver/verify/check_target.hpp"
 
 #include <format>
 
 #include "compiler/ir/graph.hpp"
+#include "compiler/reference/elements.hpp"
 #include "compiler/reference/interpreter.hpp"
 #include "compiler/reference/walk.hpp"
 #include "driver/compile/compile.hpp"
@@ -24,10 +25,9 @@
 #include "driver/verify/bounds/precision_loss.hpp"
 #include "driver/verify/bounds/rules.hpp"
 #include "driver/verify/guarded_runner.hpp"
-#include "driver/verify/report/pattern.hpp"
 #include "driver/verify/lone_fusion.hpp"
+#include "driver/verify/report/pattern.hpp"
 #include "runtime/plan/stepwise.hpp"
-#include "compiler/reference/elements.hpp"
 
 namespace warpweld::verifier {
 namespace {
@@ -118,7 +118,7 @@ class TargetCheck {
         symbols_.emplace(imported_.model(), signature_, options_, Ranges::Given);
     symbols.compile(attempt);
     report_.pinned = symbols.notes();
-    
+
     if (!symbolic) return;
     const std::shared_ptr<const Plan> instance = instantiate(*symbolic, signature_);
     if (!instance)
@@ -134,7 +134,8 @@ class TargetCheck {
       module_ = std::move(graph.module);
       graphSymbols_ = graph.symbols;
       pipeline::runPasses(*module_, options_, settings_.hooks);
-      if (!settings_.passesOnly) compiled_ = pipeline::generateCode(*module_, options_, settings_.hooks, imported_.inputs(), shapes);
+      if (!settings_.passesOnly)
+        compiled_ = pipeline::generateCode(*module_, options_, settings_.hooks, imported_.inputs(), shapes);
       return true;
     } catch (const PinSymbols& pinned) {
       if (!pinned.dataSymbol) throw;
@@ -176,12 +177,15 @@ class TargetCheck {
     std::optional<GuardedKernelRunner> runner;
     std::vector<Tensor> outputs;
     try {
-      if (compiled_.plan->stepwise) return checkSteps(block, imported_.arguments(), StepwisePlan(*compiled_.plan, *compiled_.plan->stepwise));
+      if (compiled_.plan->stepwise)
+        return checkSteps(block, imported_.arguments(),
+                          StepwisePlan(*compiled_.plan, *compiled_.plan->stepwise));
       runner.emplace(compiled_.plan, options_, imported_.arguments(), GuardedEdge::End, poison);
-      outputs = reference::runBlock(block, imported_.arguments(), [&](mlir::Operation* op, std::span<const Tensor> operands) {
-        if (!positions_.contains(op)) return reference::evaluate(op, operands);
-        return checkKernel(positions_[op], compiled_.fusions[positions_[op]], operands, *runner);
-      });
+      outputs = reference::runBlock(
+          block, imported_.arguments(), [&](mlir::Operation* op, std::span<const Tensor> operands) {
+            if (!positions_.contains(op)) return reference::evaluate(op, operands);
+            return checkKernel(positions_[op], compiled_.fusions[positions_[op]], operands, *runner);
+          });
     } catch (const Error& error) {
       if (error.kind() != ErrorKind::InvalidInput) throw;
       // A pass may have made an index leave its range. If none did, the error stands.
@@ -196,7 +200,8 @@ class TargetCheck {
   }
 
   /// Runs the reference on a function of a stepwise plan, and checks its kernels on the way.
-  std::vector<Tensor> checkSteps(mlir::Block& block, std::span<const Tensor> arguments, const StepwisePlan& steps) {
+  std::vector<Tensor> checkSteps(mlir::Block& block, std::span<const Tensor> arguments,
+                                 const StepwisePlan& steps) {
     return reference::runBlock(block, arguments, [&](mlir::Operation* op, std::span<const Tensor> operands) {
       if (!positions_.contains(op)) return reference::evaluate(op, operands);
       const size_t position = positions_[op];
@@ -207,14 +212,16 @@ class TargetCheck {
       }
       if (timesChecked_[position] == turnsChecked || report_.kernels[position].verdict == Verdict::Mismatch)
         return reference::evaluate(op, operands);
-      const std::optional<LoneFusion> lone = isolateFusion(compiled_.plan, steps.valuesFor(graphSymbols_->dataValues()),
-                                                           compiled_.fusions[position], operands);
+      const std::optional<LoneFusion> lone =
+          isolateFusion(compiled_.plan, steps.valuesFor(graphSymbols_->dataValues()),
+                        compiled_.fusions[position], operands);
       if (!lone) return reference::evaluate(op, operands);
       ++timesChecked_[position];
       GuardedKernelRunner runner(lone->plan, options_, lone->inputs, GuardedEdge::End, poison);
       std::vector<Tensor> results = checkKernel(position, lone->fusion, operands, runner);
       // Keeping a runner until the next is made keeps the code loaded.
-      lastRunner_ = std::make_unique<GuardedKernelRunner>(lone->plan, options_, lone->inputs, GuardedEdge::Start, otherPoison);
+      lastRunner_ = std::make_unique<GuardedKernelRunner>(lone->plan, options_, lone->inputs,
+                                                          GuardedEdge::Start, otherPoison);
       if (!report_.culprit) noteFailure(position, lastRunner_->run(lone->fusion).failure);
       return results;
     });
@@ -229,8 +236,8 @@ class TargetCheck {
     blame("codegen", position);
   }
 
-  std::vector<Tensor> checkKernel(size_t position, const pipeline::CompiledFusion& fusion, std::span<const Tensor> operands,
-                                  GuardedKernelRunner& runner) {
+  std::vector<Tensor> checkKernel(size_t position, const pipeline::CompiledFusion& fusion,
+                                  std::span<const Tensor> operands, GuardedKernelRunner& runner) {
     imported_.progress("checking kernels", position, compiled_.fusions.size());
     KernelCheck& check = report_.kernels[position];
     check.results.clear();
@@ -338,17 +345,20 @@ class TargetCheck {
     std::vector<Tensor> outputs(truth_.size());
     const auto provide = [&](size_t position, const Port& port) {
       const Tensor& output = outputs[position] = Tensor::allocate(port.type, port.shape);
-      std::fill_n(static_cast<std::byte*>(output.mutableRawData()), output.size() * sizeOf(port.type), poison);
+      std::fill_n(static_cast<std::byte*>(output.mutableRawData()), output.size() * sizeOf(port.type),
+                  poison);
       return output;
     };
     try {
       pipeline::load(compiled_.plan, options_)->runStepwise({imported_.arguments(), provide});
     } catch (const OtherSize&) {
-      report_.warnings.emplace_back("the outputs were not compared: rounding gave another size from the data than the code is for");
+      report_.warnings.emplace_back(
+          "the outputs were not compared: rounding gave another size from the data than the code is for");
       return {};
     } catch (const Error& error) {
       if (error.kind() != ErrorKind::InvalidInput && error.kind() != ErrorKind::Device) throw;
-      report_.warnings.push_back(std::format("the run failed, though the reference does not: {}", error.what()));
+      report_.warnings.push_back(
+          std::format("the run failed, though the reference does not: {}", error.what()));
       blame("runtime");
       return {};
     }
@@ -357,8 +367,11 @@ class TargetCheck {
 
   /// Compares the shapes of an output whose size depends on the data, which differ.
   void compareShapes(const std::string& name, mlir::Value value, const Tensor& output, const Tensor& truth) {
-    const auto shapeOf = [](const Tensor& tensor) { return reference::fromVector(DataType::I64, {std::ssize(tensor.shape())}, tensor.shape()); };
-    Comparison& sizes = report_.outputs.emplace_back(compare("the shape of " + name, shapeOf(output), shapeOf(truth), {}));
+    const auto shapeOf = [](const Tensor& tensor) {
+      return reference::fromVector(DataType::I64, {std::ssize(tensor.shape())}, tensor.shape());
+    };
+    Comparison& sizes =
+        report_.outputs.emplace_back(compare("the shape of " + name, shapeOf(output), shapeOf(truth), {}));
     const Recomputed recomputed{.value = value, .reference = truth, .other = output};
     if (!report_.culprit && explainedByRounding(imported_, {&recomputed, 1})[0]) {
       sizes.verdict = Verdict::Rounding;
@@ -390,9 +403,8 @@ class TargetCheck {
         continue;
       }
       const Tolerance usual = usualTolerance(truth_[i], lessPrecise(imported_.computedIn(values[i]), asked));
-      Comparison& output =
-          report_.outputs.emplace_back(compare(names[i],
-                                               outputs[i], truth_[i], settings_.overrides.applyTo(usual)));
+      Comparison& output = report_.outputs.emplace_back(
+          compare(names[i], outputs[i], truth_[i], settings_.overrides.applyTo(usual)));
       if (output.verdict == Verdict::Match || !kernelsAreRight) continue;
       output.verdict = verdictOnAmplified(values[i], output);
       if (output.verdict == Verdict::Mismatch) blame("tolerance");

@@ -127,7 +127,8 @@ GuardedKernelRunner::Block GuardedKernelRunner::guardedBlock(const kernel::Buffe
   Block block{.owner = allocateGuarded(size, edge_, reference.space == Space::Input ? 1 : cacheLineBytes)};
   block.argument = {.memory = {block.owner.get(), size}, .origin = origin};
   if (buffer.kind != Kind::Status) std::ranges::fill(block.argument.memory, fill_);
-  if (buffer.kind == Kind::Operand || reference.space == Space::Constant || reference.space == Space::Scalars) copyShared(bound, block.argument);
+  if (buffer.kind == Kind::Operand || reference.space == Space::Constant || reference.space == Space::Scalars)
+    copyShared(bound, block.argument);
   return block;
 }
 

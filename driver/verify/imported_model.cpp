@@ -2,13 +2,13 @@
 
 #include <cstring>
 
+#include "compiler/ir/data_sizes.hpp"
 #include "compiler/ir/graph.hpp"
 #include "compiler/reference/interpreter.hpp"
 #include "compiler/reference/walk.hpp"
 #include "driver/compile/compile.hpp"
 #include "driver/compile/value_names.hpp"
 #include "driver/verify/compare.hpp"
-#include "compiler/ir/data_sizes.hpp"
 #include "runtime/plan/pinned_sizes.hpp"
 
 namespace warpweld::verifier {
@@ -43,7 +43,9 @@ ImportedModel::ImportedModel(Model model, CompileOptions options, NamedTensors i
   }
   varying_.insert_range(function().getArguments());
   for (mlir::Operation& op : function().front()) {
-    if (llvm::all_of(op.getOperands(), [&](mlir::Value operand) { return isConstant(operand); }) && !ww::isSymbolic(&op)) continue;
+    if (llvm::all_of(op.getOperands(), [&](mlir::Value operand) { return isConstant(operand); }) &&
+        !ww::isSymbolic(&op))
+      continue;
     varying_.insert_range(op.getResults());
     DataType type = roundsTo(op);
     for (const mlir::Value operand : op.getOperands()) type = lessPrecise(type, computedIn(operand));
@@ -130,7 +132,8 @@ Tensor AdoptedElements::applyTo(const Tensor& own) const {
 Evaluator adopting(const Adoptions& adoptions, Evaluator evaluate) {
   return [&adoptions, evaluate = std::move(evaluate)](mlir::Operation* op, std::span<const Tensor> operands) {
     std::vector<Tensor> results = evaluate(op, operands);
-    if (const auto found = adoptions.find(op); found != adoptions.end() && found->second.source.shape() == results[0].shape())
+    if (const auto found = adoptions.find(op);
+        found != adoptions.end() && found->second.source.shape() == results[0].shape())
       results[0] = found->second.applyTo(results[0]);
     return results;
   };

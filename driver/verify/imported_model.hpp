@@ -26,7 +26,7 @@ class ImportedModel {
   mlir::func::FuncOp function() const;
   std::span<const Tensor> arguments() const { return arguments_; }
   const std::vector<std::string>& outputNames() const { return outputNames_; }
-  
+
   std::vector<mlir::Value> outputValues() const;
 
   /// Every input and every value that a node computes, in the graph's order.
@@ -42,8 +42,8 @@ class ImportedModel {
   /// The reference's tensors for values of `function()`. Only the ops that they need are run.
   std::vector<Tensor> compute(std::span<const mlir::Value> values) const;
 
-  /// A fresh copy of the graph, for passes to change. Another `specialization` may have symbolic extents. It receives
-  /// the values of the data symbols that have to be pinned.
+  /// A fresh copy of the graph, for passes to change. Another `specialization` may have symbolic extents. It
+  /// receives the values of the data symbols that have to be pinned.
   importer::ImportedGraph importAgain(importer::Specialization& specialization) const;
 
   void progress(std::string stage, size_t done = 0, size_t total = 0) const;
@@ -62,7 +62,7 @@ class ImportedModel {
   llvm::StringMap<mlir::Value> byName_;
   llvm::DenseSet<mlir::Value> varying_;
   llvm::DenseMap<mlir::Value, DataType> computedIn_;
-  };
+};
 
 /// A function that computes the results of one op, as `reference::evaluate` does.
 using Evaluator = std::function<std::vector<Tensor>(mlir::Operation*, std::span<const Tensor>)>;

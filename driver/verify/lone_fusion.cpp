@@ -16,7 +16,8 @@ std::optional<LoneFusion> isolateFusion(const std::shared_ptr<const Plan>& stepw
   std::vector<Tensor> inputs;
   for (const auto [value, operand] : llvm::zip_equal(fusion.op.getOperands(), operands)) {
     const Shape strides = ww::stridesOf(value);
-    inputs.push_back(operand.strides() == strides ? operand : guardedTensor(operand.type(), operand.shape(), strides));
+    inputs.push_back(operand.strides() == strides ? operand
+                                                  : guardedTensor(operand.type(), operand.shape(), strides));
     if (operand.strides() != strides) inputs.back().copyFrom(operand);
     plan.inputs.push_back({"", operand.type(), operand.shape(), strides});
   }

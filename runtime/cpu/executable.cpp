@@ -5,9 +5,9 @@
 #include <chrono>
 #include <cstring>
 #include <map>
+#include <mutex>
 #include <optional>
 #include <system_error>
-#include <mutex>
 
 #include "runtime/base/block_pool.hpp"
 #include "runtime/base/cpu_features.hpp"
@@ -16,8 +16,8 @@
 #include "runtime/base/thread_pool.hpp"
 #include "runtime/plan/executable.hpp"
 #include "runtime/plan/status.hpp"
-#include "runtime/tensor/shape.hpp"
 #include "runtime/plan/stepwise.hpp"
+#include "runtime/tensor/shape.hpp"
 #include "runtime/tensor/strided.hpp"
 
 namespace warpweld {
@@ -114,7 +114,7 @@ WorkspaceLayout layOut(const Plan& plan) {
 /// worth.
 int64_t tasksBetweenStopChecks(double work, int64_t tasks) {
   constexpr double workBetweenChecks = 1 << 27;
-  
+
   if (work <= workBetweenChecks) return tasks;
   return std::max<int64_t>(1, static_cast<int64_t>(static_cast<double>(tasks) * (workBetweenChecks / work)));
 }
@@ -180,12 +180,15 @@ class CpuExecutable final : public Executable {
     Device(const CpuExecutable& code, const StepwiseCall& call, const Workspace& workspace)
         : code_(code), call_(call), workspace_(workspace), status_(code.plan_->statusBytes) {}
 
-    std::span<std::byte> workspace() override { return {workspace_.at(0), static_cast<size_t>(workspace_.bytes())}; }
+    std::span<std::byte> workspace() override {
+      return {workspace_.at(0), static_cast<size_t>(workspace_.bytes())};
+    }
     std::shared_ptr<std::byte> allocate(int64_t bytes) override { return allocateBytes(bytes); }
 
     std::byte* baseOf(const BufferRef& buffer) override {
       if (buffer.space == Space::Status) return status_.data();
-      const Tensor& tensor = buffer.space == Space::Input ? call_.inputs[buffer.index] : code_.plan_->constants[buffer.index];
+      const Tensor& tensor =
+          buffer.space == Space::Input ? call_.inputs[buffer.index] : code_.plan_->constants[buffer.index];
       return static_cast<std::byte*>(const_cast<void*>(tensor.rawData()));
     }
 
@@ -197,9 +200,9 @@ class CpuExecutable final : public Executable {
 
     void launch(const Launch& launch) override {
       const int64_t each = scratchOfThread(launch.sizes);
-      
-      code_.launch(launch.step->kernel, launch.sizes, static_cast<double>(launch.work), launch.arguments.data(),
-                   {launch.scratch, each}, threads_);
+
+      code_.launch(launch.step->kernel, launch.sizes, static_cast<double>(launch.work),
+                   launch.arguments.data(), {launch.scratch, each}, threads_);
       if (!launch.step->sites.empty()) throwIfFailed(*launch.step, status_.data());
     }
 
@@ -208,12 +211,18 @@ class CpuExecutable final : public Executable {
       copyStrided(sizeOf(type), shape, to, toStrides, from, fromStrides);
     }
     void clear(std::byte* to, int64_t bytes) override { std::fill_n(to, bytes, std::byte{0}); }
-    void upload(std::byte* to, const Tensor& dense) override { std::memcpy(to, dense.rawData(), dense.size() * sizeOf(dense.type())); }
-    void download(std::span<std::byte> to, const std::byte* from) override { std::copy_n(from, to.size(), to.begin()); }
+    void upload(std::byte* to, const Tensor& dense) override {
+      std::memcpy(to, dense.rawData(), dense.size() * sizeOf(dense.type()));
+    }
+    void download(std::span<std::byte> to, const std::byte* from) override {
+      std::copy_n(from, to.size(), to.begin());
+    }
     void wait() override {}
 
    private:
-    static int64_t scratchOfThread(const KernelSizes& sizes) { return roundUp(sizes.scratchBytes, 2 * cacheLineBytes); }
+    static int64_t scratchOfThread(const KernelSizes& sizes) {
+      return roundUp(sizes.scratchBytes, 2 * cacheLineBytes);
+    }
 
     const CpuExecutable& code_;
     const StepwiseCall& call_;
@@ -246,12 +255,15 @@ class CpuExecutable final : public Executable {
   void launch(const Step& step, void* const* arguments, std::byte* scratch, int threads) const {
     const KernelEntry& kernel = plan_->kernels[step.kernel];
     launch(step.kernel, {kernel.tasks, kernel.scratchBytes, kernel.opaque},
-           static_cast<double>(step.flops) + static_cast<double>(step.bytes), arguments, {scratch, layout_.scratchPerThread}, threads);
+           static_cast<double>(step.flops) + static_cast<double>(step.bytes), arguments,
+           {scratch, layout_.scratchPerThread}, threads);
   }
 
-  void launch(uint32_t kernel, const KernelSizes& sizes, double work, void* const* arguments, Scratch scratch, int threads) const {
+  void launch(uint32_t kernel, const KernelSizes& sizes, double work, void* const* arguments, Scratch scratch,
+              int threads) const {
     const auto body =
-        [&sizes, entry = entries_[kernel], arguments, scratch, batch = tasksBetweenStopChecks(work, sizes.tasks)](int64_t begin, int64_t end, int slot)
+        [&sizes, entry = entries_[kernel], arguments, scratch,
+         batch = tasksBetweenStopChecks(work, sizes.tasks)](int64_t begin, int64_t end, int slot)
         // Generated code has no type signature in front of it for a sanitizer to check.
         __attribute__((no_sanitize("function"))) {
           std::byte* own = scratch.memory + slot * scratch.bytesEach;

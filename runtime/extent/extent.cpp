@@ -98,7 +98,7 @@ std::string textOf(const Atom& atom) {
   switch (atom.kind) {
     case Kind::DataSymbol:
     case Kind::Symbol: return atom.name;
- case Kind::Broadcast: return std::format("broadcast({}, {})", atom.a.text(), atom.b.text());
+    case Kind::Broadcast: return std::format("broadcast({}, {})", atom.a.text(), atom.b.text());
     case Kind::Quotient: return std::format("({} / {})", operand(atom.a), operand(atom.b));
     case Kind::Min: return std::format("min({}, {})", atom.a.text(), atom.b.text());
     case Kind::Max: return std::format("max({}, {})", atom.a.text(), atom.b.text());

@@ -11,8 +11,8 @@
 #include <optional>
 #include <span>
 #include <string>
-#include <vector>
 #include <string_view>
+#include <vector>
 
 #include <warpweld/tensor.hpp>
 

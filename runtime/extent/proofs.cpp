@@ -116,7 +116,8 @@ bool isAtLeast(const Extent& a, const Extent& b) {
   const Extent difference = a - b;
   if (difference.range().low >= 0) return true;
   // A nominal value below 0 is nearly always a counterexample, which saves the search.
-  return (difference.nominal() >= 0 || difference.dependsOnData()) && lowestValue(difference, searchDepth) >= 0;
+  return (difference.nominal() >= 0 || difference.dependsOnData()) &&
+         lowestValue(difference, searchDepth) >= 0;
 }
 
 bool decideAtLeast(const Extent& a, const Extent& b) {
@@ -150,7 +151,8 @@ bool requireAtLeast(const Extent& a, const Extent& b, std::string_view failure) 
   if (!(a - b).dependsOnData()) return decideAtLeast(a, b);
   if (isAtLeast(a, b)) return true;
   if (isAtLeast(b, a + 1)) return false;
-  defer({failure.empty() ? SizeCheck::Kind::AtLeast : SizeCheck::Kind::Explained, a, b, std::string(failure)});
+  defer(
+      {failure.empty() ? SizeCheck::Kind::AtLeast : SizeCheck::Kind::Explained, a, b, std::string(failure)});
   return true;
 }
 
@@ -167,15 +169,17 @@ void enforce(SizeCheck::Kind kind, int64_t a, int64_t b, const std::string& fail
   if (kind == Equal || kind == Pinned ? a == b : a >= b) return;
   if (kind == Pinned) throw OtherSize{symbol, a};
   throw Error(ErrorKind::InvalidInput,
-              kind == Explained ? failure
-                                : std::format("{}: {} is {} {}", failure, a, kind == Equal ? "not" : "less than", b));
+              kind == Explained
+                  ? failure
+                  : std::format("{}: {} is {} {}", failure, a, kind == Equal ? "not" : "less than", b));
 }
 
 void pin(const Extent& extent) {
   PinSymbols pinned;
   for (const Atom* symbol : symbolsIn(extent)) {
     if (symbol->isLocal)
-      throw Error(ErrorKind::Unsupported, "it needs a fixed size, where one depends on the data within a loop or a branch");
+      throw Error(ErrorKind::Unsupported,
+                  "it needs a fixed size, where one depends on the data within a loop or a branch");
     if (symbol->kind == Atom::Kind::Symbol) {
       pinned.symbols.push_back(numberOf(*symbol));
     } else {

@@ -30,8 +30,8 @@ Op opOf(Atom::Kind kind) {
     case Atom::Kind::Quotient: return Op::FloorDiv;
     case Atom::Kind::Min: return Op::Min;
     case Atom::Kind::Max: return Op::Max;
- case Atom::Kind::Broadcast: return Op::Broadcast;
- case Atom::Kind::DataSymbol: return Op::DataSymbol;
+    case Atom::Kind::Broadcast: return Op::Broadcast;
+    case Atom::Kind::DataSymbol: return Op::DataSymbol;
     case Atom::Kind::ScaledInF32: break;
   }
   return Op::ScaleInF32;

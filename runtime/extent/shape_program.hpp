@@ -13,7 +13,18 @@ struct ShapeProgram {
   using Slot = uint32_t;
 
   /// Results saturate, and a divisor below 1 counts as 1, so a program is safe to run on any input.
-  enum class Op : uint8_t { Constant, Symbol, Add, Multiply, FloorDiv, Min, Max, ScaleInF32, Broadcast, DataSymbol };
+  enum class Op : uint8_t {
+    Constant,
+    Symbol,
+    Add,
+    Multiply,
+    FloorDiv,
+    Min,
+    Max,
+    ScaleInF32,
+    Broadcast,
+    DataSymbol
+  };
 
   /// `a` and `b` are the slots of earlier instructions. But a Constant has its value in `a`, a symbol its
   /// number, and the second operand of ScaleInF32 holds the bits of a float.

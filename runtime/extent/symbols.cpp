@@ -147,7 +147,7 @@ Extent Symbols::atomOf(Kind kind, const Extent& a, const Extent& b) {
                                     .range = range,
                                     .nominal = valueOf(kind, a.nominal(), b.nominal()),
                                     .actual = valueOf(kind, a.actual(), b.actual()),
- .dataSymbolsEnd = std::max(a.dataSymbolsEnd(), b.dataSymbolsEnd())});
+                                    .dataSymbolsEnd = std::max(a.dataSymbolsEnd(), b.dataSymbolsEnd())});
 }
 
 Extent Symbols::sumOf(Terms terms) {
@@ -182,7 +182,7 @@ Extent Symbols::sumOf(Terms terms) {
       range = productOfRanges(range, atom(number).range);
       nominal = saturating::multiply(nominal, atom(number).nominal);
       actual = saturating::multiply(actual, atom(number).actual);
- made.dataSymbolsEnd = std::max(made.dataSymbolsEnd, atom(number).dataSymbolsEnd);
+      made.dataSymbolsEnd = std::max(made.dataSymbolsEnd, atom(number).dataSymbolsEnd);
     }
     made.range = sumOfRanges(made.range, range);
     made.nominal = saturating::add(made.nominal, nominal);
@@ -227,7 +227,8 @@ const Atom* atomIn(const Extent& extent) {
 std::vector<const Atom*> symbolsIn(const Extent& extent) {
   std::vector<const Atom*> atoms;
   collectAtoms(extent, atoms);
-  std::erase_if(atoms, [](const Atom* atom) { return atom->kind != Kind::Symbol && atom->kind != Kind::DataSymbol; });
+  std::erase_if(
+      atoms, [](const Atom* atom) { return atom->kind != Kind::Symbol && atom->kind != Kind::DataSymbol; });
   return atoms;
 }
 

@@ -4,9 +4,9 @@
 
 #include <array>
 #include <deque>
+#include <functional>
 #include <map>
 #include <tuple>
-#include <functional>
 #include <unordered_map>
 
 #include "runtime/extent/extent.hpp"
@@ -78,7 +78,8 @@ class Symbols {
   Shape dataValues() const;
 
   /// Receives what `requireAtLeast` and `requireEqual` leave for a run to check. It returns whether the check
-  /// holds wherever its symbols are defined, so that proofs may use it. Without a receiver they record nothing.
+  /// holds wherever its symbols are defined, so that proofs may use it. Without a receiver they record
+  /// nothing.
   std::function<bool(SizeCheck)> onCheck;
 
   /// A run may use the compiled code if none of these is negative.

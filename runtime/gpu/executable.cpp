@@ -7,8 +7,8 @@
 #include <map>
 #include <mutex>
 
-#include "runtime/gpu/workspace.hpp"
 #include "runtime/gpu/stepwise_workspace.hpp"
+#include "runtime/gpu/workspace.hpp"
 
 namespace warpweld::gpu {
 namespace {
@@ -26,8 +26,7 @@ struct Slot {
   std::unique_ptr<Workspace> workspace;
   std::unique_ptr<StepwiseWorkspace> stepwise;
   std::shared_ptr<Outcome> pending;
-
-  };
+};
 
 /// Does `action` with `workspace`, which is made if there is none, and dropped if the device fails.
 template <typename Space, typename Action>
@@ -67,7 +66,7 @@ class Pool {
     if (!outcome) return;
     try {
       use(slot.workspace, loaded_, [&](Workspace& workspace) {
- const Context::Scope scope(loaded_.context());
+        const Context::Scope scope(loaded_.context());
         workspace.finish(nullptr);
       });
     } catch (...) {
@@ -148,7 +147,7 @@ class PooledExecutable final : public GpuExecutable {
                   std::vector<double>* stepSeconds) override {
     const Context::Scope scope(pool_->loaded().context());
     std::unique_lock<std::mutex> lock;
-    use(pool_->borrow(lock).workspace, pool_->loaded(),[&](Workspace& workspace) {
+    use(pool_->borrow(lock).workspace, pool_->loaded(), [&](Workspace& workspace) {
       workspace.start(plan_, inputs, outputs, std::nullopt, stepSeconds != nullptr);
       workspace.finish(stepSeconds);
     });
@@ -157,7 +156,8 @@ class PooledExecutable final : public GpuExecutable {
   void runStepwise(const StepwiseCall& call) override {
     const Context::Scope scope(pool_->loaded().context());
     std::unique_lock<std::mutex> lock;
-    use(pool_->borrow(lock).stepwise, pool_->loaded(), [&](StepwiseWorkspace& workspace) { workspace.run(*plan_, steps_.value(), call); });
+    use(pool_->borrow(lock).stepwise, pool_->loaded(),
+        [&](StepwiseWorkspace& workspace) { workspace.run(*plan_, steps_.value(), call); });
   }
 
   std::function<void()> enqueue(std::span<const Tensor> inputs, std::span<const Tensor> outputs,
@@ -166,7 +166,8 @@ class PooledExecutable final : public GpuExecutable {
     const Context::Scope scope(pool_->loaded().context());
     std::unique_lock<std::mutex> lock;
     Slot& slot = pool_->borrow(lock);
-    use(slot.workspace, pool_->loaded(), [&](Workspace& workspace) { workspace.start(plan_, inputs, outputs, stream, false); });
+    use(slot.workspace, pool_->loaded(),
+        [&](Workspace& workspace) { workspace.start(plan_, inputs, outputs, stream, false); });
     slot.pending = outcome;
     return [pool = pool_, &slot, outcome] {
       if (!outcome->known) {

@@ -35,9 +35,8 @@ class LoadedPlan {
 
   /// Enqueues the plan's kernel number `kernel`, or nothing if `blocks` is 0. The arguments are copied.
   void launch(uint32_t kernel, int64_t blocks, const KernelArguments& arguments, Handle stream) const;
-  /// Enqueues a step of `sized`, which is the plan or one of its instances. 
+  /// Enqueues a step of `sized`, which is the plan or one of its instances.
   void launchStep(const Plan& sized, size_t number, const KernelArguments& arguments, Handle stream) const;
-  
 
  private:
   void loadCode();
@@ -49,7 +48,6 @@ class LoadedPlan {
   std::vector<Resource> modules_;
   std::vector<Handle> functions_;
   std::vector<std::shared_ptr<std::byte>> constants_;
-  
 };
 
 }  // namespace warpweld::gpu

@@ -94,7 +94,8 @@ std::byte* reserveSpan(GrowingMemory& memory, ByteRange range) {
   return memory.reserve(before + range.end) + before;
 }
 
-void copyOnDevice(const Context& context, const Tensor& to, const std::byte* from, const Shape& fromStrides, Handle stream) {
+void copyOnDevice(const Context& context, const Tensor& to, const std::byte* from, const Shape& fromStrides,
+                  Handle stream) {
   StridedCopy(to, fromStrides).enqueue(context, addressOf(to), from, stream);
 }
 

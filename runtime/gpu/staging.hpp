@@ -11,7 +11,8 @@ namespace warpweld::gpu {
 std::byte* reserveSpan(GrowingMemory& memory, ByteRange range);
 
 /// Enqueues a copy within a GPU, from memory with the strides `fromStrides` into `to`.
-void copyOnDevice(const Context& context, const Tensor& to, const std::byte* from, const Shape& fromStrides, Handle stream);
+void copyOnDevice(const Context& context, const Tensor& to, const std::byte* from, const Shape& fromStrides,
+                  Handle stream);
 
 /// Moves one input or output between the caller's tensor and the kernels. An aligned GPU tensor with the
 /// port's strides is used in place. Any other is copied through buffers that grow when they are too small.

@@ -82,7 +82,8 @@ void StepwiseWorkspace::launch(const Launch& launch) {
 
 void StepwiseWorkspace::copy(DataType type, const Shape& shape, std::byte* to, const Shape& toStrides,
                              const std::byte* from, const Shape& fromStrides) {
-  copyOnDevice(context_, Tensor::view(type, static_cast<void*>(to), shape, toStrides), from, fromStrides, stream_);
+  copyOnDevice(context_, Tensor::view(type, static_cast<void*>(to), shape, toStrides), from, fromStrides,
+               stream_);
 }
 
 void StepwiseWorkspace::clear(std::byte* to, int64_t bytes) {
@@ -93,7 +94,8 @@ void StepwiseWorkspace::upload(std::byte* to, const Tensor& dense) {
   // A long loop must not keep the tables of all its turns.
   constexpr size_t mostUploading = 256;
   if (uploading_.size() == mostUploading) wait();
-  context_.check(context_.driver().upload(to, uploading_.emplace_back(dense).rawData(), dense.size() * sizeOf(dense.type()), stream_),
+  context_.check(context_.driver().upload(to, uploading_.emplace_back(dense).rawData(),
+                                          dense.size() * sizeOf(dense.type()), stream_),
                  "upload a table");
 }
 
@@ -107,7 +109,8 @@ void StepwiseWorkspace::download(std::span<std::byte> to, const std::byte* from)
 void StepwiseWorkspace::wait() {
   const Driver& driver = context_.driver();
   if (!checking_.empty()) {
-    context_.check(driver.download(hostStatus_.get(), status_.get(), static_cast<size_t>(loaded_.plan().statusBytes), stream_),
+    context_.check(driver.download(hostStatus_.get(), status_.get(),
+                                   static_cast<size_t>(loaded_.plan().statusBytes), stream_),
                    "read the status words");
   }
   context_.check(driver.waitForStream(stream_), "run the kernels");

@@ -6,8 +6,9 @@
 
 namespace warpweld::gpu {
 
-/// The GPU resources of one run of a stepwise plan at a time. Kernels are launched one by one, and the host waits
-/// only where it reads a size. The GPU must be the current device. After a Device error, it must be destroyed.
+/// The GPU resources of one run of a stepwise plan at a time. Kernels are launched one by one, and the host
+/// waits only where it reads a size. The GPU must be the current device. After a Device error, it must be
+/// destroyed.
 class StepwiseWorkspace final : private StepDevice {
  public:
   explicit StepwiseWorkspace(const LoadedPlan& loaded);

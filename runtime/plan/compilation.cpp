@@ -38,8 +38,9 @@ Compilation compilationOf(const Plan& plan, std::vector<std::string> warnings) {
   for (const CodeModule& module : modulesOf(plan)) compilation.codeBytes += std::ssize(module.bytes);
   for (const Step& step : plan.steps) {
     constexpr std::array<const char*, 4> kinds{"", "read", "copy", "loop"};
-    const KernelEntry& kernel = step.kind == Step::Kind::Kernel ? plan.kernels[step.kernel]
-                                                               : KernelEntry{.name = kinds.at(static_cast<size_t>(step.kind))};
+    const KernelEntry& kernel = step.kind == Step::Kind::Kernel
+                                    ? plan.kernels[step.kernel]
+                                    : KernelEntry{.name = kinds.at(static_cast<size_t>(step.kind))};
     compilation.kernels.push_back({.name = kernel.name,
                                    .nodes = step.nodes,
                                    .bytes = step.bytes,

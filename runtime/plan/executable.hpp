@@ -1,9 +1,9 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <span>
 #include <vector>
-#include <functional>
 
 #include "runtime/plan/plan.hpp"
 
@@ -13,8 +13,8 @@ namespace warpweld {
 struct StepwiseCall {
   /// With the ports' strides, unless they lie on a GPU.
   std::span<const Tensor> inputs;
-  /// Gives the tensor for an output, once a run knows its shape. On the CPU it must be dense. On a GPU it is as for
-  /// `GpuExecutable`.
+  /// Gives the tensor for an output, once a run knows its shape. On the CPU it must be dense. On a GPU it is
+  /// as for `GpuExecutable`.
   std::function<Tensor(size_t position, const Port&)> provide;
   /// A GPU's stream, if not the executable's own.
   std::optional<void*> stream;
@@ -31,8 +31,8 @@ class Executable {
   virtual void run(std::span<const void* const> inputs, std::span<void* const> outputs,
                    std::vector<double>* stepSeconds) = 0;
 
-  /// Takes the place of `run` for a stepwise plan, and waits too. Throws `OtherSize` if the plan is for another value
-  /// of a pinned data symbol.
+  /// Takes the place of `run` for a stepwise plan, and waits too. Throws `OtherSize` if the plan is for
+  /// another value of a pinned data symbol.
   virtual void runStepwise(const StepwiseCall& call) = 0;
 
   /// Host memory that stands in for one of a step's arguments: the kernel gets `memory.data() + origin`.

@@ -1,12 +1,12 @@
 #include "runtime/plan/opaque_kernel.hpp"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cmath>
 #include <cstring>
 #include <span>
 #include <utility>
-#include <array>
 
 #include "runtime/base/stop.hpp"
 #include "runtime/tensor/shape.hpp"

@@ -16,7 +16,8 @@ void forEachFewPinnedSizes(const Plan& plan, const std::function<const Plan&(con
   const auto addChoices = [&](const Plan& unfinished, const PinnedSizes& pinned) {
     const auto [symbol, range] = unfinished.stepwise->wanted.value();
     if (range.high - range.low > 1) return;
-    for (int64_t value = range.low; value <= range.high; ++value) pending.push_back(pinnedWith(pinned, symbol, value));
+    for (int64_t value = range.low; value <= range.high; ++value)
+      pending.push_back(pinnedWith(pinned, symbol, value));
   };
   if (isUnfinished(plan)) addChoices(plan, {});
   std::optional<Error> firstRefusal;

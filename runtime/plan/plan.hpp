@@ -29,14 +29,14 @@ struct BufferRef {
   int64_t bytes = 0;
 };
 
-/// An input or output of a plan. Kernels are compiled for exactly these strides. An extent that depends on the data
-/// is -1, and such an output has no strides.
+/// An input or output of a plan. Kernels are compiled for exactly these strides. An extent that depends on
+/// the data is -1, and such an output has no strides.
 struct Port {
   std::string name;
   DataType type = DataType::F32;
   Shape shape;
   Shape strides;
-  };
+};
 
 /// The code of a CPU kernel. It does the tasks [begin, end); tasks are independent of each other.
 /// `scratch` is the calling thread's own, aligned to 64 bytes.
@@ -125,9 +125,9 @@ struct Plan {
   std::vector<Step> steps;
   /// Set in an instance of a SymbolicPlan: the plan that holds the code for all its instances.
   std::shared_ptr<const Plan> origin;
-  /// Set in a "stepwise" plan: one with a loop, or with sizes that depend on the data. A run computes each step's
-  /// sizes from these and finds memory for it as it goes. The steps' own sizes only describe the plan, and an
-  /// argument in the arena has the number of its allocation as its `index`.
+  /// Set in a "stepwise" plan: one with a loop, or with sizes that depend on the data. A run computes each
+  /// step's sizes from these and finds memory for it as it goes. The steps' own sizes only describe the plan,
+  /// and an argument in the arena has the number of its allocation as its `index`.
   std::shared_ptr<const PlanSizes> stepwise;
 };
 

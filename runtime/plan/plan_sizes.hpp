@@ -6,8 +6,8 @@
 
 namespace warpweld {
 
-/// The sizes of a Plan as the results of a shape program, whose symbols are the extents of all inputs, in order.
-/// Plain data. `kernels`, `steps` and `outputShapes` have an entry for each of the plan's.
+/// The sizes of a Plan as the results of a shape program, whose symbols are the extents of all inputs, in
+/// order. Plain data. `kernels`, `steps` and `outputShapes` have an entry for each of the plan's.
 struct PlanSizes {
   using Slot = ShapeProgram::Slot;
   using Slots = std::vector<Slot>;
@@ -32,7 +32,8 @@ struct PlanSizes {
     uint32_t symbol = 0;
     std::string failure;
   };
-  /// Defines `count` data symbols from `firstSymbol` on as the elements of the step's argument, clamped to `range`.
+  /// Defines `count` data symbols from `firstSymbol` on as the elements of the step's argument, clamped to
+  /// `range`.
   struct Read {
     bool isBool = false;
     uint32_t firstSymbol = 0;
@@ -46,8 +47,8 @@ struct PlanSizes {
     Slots fromStrides;
     Slots toStrides;
   };
-  /// A `ww.loop`, whose body is the steps that follow. The step's arguments are the first values of those that are
-  /// carried, and then the results. The body reads other values where they lie.
+  /// A `ww.loop`, whose body is the steps that follow. The step's arguments are the first values of those
+  /// that are carried, and then the results. The body reads other values where they lie.
   struct Loop {
     /// An extent of a carried value that changes: its symbols in the body and after the loop, and its values.
     struct Varying {
@@ -56,7 +57,8 @@ struct PlanSizes {
       Slot first = 0;
       Slot next = 0;
     };
-    /// A symbol for an extent of a joined result, which is the sum of `each` over the turns, or else its one value.
+    /// A symbol for an extent of a joined result, which is the sum of `each` over the turns, or else its one
+    /// value.
     struct Joined {
       uint32_t symbol = 0;
       Slot each = 0;
@@ -129,8 +131,6 @@ struct PlanSizes {
   /// Whether a plan with these sizes has to be stepwise.
   bool isStepwise = false;
 };
-
-
 
 /// How far the starts of a Resize may rise from one output to another at most `steps` later, up to 15.
 int64_t promisedRise(int64_t steps, double slope, int64_t taps);

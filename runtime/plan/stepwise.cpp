@@ -85,11 +85,13 @@ class StepwisePlan::Run {
   }
 
   void define(uint32_t symbol, int64_t value) {
-    if (symbol < prepared_.dependents_.size()) sizes_.shapes.define(prepared_.dependents_[symbol], value, values_);
+    if (symbol < prepared_.dependents_.size())
+      sizes_.shapes.define(prepared_.dependents_[symbol], value, values_);
   }
 
   void enforceAll(const std::vector<PlanSizes::Check>& checks) const {
-    for (const auto& [kind, a, b, symbol, failure] : checks) enforce(kind, values_[a], values_[b], failure, symbol);
+    for (const auto& [kind, a, b, symbol, failure] : checks)
+      enforce(kind, values_[a], values_[b], failure, symbol);
   }
 
   //===- Memory -===//
@@ -99,7 +101,8 @@ class StepwisePlan::Run {
     if (plan_.target != Target::Cpu && !plan_.emulated) return;
     const bool hasNode = current_ < plan_.steps.size() && !plan_.steps[current_].nodes.empty();
     requireMemory(heap_.peak() + outputBytes_ + more,
-                  hasNode ? std::format("node \"{}\": for the sizes that the data give,", plan_.steps[current_].nodes.front())
+                  hasNode ? std::format("node \"{}\": for the sizes that the data give,",
+                                        plan_.steps[current_].nodes.front())
                           : "for the sizes that the data give,");
   }
 
@@ -141,12 +144,15 @@ class StepwisePlan::Run {
     return known.emplace(device_.bindOutput(position, port), bytes);
   }
 
-  int64_t bytesOf(size_t step, size_t position) const { return sizeAt(values_, sizes_.steps[step].arguments[position].bytes); }
+  int64_t bytesOf(size_t step, size_t position) const {
+    return sizeAt(values_, sizes_.steps[step].arguments[position].bytes);
+  }
 
   std::byte* addressOf(size_t step, size_t position) {
     const BufferRef& argument = plan_.steps[step].arguments[position];
     const int64_t offset = sizeAt(values_, sizes_.steps[step].arguments[position].offset);
-    if (argument.space != Space::Arena && argument.space != Space::Output) return device_.baseOf(argument) + offset;
+    if (argument.space != Space::Arena && argument.space != Space::Output)
+      return device_.baseOf(argument) + offset;
     const Buffer& buffer = argument.space == Space::Arena ? bufferOf(argument.index) : output(argument.index);
     if (offset + values_[sizes_.steps[step].arguments[position].bytes] > buffer.bytes) damaged();
     return buffer.address + offset;
@@ -168,7 +174,8 @@ class StepwisePlan::Run {
 
   void read(size_t number, const PlanSizes::Read& read) {
     std::vector<int64_t> numbers(read.count);
-    const auto bytes = std::as_writable_bytes(std::span(numbers)).first(read.count * (read.isBool ? 1 : sizeof(int64_t)));
+    const auto bytes =
+        std::as_writable_bytes(std::span(numbers)).first(read.count * (read.isBool ? 1 : sizeof(int64_t)));
     if (std::ssize(bytes) > bytesOf(number, 0)) damaged();
     device_.download(bytes, addressOf(number, 0));
     for (uint32_t i = 0; i < read.count; ++i) {
@@ -181,7 +188,8 @@ class StepwisePlan::Run {
   /// Computes a Resize's tables and adds them to `tables`, by the numbers of their constants.
   void uploadTables(const PlanSizes::Resize& resize, std::map<uint32_t, Buffer>& tables) {
     const auto [starts, weights] = tablesOf(resize, values_);
-    for (const auto& [constant, table] : {std::pair(resize.starts, starts), std::pair(resize.weights, weights)}) {
+    for (const auto& [constant, table] :
+         {std::pair(resize.starts, starts), std::pair(resize.weights, weights)}) {
       if (!constant) continue;
       tables[*constant] = allocate(table.size() * static_cast<int64_t>(sizeOf(table.type())));
       device_.upload(tables[*constant].address, table);
@@ -199,7 +207,8 @@ class StepwisePlan::Run {
       work += values_[sizes_.steps[number].arguments[addresses_.size()].bytes];
       if (argument.space == Space::Scalars) {
         if (prepared_.scalars_[argument.index] == nullptr || !scalars_.empty()) damaged();
-        for (const PlanSizes::Slot slot : prepared_.scalars_[argument.index]->values) scalars_.push_back(values_[slot]);
+        for (const PlanSizes::Slot slot : prepared_.scalars_[argument.index]->values)
+          scalars_.push_back(values_[slot]);
         addresses_.push_back(scalars_.data());
       } else if (argument.space == Space::Constant && prepared_.resizes_[argument.index] != nullptr) {
         if (!tables.contains(argument.index)) uploadTables(*prepared_.resizes_[argument.index], tables);
@@ -240,7 +249,8 @@ class StepwisePlan::Run {
     const BufferRef& result = plan_.steps[number].arguments[position];
     const int64_t wanted = bytesOf(number, position);
     if (bytes > wanted) damaged();
-    const bool isWhole = result.space == Space::Arena && values_[sizes_.allocations[result.index].bytes] == bytes;
+    const bool isWhole =
+        result.space == Space::Arena && values_[sizes_.allocations[result.index].bytes] == bytes;
     if (isWhole && source.offset >= 0) {
       std::swap(buffers_[result.index], source);
     } else if (wanted > 0) {
@@ -267,7 +277,8 @@ class StepwisePlan::Run {
     const int64_t turns = values_[loop.turns];
     for (int64_t turn = 0; turn < turns; ++turn) {
       throwIfStopped();
-      if (turn == maxSymbolicElements) throw Error(ErrorKind::InvalidInput, "a loop is over the limit of 2^29 turns");
+      if (turn == maxSymbolicElements)
+        throw Error(ErrorKind::InvalidInput, "a loop is over the limit of 2^29 turns");
       if (loop.turnSymbol) define(*loop.turnSymbol, turn);
       for (size_t i = 0; i < varying.size(); ++i) define(loop.varying[i].inside, varying[i]);
       enforceAll(loop.checks);
@@ -287,7 +298,8 @@ class StepwisePlan::Run {
       for (size_t i = 0; i < varying.size(); ++i) varying[i] = values_[loop.varying[i].next];
       for (size_t i = 0; i < joined.size(); ++i) {
         const int64_t each = values_[loop.joined[i].each];
-        if (!loop.joined[i].isSum && turn > 0 && each != joined[i]) throw Error(ErrorKind::InvalidInput, loop.uneven);
+        if (!loop.joined[i].isSum && turn > 0 && each != joined[i])
+          throw Error(ErrorKind::InvalidInput, loop.uneven);
         joined[i] = loop.joined[i].isSum ? joined[i] + each : each;
       }
       if (values_[loop.goesOn] == 0) break;
@@ -299,7 +311,8 @@ class StepwisePlan::Run {
     enforceAll(sizes_.steps[number].checks);
     for (size_t i = 0; i < carried; ++i)
       deliver(number, carried + i, std::exchange(buffers_[loop.carried[i]], {}), carriedBytes[i]);
-    for (size_t i = 0; i < pieces.size(); ++i) deliver(number, 2 * carried + i, std::move(pieces[i].buffer), pieces[i].bytes);
+    for (size_t i = 0; i < pieces.size(); ++i)
+      deliver(number, 2 * carried + i, std::move(pieces[i].buffer), pieces[i].bytes);
   }
 
   const StepwisePlan& prepared_;
@@ -328,10 +341,12 @@ StepwisePlan::StepwisePlan(const Plan& plan, const PlanSizes& sizes)
       scalars_(plan.constants.size()),
       resizes_(plan.constants.size()) {
   std::optional<Shape> values = sizes.shapes.run(symbolValuesOf(plan));
-  if (!values) throw Error(ErrorKind::InvalidInput, "the program is damaged: its code does not fit its inputs");
+  if (!values)
+    throw Error(ErrorKind::InvalidInput, "the program is damaged: its code does not fit its inputs");
   firstValues_ = *std::move(values);
   for (uint32_t number = 0; number < sizes.allocations.size(); ++number) {
-    if (const uint32_t last = sizes.allocations[number].lastStep; last < released_.size()) released_[last].push_back(number);
+    if (const uint32_t last = sizes.allocations[number].lastStep; last < released_.size())
+      released_[last].push_back(number);
   }
   for (const PlanSizes::Scalars& scalars : sizes.scalars) scalars_[scalars.constant] = &scalars;
   for (const PlanSizes::Resize& resize : sizes.resizes) {

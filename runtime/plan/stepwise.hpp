@@ -35,8 +35,8 @@ class StepDevice {
   virtual int64_t scratchFor(const KernelSizes& /*sizes*/) { return 0; }
   virtual void launch(const Launch& launch) = 0;
 
-  virtual void copy(DataType type, const Shape& shape, std::byte* to, const Shape& toStrides, const std::byte* from,
-                    const Shape& fromStrides) = 0;
+  virtual void copy(DataType type, const Shape& shape, std::byte* to, const Shape& toStrides,
+                    const std::byte* from, const Shape& fromStrides) = 0;
   virtual void clear(std::byte* to, int64_t bytes) = 0;
   virtual void upload(std::byte* to, const Tensor& dense) = 0;
   /// These two wait for all that came before, and throw what its kernels reported.
@@ -50,8 +50,8 @@ class StepwisePlan {
   /// Both must outlive this object.
   StepwisePlan(const Plan& plan, const PlanSizes& sizes);
 
-  /// Returns the size of the workspace that would have held the run. `stepSeconds`, if given, receives each step's
-  /// time, summed over the turns of its loops.
+  /// Returns the size of the workspace that would have held the run. `stepSeconds`, if given, receives each
+  /// step's time, summed over the turns of its loops.
   int64_t run(StepDevice& device, std::vector<double>* stepSeconds = nullptr) const;
 
   /// The results of the shape program, where the data symbols have these values.

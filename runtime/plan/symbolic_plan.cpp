@@ -10,8 +10,6 @@
 namespace warpweld {
 namespace {
 
-
-
 bool fitsApartFromExtents(const SymbolicPlan& symbolic, const Signature& signature) {
   const auto inputs = symbolicInputsOf(signature);
   return inputs && std::ranges::equal(*inputs, symbolic.inputs, [](const auto& a, const auto& b) {
@@ -45,7 +43,8 @@ void fillTables(const PlanSizes& sizes, const Shape& values, Plan& plan, const W
     plan.constants[scalars.constant] = table;
   }
   for (const PlanSizes::Resize& resize : sizes.resizes) {
-    if (!(resize.starts && isWanted(*resize.starts)) && !(resize.weights && isWanted(*resize.weights))) continue;
+    if (!(resize.starts && isWanted(*resize.starts)) && !(resize.weights && isWanted(*resize.weights)))
+      continue;
     const auto [starts, weights] = tablesOf(resize, values);
     if (resize.starts) plan.constants[*resize.starts] = starts;
     if (resize.weights) plan.constants[*resize.weights] = weights;
@@ -53,7 +52,8 @@ void fillTables(const PlanSizes& sizes, const Shape& values, Plan& plan, const W
 }
 
 /// Gives a step and its kernel their sizes.
-void sizeStep(const PlanSizes& sizes, const PlanSizes::Step& slots, const Shape& values, Step& step, Plan& plan) {
+void sizeStep(const PlanSizes& sizes, const PlanSizes::Step& slots, const Shape& values, Step& step,
+              Plan& plan) {
   step.flops = values[slots.flops];
   step.bytes = 0;
   for (size_t position = 0; position < step.arguments.size(); ++position) {
@@ -79,7 +79,8 @@ void placeSteps(const PlanSizes& sizes, const Shape& values, Plan& plan) {
   for (size_t number = 0; number < plan.steps.size(); ++number) {
     sizeStep(sizes, sizes.steps[number], values, plan.steps[number], plan);
     for (BufferRef& argument : plan.steps[number].arguments) {
-      if (argument.space == Space::Arena) argument.offset += allocations[std::exchange(argument.index, 0)].offset;
+      if (argument.space == Space::Arena)
+        argument.offset += allocations[std::exchange(argument.index, 0)].offset;
     }
   }
 }
@@ -169,10 +170,12 @@ Plan excerptOf(const std::shared_ptr<const Plan>& stepwise, const Shape& values,
     Step& step = plan.steps.emplace_back(stepwise->steps[number]);
     sizeStep(sizes, sizes.steps[number], values, step, plan);
     for (const BufferRef& argument : step.arguments) {
-      if (argument.space == Space::Constant || argument.space == Space::Scalars) constants.push_back(argument.index);
+      if (argument.space == Space::Constant || argument.space == Space::Scalars)
+        constants.push_back(argument.index);
     }
   }
-  fillTables(sizes, values, plan, [&](uint32_t constant) { return std::ranges::find(constants, constant) != constants.end(); });
+  fillTables(sizes, values, plan,
+             [&](uint32_t constant) { return std::ranges::find(constants, constant) != constants.end(); });
   return plan;
 }
 

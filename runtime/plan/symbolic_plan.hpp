@@ -9,7 +9,6 @@ namespace warpweld {
 /// an ordinary Plan for one set of shapes, an "instance", takes only some integer arithmetic to make.
 /// Plain data, and immutable.
 struct SymbolicPlan {
-
   /// What an input has to be, apart from its extents.
   struct Input {
     bool given = false;
@@ -19,8 +18,8 @@ struct SymbolicPlan {
     /// As in InputForm.
     Tensor value;
   };
-  /// The code, the weights and the steps, whose sizes `sizes` replace. An argument in the arena has the number of
-  /// its allocation as its `index`.
+  /// The code, the weights and the steps, whose sizes `sizes` replace. An argument in the arena has the
+  /// number of its allocation as its `index`.
   std::shared_ptr<const Plan> plan;
   /// One for each input of the model.
   std::vector<Input> inputs;
@@ -42,8 +41,8 @@ bool serves(const SymbolicPlan& symbolic, const Signature& signature);
 /// The instance for `signature`, or null if the plan does not serve it.
 std::shared_ptr<const Plan> instantiate(const SymbolicPlan& symbolic, const Signature& signature);
 
-/// An ordinary plan of `count` kernel steps of a stepwise one, from `first` on, sized for `values`: the results of
-/// its shape program. It has no inputs and outputs, and its arguments keep their places.
+/// An ordinary plan of `count` kernel steps of a stepwise one, from `first` on, sized for `values`: the
+/// results of its shape program. It has no inputs and outputs, and its arguments keep their places.
 Plan excerptOf(const std::shared_ptr<const Plan>& stepwise, const Shape& values, size_t first, size_t count);
 
 }  // namespace warpweld

@@ -121,7 +121,8 @@ const SavedVariant& Catalog::best(const Signature& wanted, const PinnedSizes& pi
   std::erase_if(candidates, [&](const SavedVariant* variant) { return variant->pinnedSizes != pinned; });
   if (candidates.empty()) {
     throw Error(ErrorKind::InvalidInput,
-                std::format("the model needs code for each value of a size from the data, and the saved program has none for {}",
+                std::format("the model needs code for each value of a size from the data, and the saved "
+                            "program has none for {}",
                             pinned.empty() ? "these inputs" : std::to_string(pinned.rbegin()->second)));
   }
   requireRunnable(candidates);

@@ -12,11 +12,11 @@
 #include "runtime/base/stop.hpp"
 #include "runtime/gpu/executable.hpp"
 #include "runtime/plan/compilation.hpp"
+#include "runtime/plan/pinned_sizes.hpp"
 #include "runtime/program/catalog.hpp"
 #include "runtime/program/layouts.hpp"
 #include "runtime/tensor/shape.hpp"
 #include "runtime/tensor/strided.hpp"
-#include "runtime/plan/pinned_sizes.hpp"
 
 namespace warpweld {
 namespace {
@@ -138,7 +138,8 @@ class Program::Impl {
                (ranged.ranges && ranged.ranges->plan->plan == variant->plan().origin);
       };
       if (std::ranges::any_of(ranged_, isItsSource)) continue;
-      contents.variants.push_back({variant->signature(), variant->sharedPlan(), variant->pinned(), variant->compilation()});
+      contents.variants.push_back(
+          {variant->signature(), variant->sharedPlan(), variant->pinned(), variant->compilation()});
     }
     return contents;
   }
@@ -168,7 +169,8 @@ class Program::Impl {
     std::shared_ptr<Variant> variant = begin(inputs, destinations, call, copies, times);
     const std::vector<Port>& ports = variant->plan().outputs;
     if (variant->plan().stepwise) {
-      const auto stream = currentStreamScope != nullptr ? std::optional(currentStreamScope->stream()) : std::nullopt;
+      const auto stream =
+          currentStreamScope != nullptr ? std::optional(currentStreamScope->stream()) : std::nullopt;
       return runStepwise(call, std::move(variant), results, stream, times);
     }
     if (device_.kind != Device::Kind::Host) {
@@ -241,7 +243,8 @@ class Program::Impl {
     std::shared_ptr<Variant> described = first;
     if (!catalog_) {
       forEachFewPinnedSizes(first->plan(), [&](const PinnedSizes& pinned) -> const Plan& {
-        const std::shared_ptr<Variant> next = variants_.obtain(first->signature(), Shapes::Fixed, /*keep=*/true, pinned);
+        const std::shared_ptr<Variant> next =
+            variants_.obtain(first->signature(), Shapes::Fixed, /*keep=*/true, pinned);
         if (isUnfinished(described->plan())) described = next;
         return next->plan();
       });
@@ -249,11 +252,12 @@ class Program::Impl {
     return described->compilation();
   }
 
-  /// Runs a stepwise plan, and goes on to other variants until one fits the sizes that the data give. Returns that.
+  /// Runs a stepwise plan, and goes on to other variants until one fits the sizes that the data give. Returns
+  /// that.
   std::shared_ptr<Variant> runStepwise(Call& call, std::shared_ptr<Variant> variant, NamedTensors* results,
                                        std::optional<void*> stream, RunTimes* times) {
-    // The variant that was last used may be for other data. The search then starts from the one with no pinned
-    // sizes, so that where it ends does not depend on earlier runs.
+    // The variant that was last used may be for other data. The search then starts from the one with no
+    // pinned sizes, so that where it ends does not depend on earlier runs.
     for (bool isOnPath = variant->pinned().empty();; isOnPath = true) {
       PinnedSizes pinned;
       try {
@@ -262,12 +266,14 @@ class Program::Impl {
       } catch (const OtherSize& other) {
         if (isOnPath) pinned = pinnedWith(variant->pinned(), other.symbol, other.value);
       }
-      if (preparedOnly_ && identity_.target != Target::Reference) requirePrepared(variant->signature(), pinned);
+      if (preparedOnly_ && identity_.target != Target::Reference)
+        requirePrepared(variant->signature(), pinned);
       variant = variants_.obtain(variant->signature(), variant->shapes(), /*keep=*/false, std::move(pinned));
     }
   }
 
-  void runVariantStepwise(Call& call, Variant& variant, NamedTensors* results, std::optional<void*> stream, RunTimes* times) {
+  void runVariantStepwise(Call& call, Variant& variant, NamedTensors* results, std::optional<void*> stream,
+                          RunTimes* times) {
     const bool isOnHost = device_.kind == Device::Kind::Host;
     std::vector<Tensor> owned(call.outputs.size());
     const auto provide = [&](size_t position, const Port& port) {
@@ -289,14 +295,22 @@ class Program::Impl {
   }
 
   void requirePrepared(const Signature& signature, const PinnedSizes& pinned) const {
-    const auto isRanged = [&](const saved::SavedVariant& other) { return other.pinnedSizes == pinned && other.serves(signature); };
+    const auto isRanged = [&](const saved::SavedVariant& other) {
+      return other.pinnedSizes == pinned && other.serves(signature);
+    };
     const auto isCompiled = [&](const std::shared_ptr<Variant>& other) {
       return other->pinned() == pinned && sameSignature(other->signature(), signature);
     };
-    if (std::ranges::any_of(ranged_, isRanged) || std::ranges::any_of(variants_.compiled(), isCompiled)) return;
-    throw Error(ErrorKind::InvalidInput,
-                pinned.empty() ? std::format("the program was not prepared for {}\n  call prepare with such inputs first", describe(inputs_.values(), signature))
-                               : std::format("the model needs code for each value of a size from the data, and the program was not prepared for {}", pinned.rbegin()->second));
+    if (std::ranges::any_of(ranged_, isRanged) || std::ranges::any_of(variants_.compiled(), isCompiled))
+      return;
+    throw Error(
+        ErrorKind::InvalidInput,
+        pinned.empty()
+            ? std::format("the program was not prepared for {}\n  call prepare with such inputs first",
+                          describe(inputs_.values(), signature))
+            : std::format("the model needs code for each value of a size from the data, and the program was "
+                          "not prepared for {}",
+                          pinned.rbegin()->second));
   }
 
   void checkDevices(const Binder& binder, const Bound& tensors) const {
@@ -332,26 +346,26 @@ class Program::Impl {
   }
 
   void checkDestination(const Call& call, size_t position, const Port& port) const {
-      const Tensor* tensor = call.outputs[position];
-      if (tensor == nullptr) return;
-      const auto refusal = [&](const std::string& fault) {
-        return Error(ErrorKind::InvalidInput,
-                     std::format("output \"{}\" {}", outputs_.values()[position].name, fault));
-      };
-      if (tensor->type() != port.type || tensor->shape() != port.shape)
-        throw refusal(std::format("is {}, but the model gives {}", tensor->describe(),
-                                  describe(port.type, port.shape)));
-      if (!tensor->isWritable()) throw refusal("is a read-only view");
-      if (overlapsItself(*tensor)) throw refusal("has strides that put two elements in one place");
-      for (size_t other = 0; other < call.inputs.size(); ++other) {
-        if (call.inputs[other] != nullptr && shareMemory(*tensor, *call.inputs[other]))
-          throw refusal(std::format("overlaps input \"{}\"", inputs_.values()[other].name));
-      }
-      for (size_t other = 0; other < position; ++other) {
-        if (call.outputs[other] != nullptr && shareMemory(*tensor, *call.outputs[other]))
-          throw refusal(std::format("overlaps output \"{}\"", outputs_.values()[other].name));
- }
- }
+    const Tensor* tensor = call.outputs[position];
+    if (tensor == nullptr) return;
+    const auto refusal = [&](const std::string& fault) {
+      return Error(ErrorKind::InvalidInput,
+                   std::format("output \"{}\" {}", outputs_.values()[position].name, fault));
+    };
+    if (tensor->type() != port.type || tensor->shape() != port.shape)
+      throw refusal(
+          std::format("is {}, but the model gives {}", tensor->describe(), describe(port.type, port.shape)));
+    if (!tensor->isWritable()) throw refusal("is a read-only view");
+    if (overlapsItself(*tensor)) throw refusal("has strides that put two elements in one place");
+    for (size_t other = 0; other < call.inputs.size(); ++other) {
+      if (call.inputs[other] != nullptr && shareMemory(*tensor, *call.inputs[other]))
+        throw refusal(std::format("overlaps input \"{}\"", inputs_.values()[other].name));
+    }
+    for (size_t other = 0; other < position; ++other) {
+      if (call.outputs[other] != nullptr && shareMemory(*tensor, *call.outputs[other]))
+        throw refusal(std::format("overlaps output \"{}\"", outputs_.values()[other].name));
+    }
+  }
 
   Tensor allocateOutput(size_t position, const Port& port) const {
     return allocateFrom(outputPools_[position], port.type, port.shape, port.strides);

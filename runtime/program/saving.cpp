@@ -9,10 +9,10 @@
 #include "runtime/base/files.hpp"
 #include "runtime/plan/compilation.hpp"
 #include "runtime/plan/device.hpp"
+#include "runtime/plan/pinned_sizes.hpp"
 #include "runtime/program/catalog.hpp"
 #include "runtime/saved/frame.hpp"
 #include "runtime/tensor/mapped_file.hpp"
-#include "runtime/plan/pinned_sizes.hpp"
 
 namespace warpweld {
 namespace {
@@ -78,7 +78,8 @@ Program programOf(Contents contents, const LoadOptions& options, const Identity&
        .extents = {.shapes = settledShapes(held)},
        .device = deviceOf(plan.target, options.device),
        .parallelism = {options.threads, options.spin},
-       .compiler = [catalog](const Signature& signature, Shapes, const PinnedSizes& pinned) { return catalog->load(signature, pinned); },
+       .compiler = [catalog](const Signature& signature, Shapes,
+                             const PinnedSizes& pinned) { return catalog->load(signature, pinned); },
        .identity = {.metadata = held.metadata,
                     .target = plan.target,
                     .emulated = plan.emulated,
@@ -92,10 +93,13 @@ Contents savable(Contents contents, Target target) {
     refuse("the reference interpreter has no code to save\n  compile for cpu, cuda or hip");
   if (contents.variants.empty())
     refuse("the program has no code to save yet, since the model leaves its shapes open\n  prepare it first");
-  if (std::ranges::all_of(contents.variants, [](const SavedVariant& variant) { return isUnfinished(*variant.plan); })) {
+  if (std::ranges::all_of(contents.variants,
+                          [](const SavedVariant& variant) { return isUnfinished(*variant.plan); })) {
     const std::vector<std::string>& notes = contents.variants.front().notes.pinned;
-    refuse(std::format("the model is compiled for each value of a size from the data, and has met none yet{}\n  run it first",
-                       notes.empty() ? "" : ": " + notes.back()));
+    refuse(
+        std::format("the model is compiled for each value of a size from the data, and has met none yet{}\n  "
+                    "run it first",
+                    notes.empty() ? "" : ": " + notes.back()));
   }
   return contents;
 }
@@ -128,7 +132,8 @@ Program Program::combine(const std::vector<Program>& programs) {
       refuse("only programs with the same extra outputs can be combined");
     for (SavedVariant& variant : savable(contentsOf(*program.impl_), first.target).variants) {
       const auto isSame = [&](const SavedVariant& other) {
-        return other.plan->arch == variant.plan->arch && other.pinnedSizes == variant.pinnedSizes && sameSignature(other.signature, variant.signature) &&
+        return other.plan->arch == variant.plan->arch && other.pinnedSizes == variant.pinnedSizes &&
+               sameSignature(other.signature, variant.signature) &&
                other.ranges.has_value() == variant.ranges.has_value() &&
                (!variant.ranges || (sameSignature(other.ranges->smallest, variant.ranges->smallest) &&
                                     sameSignature(other.ranges->largest, variant.ranges->largest)));

@@ -72,8 +72,10 @@ std::shared_ptr<Variant> VariantCache::find(const Bound& inputs) {
   return entries_.front().variant;
 }
 
-std::shared_ptr<Variant> VariantCache::obtain(Signature signature, Shapes shapes, bool keep, PinnedSizes pinned) {
-  std::shared_ptr<Variant> variant = insert(std::make_shared<Variant>(std::move(signature), shapes, std::move(pinned)), keep);
+std::shared_ptr<Variant> VariantCache::obtain(Signature signature, Shapes shapes, bool keep,
+                                              PinnedSizes pinned) {
+  std::shared_ptr<Variant> variant =
+      insert(std::make_shared<Variant>(std::move(signature), shapes, std::move(pinned)), keep);
   try {
     variant->compile(compiler_, inputs_);
   } catch (...) {
@@ -103,11 +105,13 @@ std::vector<std::shared_ptr<Variant>> VariantCache::compiled() const {
 std::shared_ptr<Variant> VariantCache::insert(const std::shared_ptr<Variant>& variant, bool keep) {
   const std::scoped_lock lock(mutex_);
   auto found = std::ranges::find_if(entries_, [&](const Entry& entry) {
-    return entry.variant->pinned() == variant->pinned() && sameSignature(entry.variant->signature(), variant->signature());
+    return entry.variant->pinned() == variant->pinned() &&
+           sameSignature(entry.variant->signature(), variant->signature());
   });
   if (found == entries_.end()) found = entries_.insert(entries_.begin(), {variant, inserted_++});
   const bool isFurther = variant->isCompiled() && !found->variant->isCompiled();
-  if (isFurther || (variant->shapes() == Shapes::Fixed && !found->variant->isSpecialised())) found->variant = variant;
+  if (isFurther || (variant->shapes() == Shapes::Fixed && !found->variant->isSpecialised()))
+    found->variant = variant;
   found->kept = found->kept || keep;
   std::rotate(entries_.begin(), found, found + 1);
   return entries_.front().variant;

@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "runtime/plan/executable.hpp"
-#include "runtime/plan/signature.hpp"
 #include "runtime/plan/pinned_sizes.hpp"
+#include "runtime/plan/signature.hpp"
 
 namespace warpweld {
 

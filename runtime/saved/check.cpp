@@ -27,7 +27,7 @@ void checkPort(const Port& port) {
   } catch (const Error&) {
     damaged("an input or output has no valid size");
   }
-  }
+}
 
 /// An axis of length 1 may have any stride, and an empty tensor any strides.
 bool hasStrides(const Port& port, const Shape& strides) {
@@ -61,7 +61,8 @@ int64_t roomFor(const Plan& plan, const BufferRef& buffer) {
 }
 
 void checkKernel(const Plan& plan, const KernelEntry& kernel) {
-  require(plan.stepwise || (isSize(kernel.tasks) && isSize(kernel.scratchBytes)), "a kernel has no valid size");
+  require(plan.stepwise || (isSize(kernel.tasks) && isSize(kernel.scratchBytes)),
+          "a kernel has no valid size");
   if (const std::optional<OpaqueKernel>& opaque = kernel.opaque) {
     require(plan.target == Target::Cpu, "a GPU's kernel has no code");
     for (const int64_t extent : {opaque->rows, opaque->length, opaque->count, opaque->width})
@@ -139,8 +140,9 @@ class SizesCheck {
 
   void run(size_t symbols) const {
     checkShapeProgram(sizes_.shapes, symbols);
-    require(sizes_.outputShapes.size() == plan_.outputs.size() && sizes_.kernels.size() == plan_.kernels.size() &&
-                sizes_.steps.size() == plan_.steps.size(), fault);
+    require(sizes_.outputShapes.size() == plan_.outputs.size() &&
+                sizes_.kernels.size() == plan_.kernels.size() && sizes_.steps.size() == plan_.steps.size(),
+            fault);
     for (size_t position = 0; position < plan_.outputs.size(); ++position) {
       require(sizes_.outputShapes[position].size() == plan_.outputs[position].shape.size(), fault);
       requireSlots(sizes_.outputShapes[position]);
@@ -176,17 +178,24 @@ class SizesCheck {
 
   void checkArgument(const BufferRef& argument, const PlanSizes::Argument& slots) const {
     requireSlots({slots.offset, slots.bytes, slots.zeroedBytes});
-    const std::array counts{plan_.inputs.size(), plan_.outputs.size(), plan_.constants.size(),
-                            sizes_.allocations.size(), size_t{1}, plan_.constants.size()};
-    require(argument.index < counts.at(static_cast<size_t>(argument.space)), "a kernel's argument does not exist");
-    require(argument.space != Space::Status || (isSize(argument.offset) && argument.offset + 4 <= plan_.statusBytes), fault);
+    const std::array counts{
+        plan_.inputs.size(), plan_.outputs.size(),  plan_.constants.size(), sizes_.allocations.size(),
+        size_t{1},           plan_.constants.size()};
+    require(argument.index < counts.at(static_cast<size_t>(argument.space)),
+            "a kernel's argument does not exist");
+    require(argument.space != Space::Status ||
+                (isSize(argument.offset) && argument.offset + 4 <= plan_.statusBytes),
+            fault);
   }
 
   void checkLoop(const PlanSizes::Loop& loop, size_t arguments) const {
     requireSlots({loop.turns, loop.goesOn});
-    require(loop.carried.size() <= loop.returned.size() && arguments == loop.carried.size() + loop.returned.size(), fault);
+    require(loop.carried.size() <= loop.returned.size() &&
+                arguments == loop.carried.size() + loop.returned.size(),
+            fault);
     for (const auto* list : {&loop.carried, &loop.returned})
-      require(std::ranges::all_of(*list, [&](uint32_t number) { return number < sizes_.allocations.size(); }), fault);
+      require(std::ranges::all_of(*list, [&](uint32_t number) { return number < sizes_.allocations.size(); }),
+              fault);
     for (const PlanSizes::Loop::Varying& extent : loop.varying) requireSlots({extent.first, extent.next});
     for (const PlanSizes::Loop::Joined& extent : loop.joined) requireSlots({extent.each});
     requireChecks(loop.checks);
@@ -199,14 +208,19 @@ class SizesCheck {
       const PlanSizes::Step& slots = sizes_.steps[number];
       const size_t arguments = step.arguments.size();
       require(slots.arguments.size() == arguments && slots.read.has_value() == (step.kind == Kind::Read) &&
-                  slots.copy.has_value() == (step.kind == Kind::Copy) && slots.loop.has_value() == (step.kind == Kind::Loop), fault);
+                  slots.copy.has_value() == (step.kind == Kind::Copy) &&
+                  slots.loop.has_value() == (step.kind == Kind::Loop),
+              fault);
       require(step.kind == Kind::Kernel ? step.kernel < plan_.kernels.size() : sizes_.isStepwise, fault);
       requireSlots({slots.flops, slots.hasElements});
       requireChecks(slots.checks);
       for (size_t i = 0; i < arguments; ++i) checkArgument(step.arguments[i], slots.arguments[i]);
-      if (const auto& read = slots.read) require(arguments == 1 && read->count <= UINT16_MAX && read->range.low <= read->range.high, fault);
+      if (const auto& read = slots.read)
+        require(arguments == 1 && read->count <= UINT16_MAX && read->range.low <= read->range.high, fault);
       if (const auto& copy = slots.copy) {
-        require(arguments == 2 && copy->fromStrides.size() == copy->shape.size() && copy->toStrides.size() == copy->shape.size(), fault);
+        require(arguments == 2 && copy->fromStrides.size() == copy->shape.size() &&
+                    copy->toStrides.size() == copy->shape.size(),
+                fault);
         for (const auto* list : {&copy->shape, &copy->fromStrides, &copy->toStrides}) requireSlots(*list);
       }
       if (!slots.loop) continue;

@@ -6,8 +6,8 @@
 #include <string_view>
 #include <vector>
 
-#include "runtime/plan/symbolic_plan.hpp"
 #include "runtime/plan/pinned_sizes.hpp"
+#include "runtime/plan/symbolic_plan.hpp"
 
 namespace warpweld::saved {
 

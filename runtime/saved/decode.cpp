@@ -1,14 +1,14 @@
+#include <algorithm>
 #include <cstring>
 #include <mutex>
 #include <utility>
-#include <algorithm>
 
 #include "runtime/saved/contents.hpp"
+#include "runtime/saved/format1.hpp"
 #include "runtime/saved/frame.hpp"
 #include "runtime/saved/index_generated.h"
 #include "runtime/saved/panels.hpp"
 #include "runtime/tensor/mapped_file.hpp"
-#include "runtime/saved/format1.hpp"
 
 namespace warpweld::saved {
 namespace {
@@ -165,31 +165,31 @@ class Decoder {
               .bytes = stored->bytes(),
               .flops = stored->flops(),
               .sites = list(stored->sites()),
- .kind = enumOf<Step::Kind>(stored->kind())};
+              .kind = enumOf<Step::Kind>(stored->kind())};
     for (uint32_t i = 0; i < stored->arguments()->size(); ++i) {
       index::BufferRef buffer;
       std::memcpy(&buffer, stored->arguments()->Data() + i * sizeof buffer, sizeof buffer);
       step.arguments.push_back(
           {enumOf<Space>(buffer.space()), buffer.index(), buffer.offset(), buffer.bytes()});
     }
-    
+
     return step;
   }
 
   Format1Plan get(const index::Plan* stored) {
- Format1Plan read{Plan{.target = enumOf<Target>(stored->target()),
-                                            .arch = get(stored->arch()),
-                                            .cpuFeatures = list(stored->cpu_features()),
-                                            .emulated = stored->emulated(),
-                                            .oldestDriver = stored->oldest_driver(),
-                                            .oldestPtxDriver = stored->oldest_ptx_driver(),
-                                            .inputs = list(stored->inputs()),
-                                            .outputs = list(stored->outputs()),
-                                            .arenaBytes = stored->arena_bytes(),
-                                            .statusBytes = stored->status_bytes(),
-                                            .modules = list(stored->modules()),
-                                            .kernels = list(stored->kernels()),
-                                            .steps = list(stored->steps())}};
+    Format1Plan read{Plan{.target = enumOf<Target>(stored->target()),
+                          .arch = get(stored->arch()),
+                          .cpuFeatures = list(stored->cpu_features()),
+                          .emulated = stored->emulated(),
+                          .oldestDriver = stored->oldest_driver(),
+                          .oldestPtxDriver = stored->oldest_ptx_driver(),
+                          .inputs = list(stored->inputs()),
+                          .outputs = list(stored->outputs()),
+                          .arenaBytes = stored->arena_bytes(),
+                          .statusBytes = stored->status_bytes(),
+                          .modules = list(stored->modules()),
+                          .kernels = list(stored->kernels()),
+                          .steps = list(stored->steps())}};
     for (const uint32_t place : *stored->constants()) {
       const Entry& constant = entry(place);
       read.plan.constants.push_back(constant.tensor);
@@ -230,24 +230,31 @@ class Decoder {
   }
 
   static PlanSizes::Check get(const index::Check* stored) {
-    return {enumOf<SizeCheck::Kind>(stored->kind()), stored->a(), stored->b(), stored->symbol(), get(stored->failure())};
+    return {enumOf<SizeCheck::Kind>(stored->kind()), stored->a(), stored->b(), stored->symbol(),
+            get(stored->failure())};
   }
 
   static PlanSizes::Loop::Varying get(const index::Varying* stored) {
     return {stored->inside(), stored->after(), stored->first(), stored->next()};
   }
 
-  static PlanSizes::Loop::Joined get(const index::Joined* stored) { return {stored->symbol(), stored->each(), stored->is_sum()}; }
+  static PlanSizes::Loop::Joined get(const index::Joined* stored) {
+    return {stored->symbol(), stored->each(), stored->is_sum()};
+  }
 
   PlanSizes::Step get(const index::StepSizes* stored) {
-    PlanSizes::Step step{stored->flops(), list(stored->arguments()), stored->has_elements(), list(stored->checks())};
+    PlanSizes::Step step{stored->flops(), list(stored->arguments()), stored->has_elements(),
+                         list(stored->checks())};
     if (const index::ReadStep* read = stored->read())
       step.read = {read->is_bool(), read->first_symbol(), read->count(), {read->low(), read->high()}};
     if (const index::CopyStep* copy = stored->copy())
-      step.copy = {enumOf<DataType>(copy->type()), slots(copy->shape()), slots(copy->from_strides()), slots(copy->to_strides())};
+      step.copy = {enumOf<DataType>(copy->type()), slots(copy->shape()), slots(copy->from_strides()),
+                   slots(copy->to_strides())};
     if (const index::LoopStep* loop = stored->loop()) {
-      step.loop = {loop->body_steps(), loop->turns(), loop->goes_on(), loop->turn_symbol(), slots(loop->carried()),
-                   slots(loop->returned()), list(loop->varying()), list(loop->joined()), list(loop->checks()), get(loop->uneven())};
+      step.loop = {loop->body_steps(),    loop->turns(),          loop->goes_on(),
+                   loop->turn_symbol(),   slots(loop->carried()), slots(loop->returned()),
+                   list(loop->varying()), list(loop->joined()),   list(loop->checks()),
+                   get(loop->uneven())};
     }
     return step;
   }
@@ -280,10 +287,12 @@ class Decoder {
   }
 
   std::shared_ptr<const PlanSizes> get(const index::PlanSizes* stored) {
-    auto sizes = std::make_shared<PlanSizes>(ShapeProgram{list(stored->instructions()), slots(stored->guards())},
-                                             list(stored->output_shapes()), list(stored->kernels()), list(stored->steps()),
-                                             list(stored->allocations()), list(stored->scalars()), list(stored->resizes()));
-    if (const index::Wanted* wanted = stored->wanted()) sizes->wanted = {wanted->symbol(), {wanted->low(), wanted->high()}};
+    auto sizes = std::make_shared<PlanSizes>(
+        ShapeProgram{list(stored->instructions()), slots(stored->guards())}, list(stored->output_shapes()),
+        list(stored->kernels()), list(stored->steps()), list(stored->allocations()), list(stored->scalars()),
+        list(stored->resizes()));
+    if (const index::Wanted* wanted = stored->wanted())
+      sizes->wanted = {wanted->symbol(), {wanted->low(), wanted->high()}};
     sizes->isStepwise = stored->is_stepwise();
     return sizes;
   }
@@ -300,7 +309,8 @@ class Decoder {
   }
 
   SavedVariant get(const index::Variant* stored) {
-    const std::shared_ptr<const PlanSizes> sizes = stored->plan()->sizes() != nullptr ? get(stored->plan()->sizes()) : nullptr;
+    const std::shared_ptr<const PlanSizes> sizes =
+        stored->plan()->sizes() != nullptr ? get(stored->plan()->sizes()) : nullptr;
     Format1Plan read = get(stored->plan());
     Plan plan = sizes ? std::move(read.plan) : migrate(std::move(read));
     if (sizes && stored->ranges() == nullptr) plan.stepwise = sizes;
@@ -310,7 +320,8 @@ class Decoder {
                          .fillers = std::exchange(fillers_, {})};
     if (stored->ranges() != nullptr) addRanges(variant, *stored->ranges(), sizes);
     if (stored->pinned_sizes() == nullptr) return variant;
-    for (const index::PinnedSize* pinned : *stored->pinned_sizes()) variant.pinnedSizes[pinned->symbol()] = pinned->value();
+    for (const index::PinnedSize* pinned : *stored->pinned_sizes())
+      variant.pinnedSizes[pinned->symbol()] = pinned->value();
     return variant;
   }
 

@@ -142,20 +142,20 @@ class Encoder {
     for (const BufferRef& buffer : step.arguments)
       arguments.emplace_back(static_cast<index::Space>(buffer.space), buffer.index, buffer.offset,
                              buffer.bytes);
-    return index::CreateStep(
-        builder_, step.kernel, builder_.CreateVectorOfStructs(arguments), list(step.nodes), step.bytes,
-        step.flops, list(step.sites),
-        0, static_cast<index::StepKind>(step.kind));
+    return index::CreateStep(builder_, step.kernel, builder_.CreateVectorOfStructs(arguments),
+                             list(step.nodes), step.bytes, step.flops, list(step.sites), 0,
+                             static_cast<index::StepKind>(step.kind));
   }
 
   Offset<index::Plan> put(const Plan& plan, const PlanSizes* sizes) {
     return index::CreatePlan(builder_, static_cast<index::Target>(plan.target), put(plan.arch),
                              list(plan.cpuFeatures), plan.emulated, plan.oldestDriver, plan.oldestPtxDriver,
                              list(plan.inputs), list(plan.outputs), list(plan.constants), plan.arenaBytes,
-                             plan.statusBytes, list(modulesOf(plan)), list(plan.kernels), list(plan.steps), sizes != nullptr ? put(*sizes) : 0);
- }
+                             plan.statusBytes, list(modulesOf(plan)), list(plan.kernels), list(plan.steps),
+                             sizes != nullptr ? put(*sizes) : 0);
+  }
 
- Offset<index::ShapeInstruction> put(const ShapeProgram::Instruction& instruction) {
+  Offset<index::ShapeInstruction> put(const ShapeProgram::Instruction& instruction) {
     return index::CreateShapeInstruction(builder_, static_cast<index::ShapeOp>(instruction.op), instruction.a,
                                          instruction.b);
   }
@@ -174,16 +174,19 @@ class Encoder {
   }
 
   Offset<index::Check> put(const PlanSizes::Check& check) {
-    return index::CreateCheck(builder_, static_cast<index::CheckKind>(check.kind), check.a, check.b, check.symbol, put(check.failure));
+    return index::CreateCheck(builder_, static_cast<index::CheckKind>(check.kind), check.a, check.b,
+                              check.symbol, put(check.failure));
   }
 
   Offset<index::ReadStep> put(const PlanSizes::Read& read) {
-    return index::CreateReadStep(builder_, read.isBool, read.firstSymbol, read.count, read.range.low, read.range.high);
+    return index::CreateReadStep(builder_, read.isBool, read.firstSymbol, read.count, read.range.low,
+                                 read.range.high);
   }
 
   Offset<index::CopyStep> put(const PlanSizes::Copy& copy) {
-    return index::CreateCopyStep(builder_, static_cast<index::DataType>(copy.type), builder_.CreateVector(copy.shape),
-                                 builder_.CreateVector(copy.fromStrides), builder_.CreateVector(copy.toStrides));
+    return index::CreateCopyStep(builder_, static_cast<index::DataType>(copy.type),
+                                 builder_.CreateVector(copy.shape), builder_.CreateVector(copy.fromStrides),
+                                 builder_.CreateVector(copy.toStrides));
   }
 
   Offset<index::Varying> put(const PlanSizes::Loop::Varying& extent) {
@@ -201,7 +204,9 @@ class Encoder {
   }
 
   Offset<index::StepSizes> put(const PlanSizes::Step& step) {
-    return index::CreateStepSizes(builder_, step.flops, list(step.arguments), step.hasElements, list(step.checks), step.read ? put(*step.read) : 0, step.copy ? put(*step.copy) : 0, step.loop ? put(*step.loop) : 0);
+    return index::CreateStepSizes(builder_, step.flops, list(step.arguments), step.hasElements,
+                                  list(step.checks), step.read ? put(*step.read) : 0,
+                                  step.copy ? put(*step.copy) : 0, step.loop ? put(*step.loop) : 0);
   }
 
   Offset<index::Allocation> put(const PlanSizes::Allocation& allocation) {
@@ -225,11 +230,12 @@ class Encoder {
 
   Offset<index::PlanSizes> put(const PlanSizes& sizes) {
     const auto& wanted = sizes.wanted;
-    return index::CreatePlanSizes(builder_, list(sizes.shapes.instructions), builder_.CreateVector(sizes.shapes.guards),
-                                  list(sizes.outputShapes), list(sizes.kernels), list(sizes.steps), list(sizes.allocations),
-                                  list(sizes.scalars), list(sizes.resizes),
-                                  wanted ? index::CreateWanted(builder_, wanted->symbol, wanted->range.low, wanted->range.high) : 0,
-                                  sizes.isStepwise);
+    return index::CreatePlanSizes(
+        builder_, list(sizes.shapes.instructions), builder_.CreateVector(sizes.shapes.guards),
+        list(sizes.outputShapes), list(sizes.kernels), list(sizes.steps), list(sizes.allocations),
+        list(sizes.scalars), list(sizes.resizes),
+        wanted ? index::CreateWanted(builder_, wanted->symbol, wanted->range.low, wanted->range.high) : 0,
+        sizes.isStepwise);
   }
 
   Offset<index::PinnedSize> put(const PinnedSizes::value_type& pinned) {
@@ -239,11 +245,13 @@ class Encoder {
   Offset<index::Variant> put(const SavedVariant& variant) {
     variant.fillConstants();
     const std::optional<Ranges>& ranges = variant.ranges;
-    return index::CreateVariant(builder_, list(variant.signature),
-                                ranges ? put(*ranges->plan->plan, ranges->plan->sizes.get()) : put(*variant.plan, variant.plan->stepwise.get()),
-                                list(variant.notes.warnings),
-                                ranges ? index::CreateRanges(builder_, list(ranges->smallest), list(ranges->largest)) : 0,
-                                list(variant.pinnedSizes));
+    return index::CreateVariant(
+        builder_, list(variant.signature),
+        ranges ? put(*ranges->plan->plan, ranges->plan->sizes.get())
+               : put(*variant.plan, variant.plan->stepwise.get()),
+        list(variant.notes.warnings),
+        ranges ? index::CreateRanges(builder_, list(ranges->smallest), list(ranges->largest)) : 0,
+        list(variant.pinnedSizes));
   }
 
   struct Stored {

@@ -12,7 +12,9 @@
 namespace warpweld::saved {
 namespace {
 
-int64_t bytesOf(const Port& port) { return elementCount(port.shape) * static_cast<int64_t>(sizeOf(port.type)); }
+int64_t bytesOf(const Port& port) {
+  return elementCount(port.shape) * static_cast<int64_t>(sizeOf(port.type));
+}
 
 bool listsExtents(const Plan& plan) { return !plan.outputs.empty() && plan.outputs.back().name.empty(); }
 
@@ -62,14 +64,17 @@ class Migration {
 
   Extents read(const BufferRef& source, bool isBool, int64_t count) {
     const Range range{0, isBool ? 1 : maxDataValue};
-    addStep({.arguments = {source}, .kind = Step::Kind::Read}).read = {isBool, symbolCount_, static_cast<uint32_t>(count), range};
+    addStep({.arguments = {source}, .kind = Step::Kind::Read}).read = {isBool, symbolCount_,
+                                                                       static_cast<uint32_t>(count), range};
     Extents symbols;
-    for (int64_t i = 0; i < count; ++i) symbols.push_back(symbols_.addDataSymbol(symbolCount_++, "", range, false));
+    for (int64_t i = 0; i < count; ++i)
+      symbols.push_back(symbols_.addDataSymbol(symbolCount_++, "", range, false));
     return symbols;
   }
 
   /// `inputs` and `outputs` say where those of `stored` lie.
-  void addSteps(const Format1Plan& stored, std::span<const BufferRef> inputs, std::span<const BufferRef> outputs) {
+  void addSteps(const Format1Plan& stored, std::span<const BufferRef> inputs,
+                std::span<const BufferRef> outputs) {
     const Plan& old = stored.plan;
     checkMemoryOf(old);
     const auto firstConstant = static_cast<uint32_t>(plan_.constants.size());
@@ -102,17 +107,20 @@ class Migration {
 
   void addKernel(KernelEntry kernel) {
     kernel.module += plan_.modules.size();
-    const int64_t tasks = plan_.target == Target::Cpu ? kernel.tasks : int64_t{kernel.grid[0]} * kernel.grid[1];
+    const int64_t tasks =
+        plan_.target == Target::Cpu ? kernel.tasks : int64_t{kernel.grid[0]} * kernel.grid[1];
     sizes_.kernels.push_back({shapes_.add(tasks), shapes_.add(kernel.scratchBytes)});
     if (const std::optional<OpaqueKernel>& opaque = kernel.opaque)
-      sizes_.kernels.back().opaqueSizes = shapes_.add(Extents{opaque->rows, opaque->length, opaque->count, opaque->width});
+      sizes_.kernels.back().opaqueSizes =
+          shapes_.add(Extents{opaque->rows, opaque->length, opaque->count, opaque->width});
     plan_.kernels.push_back(std::move(kernel));
   }
 
   void addLoop(Step step, const Format1Loop& stored) {
     const Plan& body = stored.body.plan;
     const size_t carried = stored.carried;
-    if (body.target != plan_.target || body.emulated != plan_.emulated || body.arch != plan_.arch || body.cpuFeatures != plan_.cpuFeatures)
+    if (body.target != plan_.target || body.emulated != plan_.emulated || body.arch != plan_.arch ||
+        body.cpuFeatures != plan_.cpuFeatures)
       damaged("a loop's body is for another machine");
     if (carried > body.inputs.size() || carried >= body.outputs.size() ||
         step.arguments.size() != body.inputs.size() + body.outputs.size() + 1 + carried)
@@ -161,16 +169,19 @@ class Migration {
       const Shape paddedStrides = denseStrides(port.shape);
       Extents shape = port.shape;
       for (const int64_t axis : stored_.openAxes[position]) {
-        if (next == listed.end() || axis < 0 || axis >= std::ssize(shape)) damaged("its code does not fit its outputs");
+        if (next == listed.end() || axis < 0 || axis >= std::ssize(shape))
+          damaged("its code does not fit its outputs");
         shape[axis] = min(*next++, shape[axis]);
         port.shape[axis] = -1;
         port.strides.clear();
       }
       sizes_.outputShapes.push_back(shapes_.add(shape));
       if (stored_.openAxes[position].empty()) continue;
-      PlanSizes::Step& step = addStep({.arguments = {padded[position], {Space::Output, position}}, .kind = Step::Kind::Copy});
+      PlanSizes::Step& step =
+          addStep({.arguments = {padded[position], {Space::Output, position}}, .kind = Step::Kind::Copy});
       step.hasElements = shapes_.add(min(shape.product(), 1));
-      step.copy = {port.type, shapes_.add(shape), shapes_.add(Extents(paddedStrides)), shapes_.add(stridesFor(shape))};
+      step.copy = {port.type, shapes_.add(shape), shapes_.add(Extents(paddedStrides)),
+                   shapes_.add(stridesFor(shape))};
     }
   }
 
@@ -185,7 +196,8 @@ class Migration {
 }  // namespace
 
 Plan migrate(Format1Plan stored) {
-  return stored.loops.empty() && !listsExtents(stored.plan) ? std::move(stored.plan) : Migration(stored).run();
+  return stored.loops.empty() && !listsExtents(stored.plan) ? std::move(stored.plan)
+                                                            : Migration(stored).run();
 }
 
 }  // namespace warpweld::saved

@@ -17,8 +17,9 @@ struct Format1Plan {
   std::vector<Format1Loop> loops;
 };
 
-/// The step's arguments are the condition, the body's inputs, the results, and spare buffers. The body's outputs are
-/// the next condition, the first `carried` inputs of the next turn, and a row of each further result.
+/// The step's arguments are the condition, the body's inputs, the results, and spare buffers. The body's
+/// outputs are the next condition, the first `carried` inputs of the next turn, and a row of each further
+/// result.
 struct Format1Loop {
   size_t step = 0;
   size_t carried = 0;

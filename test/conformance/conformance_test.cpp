@@ -6,9 +6,9 @@
 
 #include "compiler/onnx/registry.hpp"
 #include "compiler/onnx/tensor_proto.hpp"
+#include "test/support/data_extents.hpp"
 #include "test/support/files.hpp"
 #include "test/support/numeric.hpp"
-#include "test/support/data_extents.hpp"
 
 namespace warpweld::test {
 namespace {
@@ -89,7 +89,8 @@ std::string runAs(Case loaded, const CompileOptions& target, Inputs inputs) {
 }
 
 void checkOutcome(const std::string& name, const CompileOptions& target, Inputs inputs) {
-  INFO(name << " on " << describe(target) << ", with inputs " << inputsInWords.at(static_cast<size_t>(inputs)));
+  INFO(name << " on " << describe(target) << ", with inputs "
+            << inputsInWords.at(static_cast<size_t>(inputs)));
   std::string outcome;
   std::string detail;
   try {
@@ -116,7 +117,8 @@ void checkOnHost(size_t part, size_t parts) {
     for (size_t i = part; i < names.size(); i += parts) {
       for (const Inputs inputs : {Inputs::Given, Inputs::Frozen}) checkOutcome(names[i], target, inputs);
       if (target.target != Target::Cpu) continue;
-      for (const Inputs inputs : {Inputs::Symbolic, Inputs::SizedByData}) checkOutcome(names[i], target, inputs);
+      for (const Inputs inputs : {Inputs::Symbolic, Inputs::SizedByData})
+        checkOutcome(names[i], target, inputs);
     }
   }
 }

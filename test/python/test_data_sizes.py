@@ -10,9 +10,10 @@ import warpweld
 
 CONSTANTS = """
     int64[1] first = {0}, int64[1] one = {1}, int64[1] last = {3}, int64[1] reach = {4}, int64[1] most = {4},
-    int64 second = {1}, int64 third = {2}, int64 three = {3}, int64[2] leading = {1, 2}, int64[3] widths = {4, 1, 0},
-    int64[3] one_class = {1, 1, -1}, int64[4] patch_size = {1, 2, 3, 4}, float[2] zeros = {0, 0}, float[2] ones = {1, 1},
-    float[1] overlap = {0.5}, float zero = {0}, float unit = {1}, float half = {0.5}, float ten = {10}, bool yes = {1}"""
+    int64 second = {1}, int64 third = {2}, int64 three = {3}, int64[2] leading = {1, 2}, bool yes = {1},
+    int64[3] widths = {4, 1, 0}, int64[3] one_class = {1, 1, -1}, int64[4] patch_size = {1, 2, 3, 4},
+    float[2] zeros = {0, 0}, float[2] ones = {1, 1}, float[1] overlap = {0.5}, float zero = {0},
+    float unit = {1}, float half = {0.5}, float ten = {10}"""
 
 GRAPHS = {
     "kept rows with no columns": """(float[9,5] x) => (y) {
@@ -24,7 +25,8 @@ GRAPHS = {
         y = Loop(three, "") <body = crop (int64 i, bool go) => (bool again, float[2,3,4] patch) {
             again = Identity(go)  box = Gather(boxes, i)  low, high = Split(box)
             roi = Concat<axis=0>(zeros, low, ones, high)
-            resized = Resize<mode="linear", coordinate_transformation_mode="tf_crop_and_resize">(x, roi, "", patch_size)
+            resized = Resize<mode="linear", coordinate_transformation_mode="tf_crop_and_resize">(
+                x, roi, "", patch_size)
             patch = Squeeze(resized, first) }> }""",
     "resize to the largest box": """(float[1,2,4,5] x, float[3,2] boxes) => (y, z) {
         positive = Abs(boxes)  scaled = Mul(positive, ten)  largest = ReduceMax<axes=[0], keepdims=0>(scaled)
@@ -52,7 +54,8 @@ GRAPHS = {
         squeezed = If(single) <then_branch = drop () => (a) { a = Squeeze(rows, first) },
                                else_branch = stay () => (b) { b = Identity(rows) }>
         y = Relu(squeezed) }""",
-    "a layer of a point network": """(float[1,3,30] x, float[30] score, float[4,3,1] w, float[4] g) => (y, gram) {
+    "a layer of a point network": """(float[1,3,30] x, float[30] score, float[4,3,1] w, float[4] g)
+        => (y, gram) {
         keep = Greater(score, zero)  points = Compress<axis=2>(x, keep)  mixed = Conv(points, w)
         y = InstanceNormalization(mixed, g, g)  gram = Einsum<equation="bcn,bdn->bcd">(points, mixed) }""",
     "several results": """(float[9,3,3] x, float[9] score) => (volume, mask, peak, place) {
@@ -60,11 +63,12 @@ GRAPHS = {
         same, mask = Dropout(rows)  peak, place = MaxPool<kernel_shape=[2]>(same) }""",
     "rows of a while loop": """(float[2,2] x) => (final, y) {
         start = Mul(x, ten)
-        final, y = Loop("", yes, start) <body = halve (int64 i, bool go, float[2,2] v) => (bool again, next, seen) {
+        final, y = Loop("", yes, start) <body = halve (int64 i, bool go, float[2,2] v)
+                => (bool again, next, seen) {
             next = Mul(v, half)  seen = Identity(next)  top = ReduceMax<keepdims=0>(next)
             again = Greater(top, half) }> }""",
-    "recurrent layers over the kept steps": """(float[90,2,3] x, float[90] score, float[2,12,3] w, float[2,12,4] r,
-                                                float[1,16,3] v, float[1,16,4] u) => (y, h, z, hidden, cell) {
+    "recurrent layers over the kept steps": """(float[90,2,3] x, float[90] score, float[2,12,3] w,
+        float[2,12,4] r, float[1,16,3] v, float[1,16,4] u) => (y, h, z, hidden, cell) {
         keep = Greater(score, zero)  steps = Compress<axis=0>(x, keep)
         y, h = GRU<hidden_size=4, direction="bidirectional", linear_before_reset=1>(steps, w, r)
         z, hidden, cell = LSTM<hidden_size=4>(steps, v, u) }""",
@@ -84,7 +88,7 @@ def test_one_compilation_gives_onnx_runtimes_results_at_every_size(name, target)
     theirs = onnxruntime.InferenceSession(model.SerializeToString())
     random = np.random.default_rng(0)
     for _ in range(8):
-        inputs = {each.name: random.normal(0, 0.7, each.shape).astype(np.float32) for each in theirs.get_inputs()}
+        inputs = {x.name: random.normal(0, 0.7, x.shape).astype(np.float32) for x in theirs.get_inputs()}
         for actual, expected in zip(ours.run(inputs).values(), theirs.run(None, inputs), strict=True):
             assert_allclose(actual, expected, rtol=1e-4, atol=1e-5, strict=True)
 

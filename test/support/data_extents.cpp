@@ -12,14 +12,16 @@ namespace {
 
 /// `tensor` in the middle of a larger one.
 Tensor amidJunk(const Tensor& tensor, const Shape& padded) {
-  const Tensor whole = reference::filled(tensor.type(), padded,
-                                         isFloat(tensor.type()) ? std::numeric_limits<double>::quiet_NaN() : 1).dense();
+  const Tensor whole =
+      reference::filled(tensor.type(), padded,
+                        isFloat(tensor.type()) ? std::numeric_limits<double>::quiet_NaN() : 1)
+          .dense();
   int64_t offset = 0;
   for (const auto [outer, inner, stride] : llvm::zip(padded, tensor.shape(), whole.strides()))
     offset += (outer - inner) / 2 * stride;
   const size_t bytes = sizeOf(tensor.type());
-  copyStrided(bytes, tensor.shape(), static_cast<std::byte*>(whole.mutableRawData()) + offset * bytes, whole.strides(),
-              tensor.rawData(), tensor.strides());
+  copyStrided(bytes, tensor.shape(), static_cast<std::byte*>(whole.mutableRawData()) + offset * bytes,
+              whole.strides(), tensor.rawData(), tensor.strides());
   return whole;
 }
 
@@ -34,7 +36,8 @@ std::pair<Model, NamedTensors> withDataExtents(const Model& original, const Name
     if (inputs.find(input.name) == nullptr) continue;
     const Tensor& tensor = inputs[input.name];
     Shape padded = tensor.shape();
-    // The nodes are listed from the last to the first: each makes `name` from a value with one more axis padded.
+    // The nodes are listed from the last to the first: each makes `name` from a value with one more axis
+    // padded.
     std::string name = input.name;
     for (const auto [axis, dimension] : llvm::enumerate(input.shape)) {
       if (dimension.extent >= 0) continue;

@@ -46,7 +46,8 @@ Shape phaseCounts(const Problem& transposed) {
   Shape counts;
   for (const Axis& axis : transposed.axes) {
     // The importer sees to it that a length from the data has all phases.
-    const bool hasAll = axis.output.length().dependsOnData() || decideAtLeast(axis.output.length(), axis.stride);
+    const bool hasAll =
+        axis.output.length().dependsOnData() || decideAtLeast(axis.output.length(), axis.stride);
     counts.push_back(hasAll ? axis.stride : axis.output.extent());
   }
   return counts;

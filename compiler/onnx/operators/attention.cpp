@@ -115,7 +115,7 @@ Values attention(const Node& node) {
   // Later keys are padding.
   Value keyCount;
   if (node.has(ValidKeyCounts)) {
- const Value counts = node.input(ValidKeyCounts, 1);
+    const Value counts = node.input(ValidKeyCounts, 1);
     if (counts.type() != DataType::I64 || !requireEqual(counts.count(), q.extent(0)))
       invalid(std::format("nonpad_kv_seqlen is {}, but must be int64[{}]", counts.describe(),
                           q.extent(0).actual()));

@@ -4,8 +4,8 @@
 
 namespace warpweld::importer {
 
-/// A Resize whose crop or scales come from the data. `ww.resize` has tables that follow from extents alone, so
-/// this is a gather in which each element computes its own taps.
+/// A Resize whose crop or scales come from the data. `ww.resize` has tables that follow from extents alone,
+/// so this is a gather in which each element computes its own taps.
 struct GatheredResize {
   ww::Interpolation mode = ww::Interpolation::Nearest;
   ww::Coordinates coordinates = ww::Coordinates::HalfPixel;

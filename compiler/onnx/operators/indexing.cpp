@@ -16,13 +16,15 @@ std::optional<Value> asSlice(Value x, int64_t axis, Value indices) {
   const Extent extent = x.extent(axis);
   const Extent step = list->size() > 1 ? (*list)[1] - (*list)[0] : 1;
   const auto isUneven = [&](const Extent& a, const Extent& b) { return b - a != step; };
-  if (step == 0 || !step.isConstant() || std::ranges::adjacent_find(*list, isUneven) != list->end()) return std::nullopt;
+  if (step == 0 || !step.isConstant() || std::ranges::adjacent_find(*list, isUneven) != list->end())
+    return std::nullopt;
   const Extent lowest = step.fixed() > 0 ? list->front() : list->back();
   const Extent highest = step.fixed() > 0 ? list->back() : list->front();
   const bool isFromEnd = !proveOrGuard(lowest, 0);
   if (isFromEnd && !proveOrGuard(-1, highest)) return std::nullopt;
   const std::string failure = "an index is out of range for its axis";
-  if (!(isFromEnd ? requireAtLeast(lowest, -extent, failure) : requireAtLeast(extent - 1, highest, failure))) return std::nullopt;
+  if (!(isFromEnd ? requireAtLeast(lowest, -extent, failure) : requireAtLeast(extent - 1, highest, failure)))
+    return std::nullopt;
   return slice(x, axis, list->front() + (isFromEnd ? extent : 0), std::ssize(*list), step.fixed());
 }
 
@@ -76,7 +78,8 @@ Value gatherND(const Node& node) {
     if (i >= batch && i < batch + depth) {
       indices.push_back(placeAt(select(points, -1, i - batch), 0, rank));
     } else {
-      indices.push_back(i < batch ? indicesAlong(x.graph(), points.extent(i), i, rank) : indicesAlong(x.graph(), x.extent(i), rank - x.rank() + i, rank));
+      indices.push_back(i < batch ? indicesAlong(x.graph(), points.extent(i), i, rank)
+                                  : indicesAlong(x.graph(), x.extent(i), rank - x.rank() + i, rank));
     }
   }
   return gather(x, indices);
@@ -121,7 +124,8 @@ Value tensorScatter(const Node& node) {
   const Extent written = update.extent(axis);
   Extents fitting = cache.extents();
   fitting[axis] = written;
-  if (axis == 0 || !requireAtLeast(length, written) || !std::ranges::equal(update.extents(), fitting, requireEqual)) {
+  if (axis == 0 || !requireAtLeast(length, written) ||
+      !std::ranges::equal(update.extents(), fitting, requireEqual)) {
     invalid(std::format("{} does not fit in {} along axis {}", update.describe(), cache.describe(), axis));
   }
   const bool isCircular = node.choice<bool>("mode", {{"linear", false}, {"circular", true}});
@@ -130,8 +134,9 @@ Value tensorScatter(const Node& node) {
   Value from = positionsAlong(node.graph(), length, axis, cache.rank());
   if (node.has(2)) {
     const Value starts = placeAt(broadcast(node.input(2, 1), {cache.extent(0)}), 0, cache.rank());
-    const std::string failure = std::format("a write index is out of range for an update of length {} in a cache of {}",
-                                            written.text(), length.text());
+    const std::string failure =
+        std::format("a write index is out of range for an update of length {} in a cache of {}",
+                    written.text(), length.text());
     from = from - (isCircular ? starts % length : failingOutside(starts, length - written + 1, failure));
   }
   if (isCircular) from = (from + length) % length;
@@ -140,7 +145,8 @@ Value tensorScatter(const Node& node) {
   added[axis] = mayBeZero(written) ? 1 : 0;
   const Value source = pad(conform(update, fitting), Extents(cache.rank()), added, ww::PadMode::Constant, 0);
   const Value inside = max(min(from, written - 1), 0);
-  return where((from >= 0) & (from < written), gatherAlong(source, axis, broadcast(inside, cache.extents())), cache);
+  return where((from >= 0) & (from < written), gatherAlong(source, axis, broadcast(inside, cache.extents())),
+               cache);
 }
 
 }  // namespace

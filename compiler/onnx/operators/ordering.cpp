@@ -21,8 +21,7 @@ Value sortedPositions(Value keys, const Extent& count, bool descending = false) 
 }
 
 /// The first `count` elements of `x` in sorted order along `axis`, and their positions.
-Values firstInOrder(Value x, int64_t axis, const Extent& count,
-                                     bool descending) {
+Values firstInOrder(Value x, int64_t axis, const Extent& count, bool descending) {
   Shape swap = axisRange(0, x.rank());
   std::swap(swap[axis], swap.back());
   const Value positions = transpose(sortedPositions(transpose(x, swap), count, descending), swap);
@@ -60,7 +59,9 @@ Value coordinatesOf(Value positions, const Extents& shape) {
   return concat(rows, 0);
 }
 
-Value nonZero(const Node& node) { return coordinatesOf(positionsOfTrue(node.input(0)), node.input(0).extents()); }
+Value nonZero(const Node& node) {
+  return coordinatesOf(positionsOfTrue(node.input(0)), node.input(0).extents());
+}
 
 Value compress(const Node& node) {
   const Value x = node.hasAttr("axis") ? node.input(0) : flattened(node.input(0));
@@ -113,7 +114,8 @@ Values unique(const Node& node) {
     counts = gather(counts, {byArrival});
     inverse = gather(placed(graph.iota(DataType::I32, {runs}, 0), byArrival), {inverse});
   }
-  return {take(x, axis, firsts), cast(firsts, DataType::I64), cast(inverse, DataType::I64), cast(counts, DataType::I64)};
+  return {take(x, axis, firsts), cast(firsts, DataType::I64), cast(inverse, DataType::I64),
+          cast(counts, DataType::I64)};
 }
 
 /// The boxes as `ww.nms` takes them: [images, 4, boxes], with the low corner before the high one.
@@ -133,14 +135,17 @@ Value nonMaxSuppression(const Node& node) {
       !std::ranges::equal(boxes.extents(), Extents{scores.extent(0), scores.extent(2), 4}, requireEqual))
     invalid(std::format("the boxes {} do not fit the scores {}", boxes.describe(), scores.describe()));
   const auto scalar = [&](size_t index) {
-    return node.has(index) ? reshape(cast(node.input(index), DataType::F32), {}) : graph.splat(DataType::F32, {}, 0);
+    return node.has(index) ? reshape(cast(node.input(index), DataType::F32), {})
+                           : graph.splat(DataType::F32, {}, 0);
   };
   Value candidates = cast(scores, DataType::F32);
   if (node.has(4)) candidates = where(candidates > scalar(4), candidates, nan);
   const Extent limit = node.has(2) ? max(min(node.extent(2), maxElements), 0) : 0;
   const Extents shape = {scores.extent(0), scores.extent(1), min(limit, scores.extent(2))};
-  const Value corners = cornersOf(node, conform(cast(boxes, DataType::F32), {scores.extent(0), scores.extent(2), 4}));
-  const Value chosen = graph.create<ww::NmsOp>(DataType::I32, shape, corners.ir(), candidates.ir(), scalar(3).ir());
+  const Value corners =
+      cornersOf(node, conform(cast(boxes, DataType::F32), {scores.extent(0), scores.extent(2), 4}));
+  const Value chosen =
+      graph.create<ww::NmsOp>(DataType::I32, shape, corners.ir(), candidates.ir(), scalar(3).ir());
 
   const Value positions = positionsOfTrue(chosen >= 0);
   const Value box = cast(gather(flattened(chosen), {positions}), DataType::I64);

@@ -2,10 +2,10 @@
 
 #include <format>
 
+#include "compiler/onnx/limits.hpp"
 #include "compiler/onnx/operators/window.hpp"
 #include "compiler/onnx/registry.hpp"
 #include "compiler/onnx/tensor_proto.hpp"
-#include "compiler/onnx/limits.hpp"
 
 namespace warpweld::importer {
 namespace {

@@ -2,13 +2,11 @@
 
 #include <format>
 
-#include "compiler/onnx/registry.hpp"
 #include "compiler/onnx/iteration.hpp"
+#include "compiler/onnx/registry.hpp"
 
 namespace warpweld::importer {
 namespace {
-
-
 
 /// A pointwise ONNX operator, as the `activations` attribute names it.
 struct Activation {
@@ -172,17 +170,18 @@ class Recurrence {
     for (size_t i = 0; i < kind_.states; ++i)
       initial.emplace_back(parameter(5 + i, direction, {x_.extent(1), hidden_}));
     const bool isBackward = backward_[direction];
-    Values results = tensorsOf(iterate(node_.graph(), steps, initial, [&](const Extent& number, const Items& carried) {
-      const Extent time = isBackward ? steps - 1 - number : number;
-      const Values states = tensorsOf(carried);
-      const Values next = kind_.step(cell, rowAt(projected, 0, time), states);
-      // Past the end of its sequence, an entry of the batch keeps its state and gives zeros.
-      const Value active = node_.has(4) ? time < reshape(node_.input(4), {x_.extent(1), 1}) : Value();
-      Turn turn{.pieces = {unsqueeze(active ? where(active, next[0], 0) : next[0], 0)}};
-      for (const auto [state, value] : llvm::zip_equal(states, next))
-        turn.carried.emplace_back(active ? where(active, value, state) : value);
-      return turn;
-    }));
+    Values results =
+        tensorsOf(iterate(node_.graph(), steps, initial, [&](const Extent& number, const Items& carried) {
+          const Extent time = isBackward ? steps - 1 - number : number;
+          const Values states = tensorsOf(carried);
+          const Values next = kind_.step(cell, rowAt(projected, 0, time), states);
+          // Past the end of its sequence, an entry of the batch keeps its state and gives zeros.
+          const Value active = node_.has(4) ? time < reshape(node_.input(4), {x_.extent(1), 1}) : Value();
+          Turn turn{.pieces = {unsqueeze(active ? where(active, next[0], 0) : next[0], 0)}};
+          for (const auto [state, value] : llvm::zip_equal(states, next))
+            turn.carried.emplace_back(active ? where(active, value, state) : value);
+          return turn;
+        }));
     if (isBackward) results.back() = slice(results.back(), 0, steps - 1, steps, -1);
     std::ranges::rotate(results, results.end() - 1);
     return results;
@@ -209,7 +208,7 @@ void addRecurrent(Registry& registry) {
   });
   registry.add("LSTM", [](const Node& node) {
     return Recurrence(node,
-                    {.step = lstmStep, .gates = 4, .states = 2, .activations = {"Sigmoid", "Tanh", "Tanh"}})
+                      {.step = lstmStep, .gates = 4, .states = 2, .activations = {"Sigmoid", "Tanh", "Tanh"}})
         .import();
   });
 }

@@ -117,7 +117,8 @@ Value shifted(Value x, int64_t axis, int64_t before, int64_t extent) {
 /// `x` with its `count` axes from `axis` on replaced by `extents`.
 Value regrouped(Value x, int64_t axis, int64_t count, const Shape& extents) {
   const Extents shape = x.extents();
-  return reshape(x, joined(joined(shape.slice(0, axis), Extents(extents)), shape.slice(axis + count, shape.size())));
+  return reshape(
+      x, joined(joined(shape.slice(0, axis), Extents(extents)), shape.slice(axis + count, shape.size())));
 }
 
 Value swapWithNext(Value x, int64_t axis) {

@@ -17,7 +17,8 @@ ww::Update updateOf(const Node& node) {
 
 /// `indices` counted from the start. A run fails if one is out of range for `extent`.
 Value checkedIndices(Value indices, const Extent& extent) {
-  if (isFloat(indices.type()) || indices.type() == DataType::Bool) invalid(indices.describe() + " are no indices");
+  if (isFloat(indices.type()) || indices.type() == DataType::Bool)
+    invalid(indices.describe() + " are no indices");
   return gather(indices.graph().iota(DataType::I64, {extent}, 0), {cast(indices, DataType::I64)});
 }
 
@@ -118,7 +119,8 @@ Value scatterND(const Node& node) {
   if (updates.isEmpty()) return x;
   if (update == ww::Update::Replace && shape.isConstant() && points.isConstant() &&
       shape.slice(0, depth).product().fixed() <= mostKnownPlaces) {
-    if (const auto known = x.graph().isConstant(chosen) ? knownIntegers(chosen) : std::nullopt) return replaceKnown(x, *known, depth, updates);
+    if (const auto known = x.graph().isConstant(chosen) ? knownIntegers(chosen) : std::nullopt)
+      return replaceKnown(x, *known, depth, updates);
   }
   Values indices;
   for (int64_t i = 0; i < depth; ++i) indices.push_back(checkedIndices(select(chosen, -1, i), shape[i]));
@@ -135,8 +137,9 @@ Value maxUnpool(const Node& node) {
   const Shape strides = node.attr("strides", Shape(axes, 1));
   const Shape pads = node.attr("pads", Shape(2 * axes, 0));
   const auto isSane = [](int64_t value) { return value >= 0 && value <= maxWindowExtent; };
-  if (!std::ranges::equal(chosen.extents(), x.extents(), requireEqual) || kernel.size() != axes || strides.size() != axes ||
-      pads.size() != 2 * axes || !llvm::all_of(joined(joined(kernel, strides), pads), isSane))
+  if (!std::ranges::equal(chosen.extents(), x.extents(), requireEqual) || kernel.size() != axes ||
+      strides.size() != axes || pads.size() != 2 * axes ||
+      !llvm::all_of(joined(joined(kernel, strides), pads), isSane))
     invalid(std::format("its indices {} or its window do not fit {}", chosen.describe(), x.describe()));
   Extents shape = x.extents();
   for (size_t axis = 0; axis < axes; ++axis)

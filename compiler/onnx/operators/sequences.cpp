@@ -56,7 +56,8 @@ Items splitToSequence(const Node& node) {
   Items parts;
   Extent start;
   for (const Extent& length : lengths) {
-    if (!requireAtLeast(length, 0, misfit) || !requireAtLeast(x.extent(axis), start + length, misfit)) invalid(misfit);
+    if (!requireAtLeast(length, 0, misfit) || !requireAtLeast(x.extent(axis), start + length, misfit))
+      invalid(misfit);
     const Value part = slice(x, axis, start, length);
     parts.emplace_back(node.has(1) || node.flag("keepdims", true) ? part : squeeze(part, axis));
     start += length;

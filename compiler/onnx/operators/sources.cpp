@@ -71,8 +71,11 @@ std::optional<Extent> symbolicRangeLength(const Node& node) {
 Extent readRangeLength(const Node& node) {
   Graph& graph = node.graph();
   const bool isWhole = !isFloat(node.input(0).type());
-  const auto scalar = [&](size_t i) { return reshape(isWhole ? cast(node.input(i), DataType::I64) : widen(node.input(i)), {}); };
-  if (isWhole && graph.isConstant(node.input(2)) && node.integer(2) == 1) return max(node.extent(1) - node.extent(0), 0);
+  const auto scalar = [&](size_t i) {
+    return reshape(isWhole ? cast(node.input(i), DataType::I64) : widen(node.input(i)), {});
+  };
+  if (isWhole && graph.isConstant(node.input(2)) && node.integer(2) == 1)
+    return max(node.extent(1) - node.extent(0), 0);
   const Value delta = scalar(2);
   const Value span = scalar(1) - scalar(0);
   const Value length = isWhole ? (span + delta - where(delta < 0, -1, graph.integer(1))) / delta
@@ -104,7 +107,8 @@ Extent rangeLength(const Node& node) {
 Value range(const Node& node) {
   const Value start = reshape(widen(node.input(0)), {});
   Value values = node.graph().iota(start.type(), {rangeLength(node)}, 0);
-  if (!node.graph().isConstant(node.input(2)) || node.number(2) != 1) values = values * reshape(widen(node.input(2)), {});
+  if (!node.graph().isConstant(node.input(2)) || node.number(2) != 1)
+    values = values * reshape(widen(node.input(2)), {});
   if (!node.graph().isConstant(node.input(0)) || node.number(0) != 0) values = values + start;
   return cast(values, node.input(0).type());
 }

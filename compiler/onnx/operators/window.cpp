@@ -77,7 +77,8 @@ Window slidingWindow(const Node& node, const Extents& image, const Shape& kernel
     }
     const std::string failure =
         std::format("the kernel {} is larger than the padded image {}", describe(kernel), describe(image));
-    if (!requireAtLeast(mayBeZero(extent) ? max(count, 0) : count, min(extent, 1), failure) && extent != 0) invalid(failure);
+    if (!requireAtLeast(mayBeZero(extent) ? max(count, 0) : count, min(extent, 1), failure) && extent != 0)
+      invalid(failure);
     window.output.push_back(max(count, 0));
   }
   return window;
@@ -106,7 +107,8 @@ Value convolve(const Node& node, Value x, Value filter, bool transposed) {
   const int64_t groups = node.attr("group", 1);
   const Extents image = spatialExtents(x);
   if (filter.rank() != x.rank() || filter.type() != x.type() || groups <= 0 || groups > maxWindowExtent ||
-      filter.dim(0) % groups != 0 || !requireEqual(x.extent(1), transposed ? filter.dim(0) : filter.dim(1) * groups)) {
+      filter.dim(0) % groups != 0 ||
+      !requireEqual(x.extent(1), transposed ? filter.dim(0) : filter.dim(1) * groups)) {
     invalid(
         std::format("the filter {} does not fit {} with group={}", filter.describe(), x.describe(), groups));
   }
@@ -120,7 +122,8 @@ Value convolve(const Node& node, Value x, Value filter, bool transposed) {
     x = pad(x, joined({0, 0}, window.low), joined({0, 0}, window.high), ww::PadMode::Constant, 0);
     window.low = Extents(image.size());
   }
-  x = conform(x, joined({x.extent(0), transposed ? filter.dim(0) : filter.dim(1) * groups}, spatialExtents(x)));
+  x = conform(x,
+              joined({x.extent(0), transposed ? filter.dim(0) : filter.dim(1) * groups}, spatialExtents(x)));
   const Extents shape =
       joined({x.extent(0), transposed ? filter.dim(1) * groups : filter.dim(0)}, window.output);
   // A transposed conv's kernel takes each phase of its stride to have an output.
@@ -130,8 +133,9 @@ Value convolve(const Node& node, Value x, Value filter, bool transposed) {
     if (window.output[axis].dependsOnData() && !isAtLeast(shortest, window.strides[axis]))
       computed[axis + 2] = max(window.output[axis], window.strides[axis]);
   }
-  const Value y = x.graph().create<ww::ConvOp>(x.type(), computed, x.ir(), filter.ir(), window.strides, window.dilations,
-                                      window.low.fixed(), static_cast<uint64_t>(groups), transposed);
+  const Value y =
+      x.graph().create<ww::ConvOp>(x.type(), computed, x.ir(), filter.ir(), window.strides, window.dilations,
+                                   window.low.fixed(), static_cast<uint64_t>(groups), transposed);
   return slice(y, Extents(y.rank()), Shape(y.rank(), 1), shape);
 }
 

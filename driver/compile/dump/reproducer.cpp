@@ -7,11 +7,11 @@
 #include "compiler/ir/graph.hpp"
 #include "compiler/reference/elements.hpp"
 #include "compiler/reference/interpreter.hpp"
+#include "compiler/reference/walk.hpp"
 #include "driver/compile/dump/folder.hpp"
 #include "driver/compile/dump/host_program.hpp"
-#include "runtime/tensor/strided.hpp"
-#include "compiler/reference/walk.hpp"
 #include "runtime/plan/arena.hpp"
+#include "runtime/tensor/strided.hpp"
 
 namespace warpweld::pipeline::dump {
 namespace {
@@ -32,7 +32,8 @@ int64_t bytesOfRun(const Plan& plan, const PlanSizes& sizes) {
 }
 
 /// As `reference::interpret`. Appends the operand of each read to `read`.
-std::vector<Tensor> interpretAndNoteReads(mlir::Block& block, std::span<const Tensor> inputs, std::vector<Tensor>& read) {
+std::vector<Tensor> interpretAndNoteReads(mlir::Block& block, std::span<const Tensor> inputs,
+                                          std::vector<Tensor>& read) {
   return reference::runBlock(block, inputs, [&](mlir::Operation* op, std::span<const Tensor> operands) {
     auto fusion = mlir::dyn_cast<ww::FusionOp>(op);
     mlir::Operation* opaque = fusion ? ww::opaqueIn(fusion) : nullptr;
@@ -98,7 +99,8 @@ double toleranceFor(mlir::ModuleOp module, Precision precision) {
 
 }  // namespace
 
-void writeReproducer(mlir::ModuleOp module, const Plan& plan, const PlanSizes& sizes, const CompileOptions& options, const NamedTensors& examples) {
+void writeReproducer(mlir::ModuleOp module, const Plan& plan, const PlanSizes& sizes,
+                     const CompileOptions& options, const NamedTensors& examples) {
   // The plan for the rest of the model is compiled, and dumped, once a run has told the size.
   if (sizes.wanted) return;
   const std::filesystem::path folder = options.dumpFolder / "reproducer";
@@ -132,7 +134,8 @@ void writeReproducer(mlir::ModuleOp module, const Plan& plan, const PlanSizes& s
     if (!outputs.empty()) write(folder / outputFile(number), bytesOf(outputs[number].dense()));
   }
 
-  const std::optional<HostProgram> program = hostProgram(plan, sizes, read, toleranceFor(module, options.precision));
+  const std::optional<HostProgram> program =
+      hostProgram(plan, sizes, read, toleranceFor(module, options.precision));
   if (!program) return warn("the dump has no reproducer: a run has too many steps, or takes too much memory");
   for (const auto& [name, constant] : program->constants) write(folder / name, bytesOf(constant));
   write(folder / "harness.h", harnessFor(plan.target));

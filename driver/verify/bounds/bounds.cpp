@@ -96,7 +96,7 @@ std::vector<Bounded> evaluateBounded(mlir::Operation* op, std::span<const Bounde
                                      Arithmetic arithmetic) {
   if (auto fusion = mlir::dyn_cast<ww::FusionOp>(op))
     return runBounded(*fusion.getBody(), operands, arithmetic);
-  
+
   std::vector<Tensor> values;
   for (const Bounded& operand : operands) values.push_back(operand.value);
   const Tensor result = reference::evaluate(op, values)[0];

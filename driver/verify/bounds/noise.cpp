@@ -136,7 +136,8 @@ std::vector<bool> explainedByRounding(const ImportedModel& imported, std::span<c
   std::map<size_t, NoiseRecord> undecided;
   for (const auto [position, value] : llvm::enumerate(values)) {
     const bool isResized = value.other.shape() != value.reference.shape();
-    const int64_t badElements = isResized ? 1 : compare("", value.other, value.reference, value.tolerance).badElements;
+    const int64_t badElements =
+        isResized ? 1 : compare("", value.other, value.reference, value.tolerance).badElements;
     explained[position] = badElements == 0;
     if (badElements > 0) undecided.try_emplace(position, value, badElements);
   }

@@ -94,8 +94,7 @@ Files testFolderOf(const Submodel& submodel, const ImportedModel& imported) {
         importer::serializeTensor(input.tensor, input.name);
   const std::vector<Tensor> outputs = imported.compute(imported.outputValues());
   for (const auto [i, name] : llvm::enumerate(imported.outputNames()))
-    files[std::format("test_data_set_0/output_{}.pb", i)] =
-        importer::serializeTensor(outputs[i], name);
+    files[std::format("test_data_set_0/output_{}.pb", i)] = importer::serializeTensor(outputs[i], name);
   return files;
 }
 

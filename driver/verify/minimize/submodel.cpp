@@ -3,8 +3,8 @@
 #include <format>
 #include "compiler/ir/graph.hpp"
 #include "compiler/onnx/proto.hpp"
-#include "driver/verify/inputs/other_sizes.hpp"
 #include "driver/compile/planner.hpp"
+#include "driver/verify/inputs/other_sizes.hpp"
 
 namespace warpweld::verifier {
 namespace {
@@ -26,7 +26,8 @@ ValueInfo declaration(const ImportedModel& imported, const std::string& name) {
     return info;
   }
   for (const int64_t extent : pipeline::knownShape(ww::extentsOf(value)))
-    info.shape.push_back(isDynamic && extent > 1 ? Dimension{-1, std::format("n{}", extent)} : Dimension{extent});
+    info.shape.push_back(isDynamic && extent > 1 ? Dimension{-1, std::format("n{}", extent)}
+                                                 : Dimension{extent});
   return info;
 }
 

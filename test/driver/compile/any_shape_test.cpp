@@ -197,6 +197,15 @@ TEST_CASE("an operator that needs a fixed size pins that dimension alone, and is
   }));
 }
 
+TEST_CASE("a size that the model works out in floats compiles nothing", "[shapes]") {
+  const Counted counted(parse(R"(g (float[n] x) => (y) {
+    length = Shape(x)  real = Cast<to = 1>(length)  root = Sqrt(real)  size = Cast<to = 7>(root)
+    y = Resize(x, , , size) })"));
+  for (const int64_t root : {3, 7, 1, 20})
+    CHECK(counted.program.run(inputOf({root * root}))[0].shape() == Shape{root});
+  CHECK(counted.imports == 1);
+}
+
 TEST_CASE("dimensions whose product the model holds as a constant are pinned", "[shapes]") {
   const Program program =
       compile(parse(R"(g (float[n,m] x) => (y) <int64[1] to = {12}> { y = Reshape(x, to) })"));

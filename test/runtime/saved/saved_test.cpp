@@ -258,7 +258,8 @@ TEST_CASE("ranges may hold sizes that leave nothing, and sizes that the model re
 }
 
 TEST_CASE("ranges that cannot be compiled are refused", "[saved]") {
-  const Model model = parse(R"(g (float[n,m] x) => (y) { t = Transpose(x)  square = MatMul(x, t)  y = Det(square) })");
+  const Model model =
+      parse(R"(g (float[n,m] x) => (y) { t = Transpose(x)  square = MatMul(x, t)  y = Det(square) })");
   const auto compiled = [&](const CompileOptions& options) { compile(model, options); };
   CHECK_THROWS_WITH(compiled({.dimRanges = {{"n", {1, 9}}}}), ContainsSubstring("leaves its shape open"));
   CHECK_THROWS_WITH(compiled({.dims = {{"m", 2}}, .dimRanges = {{"n", {9, 1}}}}),
