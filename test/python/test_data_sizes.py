@@ -32,7 +32,8 @@ GRAPHS = {
         positive = Abs(boxes)  scaled = Mul(positive, ten)  largest = ReduceMax<axes=[0], keepdims=0>(scaled)
         up = Ceil(largest)  whole = Cast<to=7>(up)  sizes = Concat<axis=0>(leading, whole)
         y = Resize<mode="cubic">(x, "", "", sizes)  z = Resize<mode="linear">(x, "", "", sizes) }""",
-    "scales from the data": """(float[1,2,9,11] x, float[2] change) => (y, z) {
+    "scales from the data": """(float[1,2,9,11] x, float[2,2] changes) => (y, z) {
+        change = Gather(changes, second)
         factors = Exp(change)  bounded = Max(factors, half)  scales = Concat<axis=0>(ones, bounded)
         y = Resize<mode="linear">(x, "", scales)
         z = Resize<coordinate_transformation_mode="asymmetric", nearest_mode="floor">(x, "", scales) }""",

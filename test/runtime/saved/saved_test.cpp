@@ -185,9 +185,9 @@ TEST_CASE("a file of format 1 still runs", "[saved]") {
   checkEveryKindOfStep(program, 6);
 }
 
-Program scalerForRanges(const std::string& arch = "") {
+Program scalerForRanges() {
   return compile(Model::load(formatFolder / "format2.onnxtxt"),
-                 {.arch = arch, .dimRanges = {{"height", {2, 40}}, {"width", {1, 70}}}});
+                 {.dimRanges = {{"height", {2, 40}}, {"width", {1, 70}}}});
 }
 
 NamedTensors picture(int64_t height, int64_t width) {
@@ -327,7 +327,12 @@ std::set<std::string> faultsOfIndex(const std::string& bytes) {
 }
 
 TEST_CASE("an index with wrong ranges is read without harm", "[saved]") {
-  CHECK(faultsOfIndex(scalerForRanges("x86-64-v2").toBytes())
+  // The time grows with the square of the index, so this is less than the model of format 2.
+  const Model model = parse(R"(g (float[n] x) => (y) <float[1] twice = {2}, bool yes = {1}> {
+    large = Resize<mode = "linear">(x, , twice)
+    y = Loop(, yes, large) <body = b (int64 i, bool go, float[?] a) => (bool again, next) {
+      next = Concat<axis = 0>(a, a)  top = ReduceMax<keepdims = 0>(a)  again = Cast<to = 9>(top) }> })");
+  CHECK(faultsOfIndex(compile(model, {.arch = "x86-64-v2", .dimRanges = {{"n", {50, 70}}}}).toBytes())
             .contains("the program is damaged: its sizes do not fit its plan"));
 }
 
