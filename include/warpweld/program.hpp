@@ -178,7 +178,7 @@ class Program {
 
   /// Starts a run on the GPU stream `stream`: a CUstream, a hipStream_t, or null for the default stream. Host
   /// inputs are read before the call returns; all other tensors must outlive the run. The call blocks only if
-  /// four runs of these shapes are in flight.
+  /// four runs of the same code are in flight, or if the model has loops or sizes from the data.
   PendingRun enqueue(const NamedTensors& inputs, const NamedTensors& outputs, void* stream) const;
 
   /// Compiles ahead of time for the shapes and strides of `inputs`, and never evicts that code. Runs of other
