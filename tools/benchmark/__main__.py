@@ -1,6 +1,7 @@
 """Times Warpweld, ONNX Runtime, OpenVINO and PyTorch in turn, on the same threads, and checks their outputs.
 
-A whole `suite`, `sweep` or `service` with the default peers also rewrites its part of docs/performance.md.
+A whole `suite`, `sweep`, `service` or `precision` with the default peers also rewrites its part of
+docs/performance.md.
 """
 
 from __future__ import annotations
@@ -35,7 +36,7 @@ def parse_options() -> argparse.Namespace:
         default=["suite"],
         metavar="NAME",
         help="suite (the default), sweep, a workload, or a family such as sampling or sweep-model; "
-        "or service, followed by any of its workloads",
+        "or service or precision, followed by any of its workloads",
     )
     add("--threads", type=int, default=min(2, len(os.sched_getaffinity(0))), help="default: %(default)s")
     add("--seconds", type=float, default=1.5, help="to time each engine on each workload (default: 1.5)")
@@ -112,7 +113,7 @@ def describe_machine(threads: int, remark: str = "") -> str:
     flags = cpu.get("flags", "").split()
     vectors = "AVX-512" if "avx512f" in flags else "AVX2" if "avx2" in flags else "no AVX2"
     return (
-        f"f32, {threads} thread{'s' * (threads > 1)}, {cpu.get('model name', 'unknown CPU')} "
+        f"{threads} thread{'s' * (threads > 1)}, {cpu.get('model name', 'unknown CPU')} "
         f"({vectors}{remark}), {datetime.date.today()}."
     )
 
@@ -122,43 +123,40 @@ def describe_conditions(rows: list[Row], options: argparse.Namespace, gflops: fl
         name: result.version for row in rows for name, result in row.engines.items() if result.version
     }
     return textwrap.fill(
-        f"{describe_machine(options.threads, f', measured peak {gflops:.0f} GFLOP/s')} "
+        f"f32, {describe_machine(options.threads, f', measured peak {gflops:.0f} GFLOP/s')} "
         f"{', '.join(f'{TITLES[name]} {version}' for name, version in versions.items())}. "
         f"Each engine was timed for {options.seconds:g} s.",
         width=110,
     )
 
 
-def run_service(options: argparse.Namespace, python: Path, publishes: bool) -> int:
-    workloads = options.workloads or default_workloads(
-        options.cache, python, ("graphs.py", "service_workloads.py")
-    )
-    engines = [WARPWELD, *(peer for peer in options.peers if "torch" not in peer)]
-    command = [
-        python,
-        "-m",
-        "benchmark.service",
-        workloads,
-        options.threads,
-        ",".join(engines),
-        *options.names[1:],
-    ]
-    environment = os.environ | QUIET_NUMPY | KEEP_MEMORY
+def run_part(options: argparse.Namespace, python: Path, publishes: bool) -> int:
+    """Runs `service` or `precision`, each of which is a program that prints its own tables."""
+    part, *names = options.names
+    if part == "service":
+        definitions: tuple[str, ...] = ("graphs.py", "service_workloads.py")
+        setting = ",".join([WARPWELD, *(peer for peer in options.peers if "torch" not in peer)])
+    else:
+        definitions = ("export.py", "graphs.py", "suite.py", "service_workloads.py", "precision_workloads.py")
+        setting = options.seconds
+    workloads = options.workloads or default_workloads(options.cache, python, definitions)
+    command = [python, "-m", f"benchmark.{part}", workloads, options.threads, setting, *names]
+    environment = os.environ | QUIET_NUMPY | KEEP_MEMORY | {"ORT_DISABLE_TELEMETRY": "1"}
     result = subprocess.run(list(map(str, command)), stdout=subprocess.PIPE, text=True, env=environment)
-    text = f"{describe_machine(options.threads)}\n\n{result.stdout.strip()}"
+    text = f"{'f32, ' * (part == 'service')}{describe_machine(options.threads)}\n\n{result.stdout.strip()}"
     print(text)
     if publishes and result.returncode == 0:
-        report.replace_section(ROOT / "docs", "service", text)
+        report.replace_section(ROOT / "docs", part, text)
     return result.returncode
 
 
 def main() -> int:
     options = parse_options()
     python = options.python or peers_python(options.cache / "peers", options.torch_index)
-    is_whole = options.names in (["suite"], ["sweep"], ["service"])
+    is_whole = options.names in (["suite"], ["sweep"], ["service"], ["precision"])
     publishes = is_whole and set(options.peers) >= set(DEFAULT_PEERS) and not options.no_docs
-    if options.names[0] == "service":
-        return run_service(options, python.absolute(), publishes)
+    if options.names[0] in ("service", "precision"):
+        return run_part(options, python.absolute(), publishes)
     definitions = ("export.py", "graphs.py", "suite.py", "sweep.py")
     workloads = options.workloads or default_workloads(options.cache, python, definitions)
     runner = Runner(python.absolute(), workloads, options.threads, options.seconds)

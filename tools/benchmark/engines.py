@@ -25,11 +25,11 @@ Run = Callable[[list[Any]], Any]
 Engine = tuple[str, Callable[[], Run]]
 
 
-def warpweld(folder: Path, threads: int) -> Engine:
+def warpweld(folder: Path, threads: int, precision: str = "f32") -> Engine:
     import warpweld
 
     def load() -> Run:
-        program = warpweld.compile(folder / "model.onnx", threads=threads)
+        program = warpweld.compile(folder / "model.onnx", threads=threads, precision=precision)
         return lambda inputs: program.run(inputs)["y"]
 
     return warpweld.__version__, load
@@ -51,7 +51,7 @@ def onnxruntime(folder: Path, threads: int) -> Engine:
     return ort.__version__, load
 
 
-def openvino(folder: Path, threads: int) -> Engine:
+def openvino(folder: Path, threads: int, precision: str = "f32") -> Engine:
     # Without its telemetry package, OpenVINO sends nothing.
     sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
     import openvino as ov
@@ -61,7 +61,7 @@ def openvino(folder: Path, threads: int) -> Engine:
         settings = {
             "PERFORMANCE_HINT": "LATENCY",
             "INFERENCE_NUM_THREADS": threads,
-            "INFERENCE_PRECISION_HINT": "f32",
+            "INFERENCE_PRECISION_HINT": precision,
         }
         request = ov.Core().compile_model(folder / "model.onnx", "CPU", settings).create_infer_request()
         return lambda inputs: request.infer(inputs, share_inputs=True, share_outputs=True)[0]

@@ -35,6 +35,15 @@ def time_turn(run: Run, inputs: list[Any], seconds: float) -> float:
     return statistics.median(times_of(run, inputs, seconds, fewest=2)) * 1e3
 
 
+def best_times(runs: dict[str, Run], inputs: list[Any], seconds: float) -> dict[str, float]:
+    """Each engine's median milliseconds in its best turn."""
+    turns = [
+        {engine: time_turn(run, inputs, seconds / TURNS) for engine, run in runs.items()}
+        for _ in range(TURNS)
+    ]
+    return {engine: min(turn[engine] for turn in turns) for engine in runs}
+
+
 def time_engines(engines: list[str], folder: Path, threads: int, seconds: float) -> dict[str, Timing]:
     inputs = tensors_in(folder, "input")
     (expected,) = tensors_in(folder, "output")
@@ -52,12 +61,8 @@ def time_engines(engines: list[str], folder: Path, threads: int, seconds: float)
         timings[engine] = Timing(version=version, failure="wrong" if detail else "", detail=detail)
         if not detail:
             runs[engine] = run
-    turns = [
-        {engine: time_turn(run, inputs, seconds / TURNS) for engine, run in runs.items()}
-        for _ in range(TURNS)
-    ]
-    for engine in runs:
-        timings[engine].median_ms = min(turn[engine] for turn in turns)
+    for engine, milliseconds in best_times(runs, inputs, seconds).items():
+        timings[engine].median_ms = milliseconds
     return timings
 
 
