@@ -12,7 +12,7 @@
 
 #include "compiler/onnx/limits.hpp"
 #include "compiler/onnx/tensor_proto.hpp"
-#include "compiler/onnx/weight_file.hpp"
+#include "runtime/tensor/mapped_file.hpp"
 
 namespace warpweld::importer {
 namespace {
@@ -268,14 +268,27 @@ std::string sourceName(const std::optional<std::filesystem::path>& path) {
   return path ? path->string() : "the model";
 }
 
-Model::Impl readModel(onnx::ModelProto& proto, const std::optional<std::filesystem::path>& path,
-                      const Tensor& splitWeights = {}) {
+/// A model keeps its weights beside the packed ones that kernels read, in order to compile other variants. On
+/// disk they take no memory meanwhile.
+void moveWeightsToDisk(GraphDef& graph) {
+  std::vector<Tensor*> weights;
+  for (auto& [name, tensor] : graph.initializers) weights.push_back(&tensor);
+  for (NodeDef& node : graph.nodes) {
+    for (auto& [name, attribute] : node.attributes) {
+      if (auto* tensor = std::get_if<Tensor>(&attribute)) weights.push_back(tensor);
+    }
+  }
+  moveToDisk(weights);
+}
+
+Model::Impl readModel(onnx::ModelProto& proto, const std::optional<std::filesystem::path>& path) {
   Model::Impl model{.source = sourceName(path)};
   if (!proto.has_graph()) invalid(model.source + " is not an ONNX model, or is cut short: it has no graph");
   ExternalData external(path);
-  if (splitWeights.defined()) external.provide(SplitModel::location, splitWeights);
+
   reading(model.source, model.problems, [&] { readModel(proto, external, model); });
   model.files = external.files();
+  moveWeightsToDisk(model.graph);
   return model;
 }
 
@@ -414,8 +427,6 @@ void writeFunction(const std::string& name, const FunctionDef& function, onnx::F
 
 Model::Impl readBinaryFile(const std::filesystem::path& path) {
   onnx::ModelProto proto;
-  if (const auto split = splitOffWeights(path); split && parse(split->message, proto))
-    return readModel(proto, path, split->weights);
   std::ifstream file(path, std::ios::binary);
   if (!parse(google::protobuf::io::IstreamInputStream(&file), proto))
     invalid(path.string() + " is not an ONNX model, or is cut short");

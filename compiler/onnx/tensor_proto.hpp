@@ -41,11 +41,6 @@ class ExternalData {
   /// symbolic link, the file may also be a link into the folder of the model's target.
   Tensor read(const std::string& location);
 
-  /// Makes `read` give `bytes` for `location`.
-  void provide(std::string_view location, Tensor bytes) {
-    byLocation_[std::string(location)] = std::move(bytes);
-  }
-
   /// The absolute paths of the model's file and of those that were read.
   std::vector<std::filesystem::path> files() const;
 

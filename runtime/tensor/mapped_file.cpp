@@ -15,6 +15,7 @@
 #include <utility>
 #include <vector>
 
+#include "runtime/base/descriptor.hpp"
 #include "runtime/base/files.hpp"
 #include "runtime/base/memory.hpp"
 #include "runtime/base/stop.hpp"
@@ -107,6 +108,53 @@ std::vector<Extent> dataExtents(const Descriptor& file, int64_t bytes) {
   return extents;
 }
 
+/// An empty temporary file that no other process can open, on a disk with room for `bytes`, of which
+/// `holeBytes` will never be written. Not open if there is no such disk.
+Descriptor createNamelessFile(int64_t bytes, int64_t holeBytes = 0) {
+  // A disk that is nearly full is left alone.
+  const auto room = static_cast<uint64_t>(2 * (bytes - holeBytes));
+  rlimit limit{};
+  if (getrlimit(RLIMIT_FSIZE, &limit) != 0 || std::cmp_less(limit.rlim_cur, 2 * bytes)) return Descriptor();
+  std::error_code ignored;
+  for (const std::filesystem::path& folder : {std::filesystem::temp_directory_path(ignored), {"/var/tmp"}}) {
+    struct statfs disk{};
+    // A file on tmpfs would save no memory.
+    if (statfs(folder.c_str(), &disk) != 0 || disk.f_type == TMPFS_MAGIC) continue;
+    if (disk.f_bavail * static_cast<uint64_t>(disk.f_bsize) < room) continue;
+    Descriptor file(open(folder.c_str(), O_TMPFILE | O_EXCL | O_RDWR | O_CLOEXEC, S_IRUSR | S_IWUSR));
+    if (file) return file;
+  }
+  return Descriptor();
+}
+
+/// Maps the first `bytes` of such a file as a snapshot. Undefined if that fails.
+Tensor mapNamelessFile(const Descriptor& file, int64_t bytes) {
+  void* pages = mmap(nullptr, bytes, PROT_READ, MAP_PRIVATE, file.get(), 0);
+  return pages == MAP_FAILED ? Tensor() : adopt(pages, {.bytes = bytes, .place = SnapshotPlace::Disk});
+}
+
+bool writeAt(const Descriptor& file, Extent place, const void* data) {
+  return transferAll(place.bytes, [&](int64_t done, int64_t count) {
+    return pwrite(file.get(), static_cast<const std::byte*>(data) + done, count, place.offset + done);
+  });
+}
+
+int64_t bytesOf(const Tensor& dense) { return dense.size() * static_cast<int64_t>(sizeOf(dense.type())); }
+
+/// The snapshot that a tensor lies in, with its start, or null. The caller holds the snapshots' lock.
+std::pair<std::byte* const, Snapshot>* snapshotAround(const Tensor& tensor) {
+  auto* data = static_cast<std::byte*>(const_cast<void*>(tensor.rawData()));
+  const auto below = snapshots().byStart.lower_bound(data);
+  const bool isInside =
+      below != snapshots().byStart.end() && std::less()(data, below->first + below->second.bytes);
+  return isInside ? &*below : nullptr;
+}
+
+bool isInSnapshot(const Tensor& tensor) {
+  const std::scoped_lock lock(snapshots().mutex);
+  return snapshotAround(tensor) != nullptr;
+}
+
 /// Snapshots `file` into a temporary file, which stays sparse. Returns an undefined tensor on failure.
 Tensor copyToDisk(const Descriptor& file, int64_t bytes) {
   const std::vector<Extent> extents = dataExtents(file, bytes);
@@ -125,12 +173,9 @@ Tensor copyToDisk(const Descriptor& file, int64_t bytes) {
 }
 
 /// Maps a file with the same bytes in place of the memory, which other threads may go on reading meanwhile.
-bool moveToDisk(std::byte* start, int64_t bytes) {
+bool remapToDisk(std::byte* start, int64_t bytes) {
   const Descriptor copy = createNamelessFile(bytes);
-  const auto write = [&](int64_t offset, int64_t count) {
-    return pwrite(copy.get(), start + offset, count, offset);
-  };
-  return copy && transferAll(bytes, write) &&
+  return copy && writeAt(copy, {0, bytes}, start) &&
          mmap(start, bytes, PROT_READ, MAP_PRIVATE | MAP_FIXED, copy.get(), 0) != MAP_FAILED;
 }
 
@@ -155,43 +200,37 @@ Tensor snapshotOf(const std::filesystem::path& path, SnapshotPlace place) {
   return copy;
 }
 
-Descriptor createNamelessFile(int64_t bytes, int64_t holeBytes) {
-  // A disk that is nearly full is left alone.
-  const auto room = static_cast<uint64_t>(2 * (bytes - holeBytes));
-  rlimit limit{};
-  if (getrlimit(RLIMIT_FSIZE, &limit) != 0 || std::cmp_less(limit.rlim_cur, 2 * bytes)) return Descriptor();
-  std::error_code ignored;
-  for (const std::filesystem::path& folder : {std::filesystem::temp_directory_path(ignored), {"/var/tmp"}}) {
-    struct statfs disk{};
-    // A file on tmpfs would save no memory.
-    if (statfs(folder.c_str(), &disk) != 0 || disk.f_type == TMPFS_MAGIC) continue;
-    if (disk.f_bavail * static_cast<uint64_t>(disk.f_bsize) < room) continue;
-    Descriptor file(open(folder.c_str(), O_TMPFILE | O_EXCL | O_RDWR | O_CLOEXEC, S_IRUSR | S_IWUSR));
-    if (file) return file;
+void moveToDisk(std::span<Tensor* const> tensors) {
+  constexpr int64_t smallestMoved = 16 << 10;
+  std::vector<std::pair<Tensor*, Extent>> moved;
+  int64_t total = 0;
+  for (Tensor* tensor : tensors) {
+    if (!tensor->defined() || bytesOf(*tensor) < smallestMoved || isInSnapshot(*tensor)) continue;
+    moved.emplace_back(tensor, Extent{roundUp(total, cacheLineBytes), bytesOf(*tensor)});
+    total = moved.back().second.offset + moved.back().second.bytes;
   }
-  return Descriptor();
-}
-
-Tensor mapNamelessFile(const Descriptor& file, int64_t bytes) {
-  if (bytes == 0) return Tensor::allocate(DataType::U8, {0});
-  void* pages = mmap(nullptr, bytes, PROT_READ, MAP_PRIVATE, file.get(), 0);
-  return pages == MAP_FAILED ? Tensor() : adopt(pages, {.bytes = bytes, .place = SnapshotPlace::Disk});
+  const Descriptor file = total < leastBytesForDisk ? Descriptor() : createNamelessFile(total);
+  const auto write = [&](const auto& entry) { return writeAt(file, entry.second, entry.first->rawData()); };
+  if (!file || !std::ranges::all_of(moved, write)) return;
+  const auto snapshot = std::make_shared<const Tensor>(mapNamelessFile(file, total));
+  if (!snapshot->defined()) return;
+  for (const auto& [tensor, place] : moved) {
+    const void* data = snapshot->data<uint8_t>() + place.offset;
+    *tensor = Tensor::view(tensor->type(), data, tensor->shape(), {}, snapshot);
+  }
 }
 
 void releasePages(const Tensor& tensor) {
   if (!tensor.defined()) return;
-  auto* data = static_cast<std::byte*>(const_cast<void*>(tensor.rawData()));
   std::unique_lock lock(snapshots().mutex);
-  const auto below = snapshots().byStart.lower_bound(data);
-  if (below == snapshots().byStart.end()) return;
-  auto& [start, snapshot] = *below;
-  const auto offset =
-      static_cast<int64_t>(reinterpret_cast<uintptr_t>(data) - reinterpret_cast<uintptr_t>(start));
-  if (offset >= snapshot.bytes) return;
+  auto* around = snapshotAround(tensor);
+  if (around == nullptr) return;
+  auto& [start, snapshot] = *around;
+  const int64_t offset = static_cast<const std::byte*>(tensor.rawData()) - start;
   if (std::exchange(snapshot.mayMove, false)) {
     // `tensor` keeps the snapshot alive.
     lock.unlock();
-    if (!moveToDisk(start, snapshot.bytes)) return;
+    if (!remapToDisk(start, snapshot.bytes)) return;
     lock.lock();
     snapshot.place = SnapshotPlace::Disk;
   }
@@ -199,7 +238,7 @@ void releasePages(const Tensor& tensor) {
   // The system maps a file's pages in groups of up to a huge page, so reading brought in neighbours too.
   constexpr int64_t group = 2 << 20;
   const int64_t first = offset / group * group;
-  const int64_t end = offset + (tensor.size() * static_cast<int64_t>(sizeOf(tensor.type())));
+  const int64_t end = offset + bytesOf(tensor);
   madvise(start + first, std::min(roundUp(end, group), snapshot.bytes) - first, MADV_DONTNEED);
 }
 

@@ -2,10 +2,9 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <span>
 
 #include <warpweld/tensor.hpp>
-
-#include "runtime/base/descriptor.hpp"
 
 // Snapshots of the files that weights come from. A snapshot is a private copy, in memory or in a nameless
 // temporary file. The user's file is never mapped, since rewriting it would change the weights, and
@@ -23,12 +22,9 @@ enum class SnapshotPlace : uint8_t { Memory, Disk };
 /// changes meanwhile. The caller puts the file's name in front of the error's message.
 Tensor snapshotOf(const std::filesystem::path& path, SnapshotPlace place);
 
-/// An empty temporary file that no other process can open, on a disk with room for `bytes`, of which
-/// `holeBytes` will never be written. Not open if there is no such disk.
-Descriptor createNamelessFile(int64_t bytes, int64_t holeBytes = 0);
-
-/// Maps the first `bytes` of a file from `createNamelessFile` as a snapshot. Undefined if mapping fails.
-Tensor mapNamelessFile(const Descriptor& file, int64_t bytes);
+/// Replaces the large ones among the dense `tensors` by views of one new snapshot on disk. Does nothing if
+/// they are too few bytes for that, or if no disk has room.
+void moveToDisk(std::span<Tensor* const> tensors);
 
 /// If a dense tensor lies in a snapshot, takes its pages out of the process until they are next read. A large
 /// snapshot in memory first moves to disk.

@@ -6,7 +6,6 @@
 
 #include "compiler/onnx/proto.hpp"
 #include "compiler/onnx/source.hpp"
-#include "compiler/onnx/weight_file.hpp"
 #include "driver/compile/shared_tables.hpp"
 #include "runtime/tensor/mapped_file.hpp"
 #include "test/support/files.hpp"
@@ -39,10 +38,6 @@ std::string largeModel() {
 TEST_CASE("a large model keeps its weights when its file is overwritten", "[weights]") {
   const TemporaryFolder folder;
   const std::filesystem::path path = folder.write("model.onnx", largeModel());
-  if (const auto split = importer::splitOffWeights(path)) {
-    CHECK(split->message.size() < 1000);
-    CHECK(split->weights.size() >= ((columns * columns) + 5001) * 4);
-  }
   const Program program = compile(Model::load(path), {.cache = false});
   folder.write("model.onnx", "gone");
 
