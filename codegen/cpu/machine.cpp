@@ -20,9 +20,9 @@ namespace {
 /// The extensions that LLVM may use. `hostCpuFeatures` must be able to detect each. A saved program requires
 /// all of them that its target has, so list an extension only if it makes some kernel faster.
 constexpr auto usedX86Features = std::to_array<std::string_view>(
-    {"sse3",     "ssse3",    "sse4.1",   "sse4.2",   "popcnt",     "movbe",       "lzcnt",
-     "bmi",      "bmi2",     "avx",      "f16c",     "fma",        "avx2",        "avx512f",
-     "avx512dq", "avx512cd", "avx512bw", "avx512vl", "avx512vbmi", "avx512vbmi2", "avx512vnni"});
+    {"sse3",     "ssse3",    "sse4.1",     "sse4.2",      "popcnt",     "movbe",   "lzcnt",     "bmi",
+     "bmi2",     "avx",      "f16c",       "fma",         "avx2",       "avx512f", "avx512dq",  "avx512cd",
+     "avx512bw", "avx512vl", "avx512vbmi", "avx512vbmi2", "avx512vnni", "avxvnni", "avx512bf16"});
 
 Machine x86Machine(const std::string& cpu, llvm::ArrayRef<llvm::StringRef> available) {
   const auto has = [&](llvm::StringRef feature) { return llvm::is_contained(available, feature); };
@@ -36,11 +36,13 @@ Machine x86Machine(const std::string& cpu, llvm::ArrayRef<llvm::StringRef> avail
 
   Machine machine{.triple = "x86_64-unknown-linux-gnu", .cpu = cpu};
   for (const std::string_view feature : usedX86Features) {
-    if (has(feature) && (avx512 || !feature.starts_with("avx512")))
+    if (has(feature) && (avx512 ? feature != "avxvnni" : !feature.starts_with("avx512")))
       machine.features.append(machine.features.empty() ? "+" : ",+").append(feature);
   }
   machine.hasFma = has("fma");
   machine.hasHalfConversion = has("f16c");
+  machine.hasVnni = avx512 ? has("avx512vnni") : avx2 && has("avxvnni");
+  machine.hasBf16 = avx512 && has("avx512bf16");
   if (avx2) machine.vectorBytes = 32;
   if (avx512) {
     machine.vectorBytes = 64;

@@ -21,6 +21,9 @@ struct Machine {
   bool hasMasks = false;
   /// Instructions that convert between f16 and f32.
   bool hasHalfConversion = false;
+  /// Dot products of bytes, as AVX-VNNI and AVX-512 VNNI have, and of bf16.
+  bool hasVnni = false;
+  bool hasBf16 = false;
   /// The size of one core's L2 cache.
   int64_t l2Bytes = 512 << 10;
 };

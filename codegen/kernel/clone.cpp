@@ -19,6 +19,10 @@ std::vector<Expr*> expressionsOf(Kernel& kernel) {
     addAll(contraction.lhs.variables);
     addAll(contraction.rhs.variables);
     fields.insert(fields.end(), {&contraction.lhs.value, &contraction.rhs.value, &contraction.accumulator});
+    for (Expr* field :
+         {&contraction.lhs.narrow, &contraction.rhs.narrow, &contraction.zero, &contraction.padding}) {
+      if (*field) fields.push_back(field);
+    }
   }
   return fields;
 }

@@ -3,6 +3,7 @@
 #include <llvm/ADT/TypeSwitch.h>
 
 #include "codegen/kernel/index.hpp"
+#include "codegen/kernel/levels.hpp"
 #include "codegen/kernel/linear.hpp"
 #include "codegen/kernel/scalar.hpp"
 #include "compiler/ir/graph.hpp"
@@ -113,6 +114,13 @@ Expr Elements::at(mlir::Value value, const Index& index) {
 
 Expr Elements::lower(mlir::Operation* op, const Index& index) {
   if (op->hasTrait<ww::View>()) return at(op->getOperand(0), indexThroughView(*context_, op, index));
+  if (auto real = mlir::dyn_cast<ww::DequantizeOp>(op)) {
+    auto level = real.getInput().getDefiningOp<ww::QuantizeOp>();
+    const Expr zero = at(real.getZero(), index);
+    if (level && at(level.getZero(), index) == zero && ww::dataType(level.getInput()) == ww::dataType(real))
+      return centredLevel(at(level.getInput(), index), at(level.getScale(), index), zero) *
+             at(real.getScale(), index);
+  }
   if (op->hasTrait<ww::Pointwise>()) {
     llvm::SmallVector<Expr, 3> operands;
     for (const mlir::Value operand : op->getOperands()) operands.push_back(at(operand, index));

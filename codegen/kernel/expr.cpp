@@ -75,7 +75,7 @@ Expr cast(Type type, Expr value) {
   if (value.type() == type) return value;
   if (type == Type::Index) throw Error(ErrorKind::Internal, "a cast to an index needs a range");
   if (type == Type::Bool) return ~equal(value, like(value, 0));
-  if (value.isConstant() && type != Type::F16) {
+  if (value.isConstant() && type != Type::F16 && type != Type::BF16) {
     if (isFloat(value.type()) && isFloat(type)) return context.real(type, value.real());
     if (!isFloat(value.type()) && (!isFloat(type) || value.type() == Type::Index))
       return context.integer(type, value.integer());
@@ -93,6 +93,13 @@ Expr bitcast(Type type, Expr value) {
   if (value.type() == type) return value;
   if (value.op() == Op::Bitcast) return bitcast(type, value.operand(0));
   return value.context().intern({.op = Op::Bitcast, .type = type, .operands = {value}});
+}
+
+Expr dot(DotProduct kind, Expr a, Expr b) {
+  return a.context().intern({.op = Op::Dot,
+                             .type = kind == DotProduct::BF16 ? Type::F32 : Type::I32,
+                             .integer = static_cast<int64_t>(kind),
+                             .operands = {a, b}});
 }
 
 Expr load(Type type, int buffer, Expr index, llvm::ArrayRef<Expr> dependencies, const Bounds& bounds) {

@@ -67,10 +67,14 @@ enum class Op : uint8_t {
   /// In an epilogue, the result of the kernel's conv or matmul at `Contraction::variables`.
   Accumulator,
   /// As C++'s static_cast, so a float must be in the range of the integer type. F16 converts only to and from
-  /// F32, and BF16 is never cast.
+  /// F32. BF16 is only a target, from F32, and a subnormal may then become 0.
   Cast,
   Bitcast,
   Select,
+  /// The sum of the products of the narrow numbers that are packed in two words, as the DotProduct
+  /// `integer()`
+  /// says. A sum of these takes one instruction for each.
+  Dot,
   Fma,
   // Unary. Not is logical on Bool and bitwise on integers, as And, Or and Xor are. Round goes to even.
   // clang-format off
@@ -81,6 +85,19 @@ enum class Op : uint8_t {
   // Comparisons, false for NaN.
   Equal, Less, LessEqual,
   // clang-format on
+};
+
+/// What the two words of a Dot hold, the first number in the lowest bits.
+enum class DotProduct : uint8_t {
+  /// Four U8 in a U32 by four I8 in a U32, which gives an I32.
+  Bytes,
+  /// The same, where the sizes of each pair of the I8 add up to at most 128, so that its products fit 16
+  /// bits.
+  SmallBytes,
+  /// Two I16 in a U32 by two I8 in a U16, which gives an I32.
+  Shorts,
+  /// Two BF16 in a U32 by two more, which gives an F32. Subnormals count as 0.
+  BF16,
 };
 
 /// Whether `op` is a math function that takes tens of instructions: Exp, Log, Tanh, Sigmoid, Erf, Sin or Cos.
@@ -255,6 +272,7 @@ Expr identityOf(Context& context, Op combiner, Type type);
 Expr apply(Op op, llvm::ArrayRef<Expr> operands);
 Expr cast(Type type, Expr value);
 Expr bitcast(Type type, Expr value);
+Expr dot(DotProduct kind, Expr a, Expr b);
 /// The load counts as depending on the variables in `dependencies` too, so it is not hoisted out of their
 /// loops. A buffer that those loops rewrite needs this. If `type` is Index, `bounds` must hold for the loaded
 /// value.

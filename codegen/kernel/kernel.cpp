@@ -3,6 +3,7 @@
 #include <llvm/ADT/STLExtras.h>
 
 #include "codegen/kernel/index.hpp"
+#include "codegen/kernel/scalar.hpp"
 
 namespace warpweld::kernel {
 namespace {
@@ -48,16 +49,6 @@ Expr expandConv(const Contraction& conv) {
   }
   sum.terms = {select(inside, conv.lhs.at(inputIndex), sum.initial) * conv.rhs.at(filterIndex)};
   return reduce(sum);
-}
-
-/// If `value` widens a stored F16 or BF16 to F32, returns the stored element. Otherwise returns `value`.
-Expr withoutWidening(Expr value) {
-  if (value.op() == Op::Cast && value.operand(0).type() == Type::F16) return value.operand(0);
-  if (value.op() == Op::Bitcast && value.operand(0).op() == Op::ShiftLeft) {
-    const Expr bits = value.operand(0).operand(0);
-    if (bits.op() == Op::Cast && bits.operand(0).op() == Op::Bitcast) return bits.operand(0).operand(0);
-  }
-  return value;
 }
 
 }  // namespace

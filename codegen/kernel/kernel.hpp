@@ -48,6 +48,8 @@ struct Buffer {
   std::shared_ptr<const SymbolicResize> resize;
   /// How many elements at the end no index reaches. A vector load may run on into them.
   int64_t spare = 0;
+  /// Whether `data`, of I8 or U8, is to be stored in four bits. See four_bits.hpp.
+  bool hasFourBits = false;
 };
 
 struct Store {
@@ -69,8 +71,10 @@ struct Accessor {
   Extents extents;
   /// One for each axis; the constant 0 for an extent of 1.
   std::vector<Expr> variables;
-  /// In the type that arithmetic is done in: F32 for F16 and BF16 tensors.
+  /// In the type of the sums, and less the zero point.
   Expr value;
+  /// If the graph gives the operand a narrower type than the sums: the element in that type. Else null.
+  Expr narrow;
 
   Shape shape() const { return extents.fixed(); }
   /// The element at `index`, which must be in bounds.
@@ -81,8 +85,8 @@ struct Accessor {
 struct Contraction {
   enum class Kind : uint8_t { Matmul, Conv, TransposedConv };
   Kind kind = Kind::Matmul;
-  /// The two operands; for a conv, its input and its filter. Each is a view of a buffer, and `lhs` may also
-  /// be the product of two views. Neither is empty.
+  /// The two operands; for a conv, its input and its filter. Each is a view of a buffer. `lhs` may also
+  /// be the product of two views, and `rhs` dequantized weights. Neither is empty.
   Accessor lhs;
   Accessor rhs;
   /// The result's shape, and its variables: the constant 0 for an extent of 1.
@@ -94,8 +98,12 @@ struct Contraction {
   int64_t groups = 1;
   /// The node that stands for the sum in the epilogue.
   Expr accumulator;
-  /// What a GPU's matrix units may round the operands to.
+  /// The precision that the user chose, if it applies to these operands.
   Precision precision = Precision::F32;
+  /// The zero point of an 8-bit `lhs`, in its narrow type. Null if it has none.
+  Expr zero;
+  /// What a tap on the padding reads, if that is not 0. See `takeZeroPoint`.
+  Expr padding;
 
   Shape shape() const { return extents.fixed(); }
 };

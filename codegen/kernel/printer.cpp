@@ -15,7 +15,7 @@ constexpr auto kindNames = std::to_array<std::string_view>(
 // clang-format off
 constexpr auto opNames = std::to_array<std::string_view>({
     "constant", "variable", "scalar", "affine", "floor_div", "floor_mod", "load", "reduce", "lookup", "check", "likely",
-    "prefetch", "accumulator", "cast", "bitcast", "select", "fma", "abs", "neg", "floor", "ceil", "round", "sqrt",
+    "prefetch", "accumulator", "cast", "bitcast", "select", "dot", "fma", "abs", "neg", "floor", "ceil", "round", "sqrt",
     "exp", "log", "tanh", "sigmoid", "erf", "sin", "cos", "not", "add", "sub", "mul", "div", "rem", "pow", "min",
     "max", "and", "or", "xor", "shift_left", "shift_right", "equal", "less", "less_equal"});
 // clang-format on

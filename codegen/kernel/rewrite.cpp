@@ -42,6 +42,7 @@ Expr rebuild(Expr node, llvm::ArrayRef<Expr> operands) {
       return node.type() == Type::Index ? toIndex(operands[0], node.bounds())
                                         : cast(node.type(), operands[0]);
     case Op::Bitcast: return bitcast(node.type(), operands[0]);
+    case Op::Dot: return dot(static_cast<DotProduct>(number), operands[0], operands[1]);
     default: return apply(node.op(), operands);
   }
 }

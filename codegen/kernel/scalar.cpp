@@ -7,6 +7,7 @@
 #include <cmath>
 #include <cstring>
 
+#include "codegen/kernel/levels.hpp"
 #include "compiler/ir/graph.hpp"
 
 namespace warpweld::kernel {
@@ -73,7 +74,19 @@ Expr widen(Expr stored) {
   return stored.type() == Type::F16 ? cast(Type::F32, stored) : stored;
 }
 
+Expr withoutWidening(Expr value) {
+  if (value.op() == Op::Cast && value.operand(0).type() == Type::F16) return value.operand(0);
+  if (value.op() == Op::Bitcast && value.operand(0).op() == Op::ShiftLeft) {
+    const Expr bits = value.operand(0).operand(0);
+    if (bits.op() == Op::Cast && bits.operand(0).type() == Type::U16 &&
+        widen(bitcast(Type::BF16, bits.operand(0))) == value)
+      return bitcast(Type::BF16, bits.operand(0));
+  }
+  return value;
+}
+
 Expr narrow(Expr value, DataType type) {
+  if (const Expr stored = withoutWidening(value); stored.type() == typeOf(type)) return stored;
   if (type != DataType::BF16) return cast(typeOf(type), value);
   const Expr bits = bitcast(Type::U32, value);
   const Expr odd = binary(Op::And, binary(Op::ShiftRight, bits, 16), 1);
@@ -91,6 +104,10 @@ Expr lowerPointwise(mlir::Operation* op, llvm::ArrayRef<Expr> operands) {
   if (auto bits = mlir::dyn_cast<ww::BitcastOp>(op))
     return widen(
         bitcast(typeOf(ww::dataType(bits)), narrow(operands.front(), ww::dataType(bits.getInput()))));
+  if (mlir::isa<ww::QuantizeOp>(op)) return quantize(operands[0], operands[1], operands[2]);
+  if (mlir::isa<ww::DequantizeOp>(op)) return dequantize(operands[0], operands[1], operands[2]);
+  if (op->hasAttr(ww::roundsOperandAttribute))
+    return widen(cast(typeOf(ww::dataType(op->getResult(0))), operands[0]));
   const Op plain = plainOp(op);
   const Expr a = operands.front();
   const Expr b = operands.back();

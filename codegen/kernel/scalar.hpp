@@ -12,6 +12,8 @@ Type computeType(DataType type);
 
 /// `widen` converts a stored element to its compute type. `narrow` rounds it back to the stored `type`.
 Expr widen(Expr stored);
+/// Undoes `widen`. Any other value is returned as it is.
+Expr withoutWidening(Expr value);
 Expr narrow(Expr value, DataType type);
 
 /// Lowers `ww.cast`. The result is rounded to `type`, but held in the compute type of `type`.

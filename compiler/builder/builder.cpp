@@ -209,6 +209,12 @@ Value Graph::constant(const Tensor& value) {
   return {*this, result};
 }
 
+Value Graph::fourBitConstant(const Tensor& value) {
+  const Value result = constant(value);
+  result.ir().getDefiningOp()->setAttr(ww::fourBitsAttribute, builder_.getUnitAttr());
+  return result;
+}
+
 Value Graph::constant(DataType type, const Shape& shape, std::span<const double> numbers) {
   const Tensor tensor = Tensor::allocate(type, {std::ssize(numbers)});
   auto* bytes = static_cast<char*>(tensor.mutableRawData());

@@ -91,6 +91,8 @@ class Graph {
   void setLocation(mlir::Location location) { location_ = location; }
 
   Value constant(const Tensor& value);
+  /// A constant of int8 or uint8 whose elements fit in four bits. Compiled code keeps it in four bits.
+  Value fourBitConstant(const Tensor& value);
   Value constant(DataType type, const Shape& shape, std::span<const double> numbers);
   /// An int64 of rank 0, and a list of them.
   Value integer(const Extent& number);
@@ -256,6 +258,12 @@ Value widen(Value x);
 /// Normalizes bools to the bytes 0 and 1, and leaves other types alone. A caller's true may be any nonzero
 /// byte, and opaque ops copy and compare raw bytes.
 Value canonicalBools(Value x);
+
+/// As `ww.quantize` and `ww.dequantize`. The scale and the zero point broadcast to `x`.
+Value quantize(Value x, Operand scale, Value zeroPoint);
+Value dequantize(Value x, Value scale, Operand zeroPoint);
+/// `x - zeroPoint` as int32. A conv or matmul of two such values runs on their 8 bits.
+Value centred(Value x, Operand zeroPoint);
 
 //===- Views. One that changes nothing returns its operand. -===//
 

@@ -132,6 +132,22 @@ Value widen(Value x) { return isHalf(x.type()) ? cast(x, DataType::F32) : x; }
 // `x | x` forces a kernel to run, and every kernel stores bools as 0 and 1.
 Value canonicalBools(Value x) { return x.type() == DataType::Bool ? x | x : x; }
 
+Value quantize(Value x, Operand scale, Value zeroPoint) {
+  const std::array operands{x, scale.spread(x.graph(), x.type(), x.extents()),
+                            broadcast(zeroPoint, x.extents())};
+  return x.graph().create(ww::QuantizeOp::getOperationName(), zeroPoint.type(), x.extents(), operands);
+}
+
+Value dequantize(Value x, Value scale, Operand zeroPoint) {
+  const std::array operands{x, broadcast(scale, x.extents()),
+                            zeroPoint.spread(x.graph(), x.type(), x.extents())};
+  return x.graph().create(ww::DequantizeOp::getOperationName(), scale.type(), x.extents(), operands);
+}
+
+Value centred(Value x, Operand zeroPoint) {
+  return dequantize(x, x.graph().splat(DataType::I32, {}, 1), zeroPoint);
+}
+
 Value reshape(Value x, const Extents& shape) {
   checkExtents(x.type(), shape);
   if (!requireEqual(shape.product(), x.count())) {

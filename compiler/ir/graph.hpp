@@ -16,6 +16,13 @@ namespace warpweld::ww {
 inline constexpr llvm::StringLiteral nameAttribute = "ww.name";
 inline constexpr llvm::StringLiteral stridesAttribute = "ww.strides";
 inline constexpr llvm::StringLiteral offsetsAttribute = "ww.offsets";
+/// Marks a constant of int8 or uint8 whose elements fit in four bits, so that it can be stored in half the
+/// bytes.
+inline constexpr llvm::StringLiteral fourBitsAttribute = "ww.four_bits";
+/// Marks a cast that rounds an operand to the precision that the user chose. It may make a subnormal 0.
+inline constexpr llvm::StringLiteral roundsOperandAttribute = "ww.rounds_operand";
+/// Marks a conv or matmul that may round its f32 operands to tf32, for which there is no type.
+inline constexpr llvm::StringLiteral tf32Attribute = "ww.tf32";
 
 /// A single-threaded context with the graph IR loaded.
 std::unique_ptr<mlir::MLIRContext> createContext();

@@ -135,6 +135,17 @@ def WW_BitcastOp : WW_Pointwise<"bitcast", "the same bits, in a type of the same
   let hasVerifier = 1;
 }
 
+def WW_QuantizeOp : WW_Pointwise<"quantize",
+    "input / scale, rounded to even, plus `zero`. It saturates, and NaN gives the lowest level",
+    (ins RankedTensorOf<[F32, F64]>:$input, WW_Floats:$scale, WW_Integers:$zero),
+    [AllTypesMatch<["input", "scale"]>, AllTypesMatch<["zero", "result"]>, SameOperandsAndResultShape],
+    RankedTensorOf<[I8, UI8, I16, UI16]>>;
+
+def WW_DequantizeOp : WW_Pointwise<"dequantize", "(input - zero) * scale, all in the type of `scale`",
+    (ins WW_Integers:$input, WW_Numbers:$scale, WW_Integers:$zero),
+    [AllTypesMatch<["input", "zero"]>, AllTypesMatch<["scale", "result"]>, SameOperandsAndResultShape],
+    RankedTensorOf<[F32, F64, I32]>>;
+
 //===- Sources -===//
 
 def WW_ConstantOp : WW_Op<"constant", "a splat, a few numbers, or a blob borrowed from the weight store",
@@ -200,12 +211,14 @@ def WW_WindowReduceOp : WW_Op<"window_reduce",
   let assemblyFormat = WW_Words<"$combiner">.format;
 }
 
+// A matmul's or conv's operands have the result's type, or narrower ones: f16 or bf16 for a sum in f32, and 8 or 16
+// bits for one in i32. An 8-bit left operand may have a `zero` of rank 0, which is subtracted from each element.
 def WW_MatmulOp : WW_Op<"matmul", "[..., M, K] by [..., K, N], with equal leading extents",
-    (ins WW_Numbers:$lhs, WW_Numbers:$rhs), [SameOperandsAndResultElementType]>;
+    (ins WW_Numbers:$lhs, WW_Numbers:$rhs, Optional<WW_Integers>:$zero), [], WW_Numbers>;
 
 def WW_ConvOp : WW_Op<"conv", "convolves [N, C, ...] into [N, M, ...]",
-    (ins WW_Numbers:$input, WW_Numbers:$filter, DenseI64ArrayAttr:$strides, DenseI64ArrayAttr:$dilations,
-         DenseI64ArrayAttr:$low, I64Attr:$groups, UnitAttr:$transposed), [SameOperandsAndResultElementType]> {
+    (ins WW_Numbers:$input, WW_Numbers:$filter, Optional<WW_Integers>:$zero, DenseI64ArrayAttr:$strides,
+         DenseI64ArrayAttr:$dilations, DenseI64ArrayAttr:$low, I64Attr:$groups, UnitAttr:$transposed), [], WW_Numbers> {
   let description = [{
     The attributes have one entry for each spatial axis, and `low` may be negative. The filter is
     [M, C / groups, ...], and tap k joins output o with input o * stride + k * dilation - low. If `transposed`,

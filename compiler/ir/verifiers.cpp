@@ -9,6 +9,7 @@
 
 #include "compiler/ir/data_sizes.hpp"
 #include "compiler/ir/graph.hpp"
+#include "runtime/tensor/shape.hpp"
 
 namespace warpweld::ww {
 namespace {
@@ -41,6 +42,21 @@ LogicalResult haveEntries(mlir::Operation* op, size_t count,
     if (size != count) return op->emitOpError() << "needs " << count << " entries in '" << name << "'";
   }
   return success();
+}
+
+LogicalResult verifyContractionTypes(mlir::Operation* op) {
+  const DataType sum = dataType(op->getResult(0));
+  for (const mlir::Value operand : op->getOperands().take_front(2)) {
+    const DataType type = dataType(operand);
+    const bool widens = warpweld::sizeOf(type) < 4 && sum == (isFloat(type) ? DataType::F32 : DataType::I32);
+    if (type != sum && !widens)
+      return op->emitOpError("needs operands of the result's type, or narrower ones");
+  }
+  if (op->getNumOperands() == 2) return success();
+  const DataType type = dataType(op->getOperand(0));
+  const bool fits = sum == DataType::I32 && warpweld::sizeOf(type) == 1 &&
+                    dataType(op->getOperand(2)) == type && rankOf(op->getOperand(2)) == 0;
+  return fits ? success() : op->emitOpError("needs a zero of rank 0 and of its 8-bit left operand's type");
 }
 
 }  // namespace
@@ -228,6 +244,7 @@ LogicalResult WindowReduceOp::verify() {
 }
 
 LogicalResult MatmulOp::verify() {
+  if (failed(verifyContractionTypes(*this))) return failure();
   const Extents lhs = extentsOf(getLhs());
   const Extents rhs = extentsOf(getRhs());
   const size_t rank = lhs.size();
@@ -240,7 +257,7 @@ LogicalResult MatmulOp::verify() {
 }
 
 LogicalResult ConvOp::verify() {
-  if (failed(keepsRank(*this))) return failure();
+  if (failed(keepsRank(*this)) || failed(verifyContractionTypes(*this))) return failure();
   const Extents input = extentsOf(getInput());
   const Extents filter = extentsOf(getFilter());
   const Extents result = extentsOf(*this);

@@ -187,6 +187,14 @@ Tensor convolve(ww::ConvOp op, const Tensor& input, const Tensor& filter) {
 
 }  // namespace
 
+Tensor asSummand(const Tensor& operand, DataType sums, const Tensor& zero) {
+  if (operand.type() == sums) return operand;
+  std::vector<double> values = toVector<double>(operand);
+  const double offset = zero.defined() ? toVector<double>(zero).front() : 0;
+  for (double& value : values) value -= offset;
+  return fromVector(sums, operand.shape(), values);
+}
+
 Tensor matmul(const Tensor& lhs, const Tensor& rhs) {
   return isFloat(lhs.type()) ? multiplyMatrices<double>(lhs, rhs) : multiplyMatrices<uint64_t>(lhs, rhs);
 }

@@ -22,6 +22,9 @@ Tensor evaluateOne(mlir::Operation* op, std::span<const Tensor> operands) {
   }
   if (op->hasTrait<ww::Pointwise>()) return pointwise(op, operands);
   if (op->hasTrait<ww::View>()) return view(op, operands[0]);
+  const auto lhs = [&] {
+    return asSummand(operands[0], ww::dataType(result), operands.size() > 2 ? operands[2] : Tensor());
+  };
   return llvm::TypeSwitch<mlir::Operation*, Tensor>(op)
       .Case([](ww::ConstantOp constant) { return ww::constantValue(constant); })
       .Case([](ww::IotaOp source) { return iota(source); })
@@ -33,8 +36,8 @@ Tensor evaluateOne(mlir::Operation* op, std::span<const Tensor> operands) {
       .Case([&](ww::GatherOp gathering) { return gather(gathering, operands[0], operands.subspan(1)); })
       .Case<ww::ReduceOp, ww::WindowReduceOp>(
           [&](auto reduction) { return reduce(operands[0], reduction.getCombiner(), windowsOf(op)); })
-      .Case([&](ww::MatmulOp) { return matmul(operands[0], operands[1]); })
-      .Case([&](ww::ConvOp convolution) { return conv(convolution, operands[0], operands[1]); })
+      .Case([&](ww::MatmulOp) { return matmul(lhs(), operands[1]); })
+      .Case([&](ww::ConvOp convolution) { return conv(convolution, lhs(), operands[1]); })
       .Case([&](ww::GridSampleOp sampler) {
         return sample(sampler, operands[0], pixelPositions(sampler, operands[1]));
       })

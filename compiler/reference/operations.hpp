@@ -47,6 +47,9 @@ struct Windows {
 Windows windowsOf(mlir::Operation* op);
 Tensor reduce(const Tensor& input, ww::Combiner combiner, const Windows& windows);
 
+/// An operand of a conv or matmul in the type of the sums, less `zero` if that is defined.
+Tensor asSummand(const Tensor& operand, DataType sums, const Tensor& zero = {});
+
 Tensor matmul(const Tensor& lhs, const Tensor& rhs);
 
 /// The number of result channels follows from `filter`.

@@ -95,6 +95,32 @@ void compute(mlir::Operation* op, std::span<const Tensor> operands, const Tensor
   });
 }
 
+/// `value` rounded to the float type `type`, which is f32 or f64.
+double roundedTo(DataType type, double value) {
+  return type == DataType::F32 ? static_cast<float>(value) : value;
+}
+
+/// Evaluates a quantize or a dequantize into `result`.
+void convertLevels(mlir::Operation* op, std::span<const Tensor> operands, const Tensor& result) {
+  const DataType real = operands[1].type();
+  const auto [lowest, highest] = limitsOf<double>(result.type());
+  std::array<std::vector<double>, 3> runs;
+  forEachChunk(result.size(), [&](int64_t first, size_t count) {
+    for (const auto [run, operand] : llvm::zip_equal(runs, operands)) {
+      run.resize(count);
+      read<double>(operand, first, run);
+    }
+    for (const auto [x, scale, zero] : llvm::zip_equal(runs[0], runs[1], runs[2])) {
+      if (isa<ww::QuantizeOp>(op)) {
+        x = std::fmin(std::fmax(std::nearbyint(roundedTo(real, x / scale)) + zero, lowest), highest);
+      } else {
+        x = roundedTo(real, roundedTo(real, x) - roundedTo(real, zero)) * scale;
+      }
+    }
+    write<double>(result, first, runs[0]);
+  });
+}
+
 }  // namespace
 
 // f64 has more than twice the digits of f32, so a sum, product, quotient or root that is rounded from here
@@ -138,7 +164,11 @@ Tensor pointwise(mlir::Operation* op, std::span<const Tensor> operands) {
   for (const Tensor& operand : operands) once.push_back(operand.strided(distinct, operand.strides()));
 
   const Tensor result = Tensor::allocate(ww::dataType(op->getResult(0)), distinct);
-  withWideType(operands.back().type(), [&]<typename T>(T) { compute<T>(op, once, result); });
+  if (isa<ww::QuantizeOp, ww::DequantizeOp>(op)) {
+    convertLevels(op, once, result);
+  } else {
+    withWideType(operands.back().type(), [&]<typename T>(T) { compute<T>(op, once, result); });
+  }
   Shape strides = result.strides();
   for (size_t axis = 0; axis < shape.size(); ++axis) {
     if (distinct[axis] != shape[axis]) strides[axis] = 0;

@@ -12,8 +12,8 @@ namespace warpweld {
 
 enum class Target { Cpu, Cuda, Hip, Reference };
 
-/// The format to which a GPU's matrix units may round the operands of a conv or matmul. Sums stay in f32.
-enum class Precision { F32, Tf32, F16 };
+/// The format to which the operands of a conv or matmul are rounded. Sums stay in f32.
+enum class Precision { F32, Tf32, F16, BF16 };
 
 /// The progress of a compilation or a verification. `total` is 0 if it is not known.
 struct Progress {

@@ -49,6 +49,9 @@ struct VerifyOptions {
   /// other than 0 if that still fails. `$1` is the candidate's model.onnx, and `$2` its test folder. A
   /// command that uses neither gets `$1` as its last argument.
   std::string checkCommand;
+  /// With a reduced precision: the relative error that the outputs may have. `PrecisionLoss::withinBudget`
+  /// then names a few nodes that keep the error within it.
+  std::optional<double> errorBudget;
 };
 
 /// The outcome of a comparison, from the best to the worst. Only `Mismatch` fails.
@@ -151,6 +154,22 @@ struct PrecisionLoss {
   double relativeError = 0;
   /// The first of `VerifyReport::kernels` whose conv or matmul reads a value that is too large for f16.
   std::optional<size_t> firstOverflow;
+
+  /// A conv or matmul, and the relative error of the outputs if it alone is rounded.
+  struct Layer {
+    std::string node;
+    double relativeError = 0;
+  };
+  /// The rounded layers, the costliest first.
+  std::vector<Layer> layers;
+
+  /// A value for `CompileOptions::keepF32`, and the relative error that is left with it.
+  struct Remedy {
+    std::vector<std::string> keepF32;
+    double relativeError = 0;
+  };
+  /// Set if there is an `errorBudget`.
+  std::optional<Remedy> withinBudget;
 };
 
 /// A minimal failing model, written as an ONNX test folder.
@@ -185,6 +204,9 @@ struct VerifyReport {
   std::optional<int> checkStatus;
   /// With `reduceFolder`: why nothing was written, if nothing was.
   std::string notReduced;
+  /// How many quantised elements lie so near a tie that the target took the other level. The reference takes
+  /// those over before the outputs are compared.
+  int64_t flippedTies = 0;
 
   /// Whether nothing has the verdict `Mismatch`, and `checkCommand` did not fail.
   bool passed() const;

@@ -78,7 +78,8 @@ void bindOptions(nb::module_& module) {
   nb::enum_<Precision>(module, "Precision")
       .value("f32", Precision::F32)
       .value("tf32", Precision::Tf32)
-      .value("fp16", Precision::F16);
+      .value("fp16", Precision::F16)
+      .value("bf16", Precision::BF16);
   nb::class_<CompileOptions>(module, "CompileOptions")
       .def("__init__",
            [](CompileOptions* self) {

@@ -20,6 +20,7 @@ class Precision(enum.Enum):
     f32 = 0
     tf32 = 1
     fp16 = 2
+    bf16 = 3
 
 class CompileOptions:
     target: Target

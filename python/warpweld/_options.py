@@ -26,7 +26,7 @@ class Options(TypedDict, total=False):
     arch: str
     emulate: bool
     device: int
-    precision: Literal["f32", "tf32", "fp16"]
+    precision: Literal["f32", "tf32", "fp16", "bf16"]
     keep_f32: Sequence[str]
     threads: int
     spin: bool

@@ -159,7 +159,10 @@ void addTargetOptions(CLI::App& command, Arguments& arguments) {
   options.flag("--emulate", compile.emulate, "Run the CUDA or HIP kernels on the host, with no GPU");
   options.number("--device", compile.device, 0, "The GPU to use (default: 0)");
   options.choice("--precision", compile.precision,
-                 {{"f32", Precision::F32}, {"tf32", Precision::Tf32}, {"fp16", Precision::F16}},
+                 {{"f32", Precision::F32},
+                  {"tf32", Precision::Tf32},
+                  {"fp16", Precision::F16},
+                  {"bf16", Precision::BF16}},
                  "What a GPU's conv and matmul may round their operands to (default: f32)");
   options.list("--keep-f32", "NODE", compile.keepF32, "Exempt a node from --precision (repeatable)");
   options.number("--threads", compile.threads, 0, "The most threads to use (default: every core)");

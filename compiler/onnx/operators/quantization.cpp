@@ -33,11 +33,6 @@ DataType typeAttribute(const Node& node, std::string_view name, DataType otherwi
   return code == 0 ? otherwise : dataTypeFromOnnx(code);
 }
 
-/// Rounds, adds the zero point, and saturates to the zero point's type.
-Value quantize(Value scaled, Value zeroPoint) {
-  return cast(round(scaled) + cast(zeroPoint, scaled.type()), zeroPoint.type());
-}
-
 Value quantizeLinear(const Node& node) {
   const Value x = node.input(0);
   const DataType scaleType = isFloat(node.input(1).type()) ? node.input(1).type() : DataType::F32;
@@ -46,14 +41,16 @@ Value quantizeLinear(const Node& node) {
   const Value zeroPoint = node.has(2)
                               ? spreadOver(node, node.input(2), x)
                               : node.graph().splat(typeAttribute(node, "output_dtype", DataType::U8), {}, 0);
-  return quantize(widen(cast(widen(cast(x, precision)) / scale, precision)), zeroPoint);
+  const Value real = widen(cast(x, precision));
+  return isHalf(precision) ? quantize(widen(cast(real / scale, precision)), 1, zeroPoint)
+                           : quantize(real, scale, zeroPoint);
 }
 
 Value dequantizeLinear(const Node& node) {
-  const Value scale = widen(node.input(1));
-  Value x = cast(node.input(0), scale.type());
-  if (node.has(2)) x = x - spreadOver(node, cast(node.input(2), x.type()), x);
-  return cast(x * spreadOver(node, scale, x), typeAttribute(node, "output_dtype", node.input(1).type()));
+  const Value x = node.input(0);
+  const Value y = dequantize(x, spreadOver(node, widen(node.input(1)), x),
+                             node.has(2) ? Operand(spreadOver(node, node.input(2), x)) : 0);
+  return cast(y, typeAttribute(node, "output_dtype", node.input(1).type()));
 }
 
 Values dynamicQuantizeLinear(const Node& node) {
@@ -65,7 +62,7 @@ Values dynamicQuantizeLinear(const Node& node) {
   const Value high = max(extreme(ww::Combiner::Max), 0);
   const Value scale = where(equal(high, low), 1, (high - low) / 255);
   const Value zeroPoint = cast(round(-low / scale), DataType::U8);
-  return {quantize(x / scale, zeroPoint), scale, zeroPoint};
+  return {quantize(x, scale, zeroPoint), scale, zeroPoint};
 }
 
 /// Shapes a scale or zero point to broadcast to `rank` axes. One of rank 1 runs along `axis`.
@@ -76,9 +73,8 @@ Value along(Value parameter, int64_t axis, int64_t rank) {
 
 /// The input `index` minus the input `zeroPoint`, as int32.
 Value centred(const Node& node, size_t index, size_t zeroPoint, int64_t axis) {
-  const Value x = cast(node.input(index), DataType::I32);
-  if (!node.has(zeroPoint)) return x;
-  return x - broadcast(along(cast(node.input(zeroPoint), DataType::I32), axis, x.rank()), x.extents());
+  const Value x = node.input(index);
+  return centred(x, node.has(zeroPoint) ? Operand(along(node.input(zeroPoint), axis, x.rank())) : 0);
 }
 
 Value matMulInteger(const Node& node) { return matmul(centred(node, 0, 2, -2), centred(node, 1, 3, -1)); }
@@ -90,7 +86,7 @@ Value convInteger(const Node& node) { return convolve(node, centred(node, 0, 2, 
 Value requantize(const Node& node, Value sums, int64_t firstAxis, int64_t secondAxis) {
   auto scale = [&](size_t index, int64_t axis) { return along(widen(node.input(index)), axis, sums.rank()); };
   const Value factor = scale(1, firstAxis) * scale(4, secondAxis) / scale(6, firstAxis);
-  return quantize(cast(sums, factor.type()) * factor, along(node.input(7), firstAxis, sums.rank()));
+  return quantize(cast(sums, factor.type()) * factor, 1, along(node.input(7), firstAxis, sums.rank()));
 }
 
 Value qLinearMatMul(const Node& node) {

@@ -133,9 +133,9 @@ Value convolve(const Node& node, Value x, Value filter, bool transposed) {
     if (window.output[axis].dependsOnData() && !isAtLeast(shortest, window.strides[axis]))
       computed[axis + 2] = max(window.output[axis], window.strides[axis]);
   }
-  const Value y =
-      x.graph().create<ww::ConvOp>(x.type(), computed, x.ir(), filter.ir(), window.strides, window.dilations,
-                                   window.low.fixed(), static_cast<uint64_t>(groups), transposed);
+  const Value y = x.graph().create<ww::ConvOp>(x.type(), computed, x.ir(), filter.ir(),
+                                               /*zero=*/mlir::Value(), window.strides, window.dilations,
+                                               window.low.fixed(), static_cast<uint64_t>(groups), transposed);
   return slice(y, Extents(y.rank()), Shape(y.rank(), 1), shape);
 }
 

@@ -1,5 +1,6 @@
 #include <bit>
 
+#include "compiler/ir/graph.hpp"
 #include "compiler/reference/operations.hpp"
 #include "driver/verify/bounds/rules.hpp"
 #include "driver/verify/compare.hpp"
@@ -174,6 +175,34 @@ Tensor castError(const Bounded& input, const Tensor& result) {
   return mapElements(truncated, input.value, input.error);
 }
 
+/// A level may be off where the quotient's bound reaches a tie.
+Tensor quantizeError(std::span<const Bounded> operands) {
+  const double unit = formatOf(operands[0].value.type()).unit;
+  const auto levels = [&](double x, double e, double scale, double scaleError, double zeroError) {
+    if (e == 0 && scaleError == 0) return zeroError;
+    if (std::isinf(e) || Interval{scale, scaleError}.holdsZero()) return anything;
+    if (!std::isfinite(x / scale)) return zeroError;
+    const double steps = x / scale;
+    const double reach =
+        (e + std::fabs(steps) * scaleError) / (std::fabs(scale) - scaleError) + 2 * unit * std::fabs(steps);
+    return std::nearbyint(steps + reach) - std::nearbyint(steps - reach) + zeroError;
+  };
+  return mapElements(levels, operands[0].value, errorOf(operands[0]), operands[1].value, errorOf(operands[1]),
+                     errorOf(operands[2]));
+}
+
+Tensor dequantizeError(std::span<const Bounded> operands, const Tensor& result) {
+  const FloatFormat format = formatOf(result.type());
+  const auto scaled = [&](double x, double e, double scale, double scaleError, double zero,
+                          double zeroError) {
+    const double error = (e + zeroError) * (std::fabs(scale) + scaleError) + std::fabs(x - zero) * scaleError;
+    const double value = (x - zero) * scale;
+    return error == 0 ? 0 : settled(error + format.rounding(2, finiteSize(value) + error), value, format);
+  };
+  return mapElements(scaled, operands[0].value, errorOf(operands[0]), operands[1].value, errorOf(operands[1]),
+                     operands[2].value, errorOf(operands[2]));
+}
+
 Tensor comparisonError(const Bounded& lhs, const Bounded& rhs) {
   const auto flips = [](double a, double aError, double b, double bError) {
     const double error = aError + bError;
@@ -194,11 +223,18 @@ Tensor selectionError(std::span<const Bounded> operands) {
 }  // namespace
 
 Tensor pointwiseError(mlir::Operation* op, std::span<const Bounded> operands, const Tensor& result) {
-  if (isFloat(result.type()) && !isa<ww::CastOp, ww::WhereOp>(op))
+  if (isFloat(result.type()) && !isa<ww::CastOp, ww::WhereOp, ww::DequantizeOp>(op))
     return ArithmeticError(op, operands, result)();
+  if (op->hasAttr(ww::roundsOperandAttribute)) {
+    const double leastNormal = formatOf(DataType::F32).tiny;
+    return mapElements([&](double x, double e) { return std::fabs(x) < leastNormal ? e + std::fabs(x) : e; },
+                       result, castError({operands[0].value, errorOf(operands[0])}, result));
+  }
   if (std::ranges::none_of(operands, [](const Bounded& operand) { return operand.error.defined(); }))
     return {};
   if (isa<ww::CastOp>(op)) return castError(operands[0], result);
+  if (isa<ww::QuantizeOp>(op)) return quantizeError(operands);
+  if (isa<ww::DequantizeOp>(op)) return dequantizeError(operands, result);
   if (isa<ww::WhereOp>(op)) return selectionError(operands);
   if (isa<ww::EqualOp, ww::LessOp, ww::LessEqualOp>(op)) return comparisonError(operands[0], operands[1]);
   const double worst = result.type() == DataType::Bool ? 1 : anything;
