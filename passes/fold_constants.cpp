@@ -56,9 +56,27 @@ Tensor valueOf(mlir::Value value) {
   return reference::evaluate(op, operands).front();
 }
 
+/// Whether only convs, matmuls and gathers read `value`, through views and casts.
+bool isReadAsWeights(mlir::Value value) {
+  return llvm::all_of(value.getUses(), [](mlir::OpOperand& use) {
+    mlir::Operation* user = use.getOwner();
+    if (user->hasTrait<ww::View>() || mlir::isa<ww::CastOp>(user)) return isReadAsWeights(user->getResult(0));
+    return isContraction(user) || (mlir::isa<ww::GatherOp>(user) && use.getOperandNumber() == 0);
+  });
+}
+
+/// Whether folding `op` would only make weights take more bytes.
+bool widensWeights(mlir::Operation* op) {
+  const mlir::Value result = op->getResult(0);
+  const bool widens = mlir::isa<ww::DequantizeOp>(op) ||
+                      (ww::dataType(result) == DataType::F32 && ww::sizeOf(result) > smallResult);
+  return widens && decodesWeights(op) && isReadAsWeights(result);
+}
+
 /// The result of an op on constants, or an undefined tensor if the op should not be folded.
 Tensor foldWhole(mlir::Operation* op) {
   if (isFree(op) || op->getNumOperands() == 0 || mlir::isa<ww::FusionOp, ww::LoopOp>(op)) return {};
+  if (widensWeights(op)) return {};
   int64_t stored = 0;
   int64_t largest = ww::sizeOf(op->getResult(0));
   for (const mlir::Value operand : op->getOperands()) {

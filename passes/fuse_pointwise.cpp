@@ -1,3 +1,4 @@
+#include <llvm/ADT/SetVector.h>
 #include <llvm/ADT/SmallPtrSet.h>
 
 #include <deque>
@@ -62,11 +63,29 @@ std::pair<mlir::Type, mlir::Type> rowsOf(ww::BroadcastOp broadcast) {
   return {shapeOnly(broadcast.getInput()), shapeOnly(broadcast)};
 }
 
+/// Whether every kernel that uses the result of `op` should compute it, and so read the narrow value.
+bool isDecoder(mlir::Operation* op) {
+  return mlir::isa_and_present<ww::DequantizeOp>(op) || decodesWeights(op);
+}
+
+/// Gives each user of a decoder a copy of its own, with the views between them.
+void repeatDecoders(mlir::func::FuncOp function) {
+  for (mlir::Operation& op :
+       llvm::make_early_inc_range(llvm::reverse(function.front().without_terminator()))) {
+    if (op.getNumResults() != 1 || op.hasOneUse() || !isDecoder(sourceOf(op.getResult(0)).getDefiningOp()))
+      continue;
+    const llvm::SetVector<mlir::Operation*> users(llvm::from_range, op.getUsers());
+    for (mlir::Operation* user : llvm::drop_begin(users, users.empty() ? 0 : 1))
+      user->replaceUsesOfWith(op.getResult(0), mlir::OpBuilder(user).clone(op)->getResult(0));
+  }
+}
+
 class Fuser {
  public:
   Fuser(mlir::func::FuncOp function, Notes& notes) : function_(function), notes_(&notes) {}
 
   void run() {
+    repeatDecoders(function_);
     growEpilogues();
     findReductions();
     for (mlir::Operation& op : llvm::reverse(function_.front())) {
@@ -112,6 +131,18 @@ class Fuser {
     return found == members_.end() ? nullptr : found->second.cluster;
   }
 
+  /// A quantize always fits, since it makes the result smaller.
+  static bool fitsEpilogue(mlir::Operation* op, const Cluster& cluster) {
+    return mlir::isa<ww::QuantizeOp>(op) ? cluster.codeSize <= maxEpilogueSize
+                                         : cluster.codeSize + codeSizeOf(op) <= maxEpilogueSize;
+  }
+
+  void addToEpilogue(mlir::Operation* op, Cluster& cluster, size_t path) {
+    Member member = whole(op, cluster);
+    member.accesses[0].path = path;
+    add(op, std::move(member));
+  }
+
   /// Starts a cluster for each conv and matmul, and adds the pointwise ops after it as its epilogue. An op
   /// joins only if its other operands can be computed before that kernel runs.
   void growEpilogues() {
@@ -147,10 +178,16 @@ class Fuser {
       } else if (origin.epilogue != nullptr && isPermutation(&op)) {
         origin.path = accessThrough(op.getOpOperand(0), {.path = origin.path}).path;
       } else if (origin.epilogue != nullptr && agree && op.hasTrait<ww::Pointwise>() &&
-                 origin.epilogue->codeSize + codeSizeOf(&op) <= maxEpilogueSize) {
-        Member member = whole(&op, *origin.epilogue);
-        member.accesses[0].path = origin.path;
-        add(&op, std::move(member));
+                 fitsEpilogue(&op, *origin.epilogue)) {
+        // A dequantize joins only together with its user, so that what is stored has 8 bits.
+        if (!mlir::isa<ww::DequantizeOp>(op)) {
+          for (const mlir::Value operand : op.getOperands()) {
+            const mlir::Value source = sourceOf(operand);
+            if (origins.lookup(operand).epilogue == origin.epilogue && clusterOf(source) == nullptr)
+              addToEpilogue(source.getDefiningOp(), *origin.epilogue, origins.lookup(source).path);
+          }
+          addToEpilogue(&op, *origin.epilogue, origin.path);
+        }
       } else {
         origin.epilogue = nullptr;
       }
@@ -159,8 +196,10 @@ class Fuser {
   }
 
   /// Whether a matmul or a 1x1 conv should compute its input `use` itself. It does so for one multiplication
-  /// of values that are stored anyway, as in squeeze-and-excitation, since that saves a whole kernel.
+  /// of values that are stored anyway, as in squeeze-and-excitation, since that saves a whole kernel. Any
+  /// conv or matmul decodes its weights itself.
   bool isPrologue(mlir::OpOperand& use) const {
+    if (use.getOperandNumber() == 1) return decodesWeights(sourceOf(use.get()).getDefiningOp());
     auto product = sourceOf(use.get()).getDefiningOp<ww::MulOp>();
     if (!product || use.getOperandNumber() != 0 || !product->hasOneUse() ||
         ww::dataType(product) != DataType::F32)
@@ -234,6 +273,7 @@ class Fuser {
     if (auto reason = op->getAttrOfType<mlir::StringAttr>(storedAttribute)) return reason.str();
     if (ww::mayFillWithZeros(op) && !ww::operandsVanishWith(op, cluster.ops.front()->getResult(0)))
       return "the data may leave its operand empty";
+    if (decodesWeights(op) && cluster.contraction > 0 && member.accesses.size() == 1) return {};
     if (cluster.contraction > 0 && !isPointwise) return "an epilogue takes only pointwise ops";
     if (normalizes(op) &&
         (cluster.contraction > 0 || !llvm::all_of(member.accesses, std::mem_fn(&Access::oneToOne))))
@@ -252,7 +292,8 @@ class Fuser {
     double evaluations = 0;
     bool hoisted = false;
     for (Access& access : member.accesses) {
-      if (access.sampled && !mlir::isa<ww::CastOp>(op)) return "a sampler reads it once for each tap";
+      if (access.sampled && !mlir::isa<ww::CastOp, ww::DequantizeOp>(op))
+        return "a sampler reads it once for each tap";
       const bool canHoist =
           access.repeatedBy && cluster.contraction == 0 && (isPointwise || mlir::isa<ww::ReduceOp>(op));
       if (canHoist && (!rows.first || rows == rowsOf(access.repeatedBy))) {

@@ -73,7 +73,7 @@ double workOf(mlir::Operation* op) {
   if (mlir::isa<ww::ExpOp, ww::LogOp, ww::TanhOp, ww::SigmoidOp, ww::ErfOp, ww::SinOp, ww::CosOp>(op))
     return 14;
   if (mlir::isa<ww::PowOp, ww::RemOp>(op)) return 40;
-  if (mlir::isa<ww::DivOp, ww::SqrtOp>(op)) return 5;
+  if (mlir::isa<ww::DivOp, ww::SqrtOp, ww::QuantizeOp>(op)) return 5;
   if (mlir::isa<ww::GatherOp>(op)) return 20;
   if (mlir::isa<ww::ReduceOp>(op)) return 2 * elementsOf(op->getOperand(0)) / elementsOf(op->getResult(0));
   if (auto window = mlir::dyn_cast<ww::WindowReduceOp>(op))

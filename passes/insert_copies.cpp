@@ -90,7 +90,7 @@ void insertCopies(mlir::func::FuncOp function, Notes& /*notes*/) {
       chain[op.getResult(0)] = chain.lookup(op.getOperand(0)) + 1;
     }
     if (!isContraction(&op)) continue;
-    for (mlir::OpOperand& use : op.getOpOperands()) {
+    for (mlir::OpOperand& use : op.getOpOperands().take_front(2)) {
       if (needsDivision(use.get()) || isFree(sourceOf(use.get()).getDefiningOp())) copy(use);
     }
   }

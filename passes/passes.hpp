@@ -3,7 +3,10 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <variant>
 #include <vector>
+
+#include <warpweld/options.hpp>
 
 #include "compiler/ir/dialect.hpp"
 
@@ -12,14 +15,58 @@ namespace warpweld::passes {
 /// The passes' remarks for `compile --explain`, one sentence each.
 using Notes = std::vector<std::string>;
 
+/// What the passes that choose types need to know of the options.
+struct Settings {
+  Target target = Target::Cpu;
+  /// F32 if the target has no instructions for the one that was asked for.
+  Precision precision = Precision::F32;
+  std::vector<std::string> keepF32;
+};
+
 /// Replaces ops on constants by their results, which the reference interpreter computes.
 ///
 ///   %c = ww.constant dense<[1, 2]>
 ///   %y = ww.add %c, %c               =>   %y = ww.constant dense<[2, 4]>
 ///
 /// An op stays if it works on over 1,024 elements and on more than its constants store. So a large iota or
-/// broadcast is never expanded. A view of a weight stays a view.
+/// broadcast is never expanded. A view of a weight stays a view, and narrow weights stay narrow.
 void foldConstants(mlir::func::FuncOp function, Notes& notes);
+
+/// Moves a quantize up through the ops that only pick elements: views, pads, concats, max pools and nearest
+/// resizes. Those then work on levels. Where it meets its own inverse, both go.
+///
+///   %r = ww.dequantize %x, %s, %z
+///   %p = ww.window_reduce max %r     =>   %y = ww.window_reduce max %x
+///   %y = ww.quantize %p, %s, %z
+void hoistQuantization(mlir::func::FuncOp function, Notes& notes);
+
+/// Makes a conv or matmul of two operands that are dequantized from 8 bits multiply their levels.
+///
+///   %a = ww.dequantize %x, %s, %z        %i = ww.conv %x, %w, %z : i32
+///   %b = ww.dequantize %w, %t, 0    =>   %y = ww.mul (ww.cast %i), (ww.mul %s, %t)
+///   %y = ww.conv %a, %b
+///
+/// The weights become int8, and the input takes the sign that the target's instructions want.
+void quantizeContractions(mlir::func::FuncOp function, const Settings& settings);
+
+/// Takes a quantize's division into the constants of the integer sums and dequantizes before it. A value
+/// that lies on a tie may then round to the other level.
+///
+///   ww.quantize (%i * %m + %b), %s, %z   =>   ww.quantize (%i * (%m / %s) + %b / %s), 1, %z
+void foldScales(mlir::func::FuncOp function, Notes& notes);
+
+/// Computes a network of f16 or bf16 in f32, since a CPU would convert at every step. Inputs, outputs and
+/// weights keep their types, and a cast still rounds.
+///
+///   %h = ww.conv %x, %w : f16        %h = ww.conv (ww.cast %x), (ww.cast %w) : f32
+///   %y = ww.exp %h : f16        =>   %y = ww.cast (ww.exp %h) : f16
+void widenHalves(mlir::func::FuncOp function, Notes& notes);
+
+/// Gives the operands of convs and matmuls the precision that the user chose. Left out are those that compute
+/// a sampling grid, those in `keepF32`, depthwise convs, and those whose weights are quantised.
+///
+///   %y = ww.conv %x, %w : f32   =>   %y = ww.conv (ww.cast %x : bf16), (ww.cast %w : bf16) : f32
+void roundOperands(mlir::func::FuncOp function, const Settings& settings);
 
 /// Removes ops that change nothing, and joins neighbouring views. No rewrite changes a bit of any result.
 ///
@@ -104,13 +151,15 @@ void placeConcats(mlir::func::FuncOp function, Notes& notes);
 /// An entry of the pipeline. `name` is what `--disable-pass` and `warpweld-opt` call the pass.
 struct Pass {
   std::string_view name;
-  void (*run)(mlir::func::FuncOp, Notes&);
+  std::variant<void (*)(mlir::func::FuncOp, Notes&), void (*)(mlir::func::FuncOp, const Settings&)> function;
   /// Code generation relies on the pass, so it cannot be disabled.
   bool required = false;
   bool cpuOnly = false;
+
+  void run(mlir::func::FuncOp graph, const Settings& settings, Notes& notes) const;
 };
 
-/// Every pass, in the order in which they run.
+/// Every pass, in the order in which they run. `fold_constants` comes twice.
 std::span<const Pass> pipeline();
 
 }  // namespace warpweld::passes

@@ -3,6 +3,7 @@
 
 #include "compiler/ir/graph.hpp"
 #include "passes/passes.hpp"
+#include "passes/rewriter.hpp"
 #include "passes/slab.hpp"
 #include "passes/views.hpp"
 #include "runtime/tensor/shape.hpp"
@@ -21,19 +22,15 @@ constexpr size_t maxOps = 96;
 /// The most work that tiling may cause, relative to none. A conv's window makes neighbouring slabs overlap.
 constexpr double maxOverlap = 1.12;
 
-/// The number of products that a conv or matmul sums for one element of its result.
-int64_t depthOf(mlir::Operation* op) {
-  const auto right = ww::shapeOf(op->getOperand(1));
-  return mlir::isa<ww::MatmulOp>(op) ? right[right.size() - 2] : elementCount(right.drop_front());
-}
-
 /// Whether a conv or matmul does so little work for each element that it is memory-bound.
 bool isLight(mlir::Operation* op) {
   const auto right = ww::shapeOf(op->getOperand(1));
-  const bool isWeight = sourceOf(op->getOperand(1)).getDefiningOp<ww::ConstantOp>();
-  if (isWeight && ww::bytesOf(sourceOf(op->getOperand(1))) > maxWeightBytes) return false;
+  // Tensors of 8 bits are small enough as they are.
+  if (!isFloat(ww::dataType(op->getResult(0)))) return false;
+  if (isConstant(op->getOperand(1)) && ww::bytesOf(sourceOf(op->getOperand(1))) > maxWeightBytes)
+    return false;
   constexpr int64_t fewChannels = 4;
-  return mlir::isa<ww::MatmulOp>(op) || right[1] <= fewChannels || depthOf(op) == right[1];
+  return mlir::isa<ww::MatmulOp>(op) || right[1] <= fewChannels || termsOf(op).fixed() == right[1];
 }
 
 /// The axis along which `op`'s users slice its result, if they are all in the chain and agree.
@@ -100,7 +97,7 @@ double overlapOf(const Chain& chain, int64_t slabs) {
   double tiled = 0;
   for (const auto& [op, axis] : chain) {
     if (!isContraction(op)) continue;
-    const auto work = static_cast<double>(ww::sizeOf(op->getResult(0)) * depthOf(op));
+    const auto work = static_cast<double>(ww::sizeOf(op->getResult(0)) * termsOf(op).fixed());
     const Span span = spans.lookup(op);
     whole += work * static_cast<double>(thickness) / static_cast<double>(extent);
     tiled += work * static_cast<double>(span.end - span.begin) /

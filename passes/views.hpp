@@ -1,6 +1,6 @@
 #pragma once
 
-#include "compiler/ir/dialect.hpp"
+#include "compiler/ir/graph.hpp"
 
 namespace warpweld::passes {
 
@@ -11,6 +11,13 @@ bool isFree(mlir::Operation* op);
 /// The value that `value` is a view of, or else itself.
 mlir::Value sourceOf(mlir::Value value);
 
+/// The views from `sourceOf(value)` to `value`, in that order.
+llvm::SmallVector<mlir::Operation*> viewsTo(mlir::Value value);
+
+/// Whether `op` gives the values of narrow weights: it is a dequantize or a cast of a constant, or of another
+/// such op. Kernels do that as they read the weights. `op` may be null.
+bool decodesWeights(mlir::Operation* op);
+
 /// Whether `op` only reorders elements.
 inline bool isPermutation(mlir::Operation* op) { return mlir::isa<ww::ReshapeOp, ww::TransposeOp>(op); }
 
@@ -18,5 +25,8 @@ inline bool isPermutation(mlir::Operation* op) { return mlir::isa<ww::ReshapeOp,
 bool staysRowMajor(mlir::Value value);
 
 inline bool isContraction(mlir::Operation* op) { return mlir::isa<ww::ConvOp, ww::MatmulOp>(op); }
+
+/// The most products that a conv or matmul sums for one element of its result.
+Extent termsOf(mlir::Operation* contraction);
 
 }  // namespace warpweld::passes

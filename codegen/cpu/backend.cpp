@@ -14,6 +14,7 @@
 #include "codegen/cpu/jit/linker.hpp"
 #include "codegen/cpu/math/expand.hpp"
 #include "codegen/cpu/schedule.hpp"
+#include "codegen/kernel/four_bits.hpp"
 #include "runtime/base/stop.hpp"
 #include "runtime/base/thread_pool.hpp"
 #include "runtime/tensor/shape.hpp"
@@ -91,7 +92,10 @@ class CpuBackend final : public kernel::Backend {
     const Schedule schedule = cpu::candidates(kernel, machine_, options_).at(candidate);
     kernel::ScheduledKernel scheduled{summaryOf(schedule, kernel)};
     std::vector<Nest> nests = cpu::apply(kernel, machine_, schedule);
+    kernel::Substitution fourBits = readingFourBits(kernel);
     for (Nest& nest : nests) {
+      if (llvm::any_of(kernel.buffers, std::mem_fn(&kernel::Buffer::hasFourBits)))
+        rewrite(nest.body, fourBits);
       expandMath(kernel, nest, machine_);
       addScalarsFor(kernel, nest, machine_);
     }

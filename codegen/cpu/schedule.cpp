@@ -23,7 +23,9 @@ kernel::ScheduleSummary summaryOf(const Schedule& schedule, const kernel::Kernel
   const auto isWinograd = [](const contraction::ProblemSchedule& problem) {
     return std::holds_alternative<contraction::WinogradSchedule>(problem);
   };
-  return {.text = describe(tiled, kernel), .winograd = llvm::any_of(tiled.problems, isWinograd)};
+  return {.text = describe(tiled, kernel),
+          .winograd = llvm::any_of(tiled.problems, isWinograd),
+          .operands = tiled.dotProduct == kernel::DotProduct::BF16 ? Precision::BF16 : Precision::F32};
 }
 
 std::vector<Nest> apply(kernel::Kernel& kernel, const Machine& machine, const Schedule& schedule) {

@@ -102,6 +102,8 @@ inline constexpr int64_t shortEpilogue = 8;
 inline constexpr int64_t shortSum = 128;
 /// Weights that are not constant are read in place if at most this many pixels use them, and else packed.
 inline constexpr int64_t fewPixels = 64;
+/// Narrow weights that more pixels use are expanded to f32 before the tiles read them.
+inline constexpr int64_t pixelsToExpandWeights = 32;
 inline constexpr int64_t weightRowsAhead = 8;
 /// Taps in the padding are skipped if the leading padding is at least the input's extent over this number.
 inline constexpr int64_t widePaddingDivisor = 8;

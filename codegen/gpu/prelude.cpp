@@ -27,6 +27,18 @@ static __device__ __forceinline__ To ww_bit_cast(From from) {
 template <class T, int N>
 struct alignas(sizeof(T) * N < 16 ? sizeof(T) * N : 16) ww_vector { T at[N]; };
 )"},
+    {"ww_f32_to_bf16", R"(
+static __device__ __forceinline__ unsigned short ww_f32_to_bf16(float value) {
+  const unsigned bits = ww_bit_cast<unsigned>(value);
+  return (value != value ? bits | 0x400000u : bits + 0x7fffu + (bits >> 16 & 1)) >> 16;
+}
+)"},
+    {"ww_dot4_plain", R"(
+static __device__ __forceinline__ int ww_dot4_plain(int a, int b, int sum) {
+  for (int i = 0; i < 32; i += 8) sum = (int)((unsigned)sum + (signed char)(a >> i) * (signed char)(b >> i));
+  return sum;
+}
+)"},
     {"ww_extents", R"(
 template <int N>
 struct ww_extents { long long at[N]; };
@@ -96,6 +108,24 @@ static __device__ __forceinline__ void ww_mma_16x8x16_f16(float (&c)[4], const u
       : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3]) : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]));
 }
 )"},
+    {"ww_mma_16x8x16_bf16", R"(
+static __device__ __forceinline__ void ww_mma_16x8x16_bf16(float (&c)[4], const unsigned (&a)[4], const unsigned (&b)[2]) {
+  asm volatile("mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"
+      : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3]) : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]));
+}
+)"},
+    {"ww_mma_16x8x32_i8", R"(
+static __device__ __forceinline__ void ww_mma_16x8x32_i8(int (&c)[4], const unsigned (&a)[4], const unsigned (&b)[2]) {
+  asm volatile("mma.sync.aligned.m16n8k32.row.col.s32.s8.s8.s32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"
+      : "+r"(c[0]), "+r"(c[1]), "+r"(c[2]), "+r"(c[3]) : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]));
+}
+)"},
+    {"ww_dot4", R"(
+static __device__ __forceinline__ int ww_dot4(int a, int b, int sum) {
+  asm("dp4a.s32.s32 %0, %1, %2, %0;" : "+r"(sum) : "r"(a), "r"(b));
+  return sum;
+}
+)"},
     {"ww_mma_16x8x8_tf32", R"(
 static __device__ __forceinline__ void ww_mma_16x8x8_tf32(float (&c)[4], const unsigned (&a)[4], const unsigned (&b)[2]) {
   asm volatile("mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"
@@ -129,6 +159,41 @@ static __device__ __forceinline__ void ww_mma_16x16x16_f16(float (&c)[4], const 
   const Floats d = __builtin_amdgcn_mfma_f32_16x16x16f16(__builtin_bit_cast(Halves, Words{a[0], a[1]}),
       __builtin_bit_cast(Halves, Words{b[0], b[1]}), Floats{c[0], c[1], c[2], c[3]}, 0, 0, 0);
   c[0] = d[0], c[1] = d[1], c[2] = d[2], c[3] = d[3];
+}
+)"},
+    {"ww_mma_16x16x16_bf16", R"(
+static __device__ __forceinline__ void ww_mma_16x16x16_bf16(float (&c)[4], const unsigned (&a)[2], const unsigned (&b)[2]) {
+  using Words = unsigned __attribute__((ext_vector_type(2)));
+  using Shorts = short __attribute__((ext_vector_type(4)));
+  using Floats = float __attribute__((ext_vector_type(4)));
+  const Floats d = __builtin_amdgcn_mfma_f32_16x16x16bf16_1k(__builtin_bit_cast(Shorts, Words{a[0], a[1]}),
+      __builtin_bit_cast(Shorts, Words{b[0], b[1]}), Floats{c[0], c[1], c[2], c[3]}, 0, 0, 0);
+  c[0] = d[0], c[1] = d[1], c[2] = d[2], c[3] = d[3];
+}
+)"},
+    {"ww_mma_16x16x32_i8", R"(
+static __device__ __forceinline__ void ww_mma_16x16x32_i8(int (&c)[4], const unsigned (&a)[2], const unsigned (&b)[2]) {
+  using Words = unsigned __attribute__((ext_vector_type(2)));
+  using Ints = int __attribute__((ext_vector_type(4)));
+  const Ints d = __builtin_amdgcn_mfma_i32_16x16x32_i8(__builtin_bit_cast(long, Words{a[0], a[1]}),
+      __builtin_bit_cast(long, Words{b[0], b[1]}), Ints{c[0], c[1], c[2], c[3]}, 0, 0, 0);
+  c[0] = d[0], c[1] = d[1], c[2] = d[2], c[3] = d[3];
+}
+)"},
+    {"ww_mma_16x16x16_i8_twice", R"(
+static __device__ __forceinline__ void ww_mma_16x16x16_i8_twice(int (&c)[4], const unsigned (&a)[2], const unsigned (&b)[2]) {
+  using Ints = int __attribute__((ext_vector_type(4)));
+  Ints d = {c[0], c[1], c[2], c[3]};
+  for (int i = 0; i < 2; ++i) d = __builtin_amdgcn_mfma_i32_16x16x16i8(a[i], b[i], d, 0, 0, 0);
+  c[0] = d[0], c[1] = d[1], c[2] = d[2], c[3] = d[3];
+}
+)"},
+    {"ww_dot4", R"(
+static __device__ __forceinline__ int ww_dot4(int a, int b, int sum) { return __builtin_amdgcn_sdot4(a, b, sum, false); }
+)"},
+    {"ww_dot4_rdna3", R"(
+static __device__ __forceinline__ int ww_dot4_rdna3(int a, int b, int sum) {
+  return __builtin_amdgcn_sudot4(true, a, true, b, sum, false);
 }
 )"},
 });
@@ -192,9 +257,12 @@ static inline T ww_shuffle_xor(T value, int mask) {
 )"},
     {"ww_fragments", R"(
 struct alignas(ww_lane_bytes) ww_fragments { float a[8], b[8]; };
-template <int A, int B>
+template <bool IsBf16 = false, int A, int B>
 static inline const ww_fragments* ww_share_halves(const unsigned (&a)[A], const unsigned (&b)[B]) {
-  auto operand = [](unsigned bits) { return ww_f16_to_f32(ww_flushes_halves && !(bits & 0x7c00u) ? bits & 0x8000u : bits); };
+  auto operand = [](unsigned bits) {
+    if (ww_flushes_halves && !(bits & (IsBf16 ? 0x7f80u : 0x7c00u))) bits &= 0x8000u;
+    return IsBf16 ? ww_bit_cast<float>(bits << 16) : ww_f16_to_f32(bits);
+  };
   ww_fragments mine;
   for (int i = 0; i < 2 * A; ++i) mine.a[i] = operand(a[i / 2] >> i % 2 * 16);
   for (int i = 0; i < 2 * B; ++i) mine.b[i] = operand(b[i / 2] >> i % 2 * 16);
@@ -234,15 +302,69 @@ static inline void ww_mma_16x8x8_tf32(float (&c)[4], const unsigned (&a)[4], con
   }
 }
 )"},
-    {"ww_mma_16x16x16_f16", R"(
-static inline void ww_mma_16x16x16_f16(float (&c)[4], const unsigned (&a)[2], const unsigned (&b)[2]) {
-  const ww_fragments* lanes = ww_share_halves(a, b);
+    {"ww_mma_16x8x16_bf16", R"(
+static inline void ww_mma_16x8x16_bf16(float (&c)[4], const unsigned (&a)[4], const unsigned (&b)[2]) {
+  ww_mma_16x8_f16(c, ww_share_halves<true>(a, b), 16);
+}
+)"},
+    {"ww_mma_16x16", R"(
+static inline void ww_mma_16x16(float (&c)[4], const ww_fragments* lanes) {
   const int lane = threadIdx.x % 64;
   for (int i = 0; i < 4; ++i) {
     const int row = lane / 16 * 4 + i, column = lane % 16;
     for (int k = 0; k < 16; ++k) c[i] += lanes[row + k / 4 * 16].a[k % 4] * lanes[column + k / 4 * 16].b[k % 4];
   }
 }
+)"},
+    {"ww_mma_16x16x16_f16", R"(
+static inline void ww_mma_16x16x16_f16(float (&c)[4], const unsigned (&a)[2], const unsigned (&b)[2]) {
+  ww_mma_16x16(c, ww_share_halves(a, b));
+}
+)"},
+    {"ww_mma_16x16x16_bf16", R"(
+static inline void ww_mma_16x16x16_bf16(float (&c)[4], const unsigned (&a)[2], const unsigned (&b)[2]) {
+  ww_mma_16x16(c, ww_share_halves<true>(a, b));
+}
+)"},
+    {"ww_share_bytes", R"(
+struct alignas(ww_lane_bytes) ww_bytes { signed char a[16], b[16]; };
+template <int A, int B>
+static inline const ww_bytes* ww_share_bytes(const unsigned (&a)[A], const unsigned (&b)[B]) {
+  ww_bytes mine;
+  __builtin_memcpy(mine.a, a, sizeof a);
+  __builtin_memcpy(mine.b, b, sizeof b);
+  return (const ww_bytes*)ww.exchange(&mine, sizeof mine);
+}
+)"},
+    {"ww_mma_16x8x32_i8", R"(
+static inline void ww_mma_16x8x32_i8(int (&c)[4], const unsigned (&a)[4], const unsigned (&b)[2]) {
+  const ww_bytes* lanes = ww_share_bytes(a, b);
+  const int lane = threadIdx.x % 32;
+  for (int i = 0; i < 4; ++i) {
+    const int row = lane / 4 + i / 2 * 8, column = lane % 4 * 2 + i % 2;
+    for (int k = 0; k < 32; ++k)
+      c[i] = (unsigned)c[i] + lanes[row % 8 * 4 + k % 16 / 4].a[k % 4 + row / 8 * 4 + k / 16 * 8] * lanes[column * 4 + k % 16 / 4].b[k % 4 + k / 16 * 4];
+  }
+}
+)"},
+    {"ww_mma_16x16x32_i8", R"(
+static inline void ww_mma_16x16x32_i8(int (&c)[4], const unsigned (&a)[2], const unsigned (&b)[2]) {
+  const ww_bytes* lanes = ww_share_bytes(a, b);
+  const int lane = threadIdx.x % 64;
+  for (int i = 0; i < 4; ++i) {
+    const int row = lane / 16 * 4 + i, column = lane % 16;
+    for (int k = 0; k < 32; ++k) c[i] = (unsigned)c[i] + lanes[row + k / 8 * 16].a[k % 8] * lanes[column + k / 8 * 16].b[k % 8];
+  }
+}
+)"},
+    {"ww_mma_16x16x16_i8_twice", R"(
+#define ww_mma_16x16x16_i8_twice ww_mma_16x16x32_i8
+)"},
+    {"ww_dot4", R"(
+#define ww_dot4 ww_dot4_plain
+)"},
+    {"ww_dot4_rdna3", R"(
+#define ww_dot4_rdna3 ww_dot4_plain
 )"},
 });
 

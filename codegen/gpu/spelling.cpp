@@ -126,6 +126,7 @@ std::string spellDivision(Expr node, const std::string& operand) {
 std::string spellCast(Expr node, const std::string& operand) {
   if (node.operand(0).type() == Type::F16) return std::format("ww_f16_to_f32({})", operand);
   if (node.type() == Type::F16) return std::format("ww_f32_to_f16({})", operand);
+  if (node.type() == Type::BF16) return std::format("ww_f32_to_bf16({})", operand);
   return std::format("({}){}", spellTypeOf(node), operand);
 }
 

@@ -83,16 +83,18 @@ int Kernel::scalarsBuffer() const {
 std::optional<Tensor> Kernel::constantView(const Accessor& accessor) const {
   const Expr element = withoutWidening(accessor.value);
   if (element.op() != Op::Load || !buffers[element.integer()].data.defined()) return std::nullopt;
+  Shape shape;
   Shape strides;
-  for (const Expr variable : accessor.variables) {
+  for (const auto [extent, variable] : llvm::zip_equal(accessor.extents, accessor.variables)) {
     const std::optional<int64_t> stride = strideOf(element.operand(0), variable);
-    if (!stride) return std::nullopt;
+    if (!stride || (!extent.isConstant() && stride != 0)) return std::nullopt;
+    shape.push_back(extent.isConstant() ? extent.fixed() : 1);
     strides.push_back(*stride);
   }
   const Sum index(element.operand(0));
   if (llvm::any_of(index.terms, [](const Sum::Term& term) { return term.value.op() != Op::Variable; }))
     return std::nullopt;
-  return buffers[element.integer()].data.strided(accessor.shape(), strides, index.constant);
+  return buffers[element.integer()].data.strided(shape, strides, index.constant);
 }
 
 void rewrite(Stage& stage, Substitution& substitution) {

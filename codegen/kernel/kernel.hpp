@@ -136,7 +136,8 @@ struct Kernel {
   /// The number of the Scalars buffer, which a back end adds to a kernel that has scalars.
   int scalarsBuffer() const;
 
-  /// If `accessor` is a strided view of a constant, returns that view as a tensor of the stored type.
+  /// If `accessor` is a strided view of a constant, returns that view as a tensor of the stored type. It may
+  /// only repeat along a symbolic axis, which gets the extent 1.
   std::optional<Tensor> constantView(const Accessor& accessor) const;
 };
 

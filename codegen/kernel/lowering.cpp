@@ -32,7 +32,10 @@ Buffer bufferOf(Buffer::Kind kind, size_t position, mlir::Value value) {
     (stride.range().high < 0 ? buffer.bounds.low : buffer.bounds.high) += (extent - 1) * stride;
   }
   if (ww::isEmpty(value)) buffer.bounds = {0, -1};
-  if (auto constant = value.getDefiningOp<ww::ConstantOp>()) buffer.data = ww::constantValue(constant);
+  if (auto constant = value.getDefiningOp<ww::ConstantOp>()) {
+    buffer.data = ww::constantValue(constant);
+    buffer.hasFourBits = constant->hasAttr(ww::fourBitsAttribute) && !ww::isSplat(constant);
+  }
   return buffer;
 }
 
@@ -69,11 +72,15 @@ class Lowering {
     Context& context = *kernel_->context;
     const mlir::Value sum = anchor->getResult(0);
     const Index variables = variablesFor(context, sum);
-    Contraction contraction{.lhs = accessorOf(anchor->getOperand(0)),
-                            .rhs = accessorOf(anchor->getOperand(1)),
+    const Expr zero = anchor->getNumOperands() > 2 ? elements_.at(anchor->getOperand(2), {}) : Expr();
+    Contraction contraction{.lhs = accessorOf(anchor->getOperand(0), ww::dataType(sum)),
+                            .rhs = accessorOf(anchor->getOperand(1), ww::dataType(sum)),
                             .extents = ww::extentsOf(sum),
                             .variables = {variables.begin(), variables.end()},
-                            .accumulator = context.accumulator(computeType(ww::dataType(sum)))};
+                            .accumulator = context.accumulator(computeType(ww::dataType(sum))),
+                            .precision = precisionOf(anchor),
+                            .zero = zero};
+    if (zero) contraction.lhs.value = contraction.lhs.value - cast(Type::I32, zero);
     if (auto conv = mlir::dyn_cast<ww::ConvOp>(anchor)) {
       contraction.kind = conv.getTransposed() ? Contraction::Kind::TransposedConv : Contraction::Kind::Conv;
       contraction.strides = conv.getStrides().vec();
@@ -112,9 +119,21 @@ class Lowering {
     return 2 * ww::countOf(each) * floorDiv(ww::countOf(anchor->getOperand(1)), contraction.rhs.extents[0]);
   }
 
-  Accessor accessorOf(mlir::Value value) {
+  static Precision precisionOf(mlir::Operation* anchor) {
+    if (anchor->hasAttr(ww::tf32Attribute)) return Precision::Tf32;
+    const DataType type = ww::dataType(anchor->getOperand(0));
+    if (ww::dataType(anchor->getResult(0)) != DataType::F32 || type != ww::dataType(anchor->getOperand(1)))
+      return Precision::F32;
+    return type == DataType::F16 ? Precision::F16 : type == DataType::BF16 ? Precision::BF16 : Precision::F32;
+  }
+
+  Accessor accessorOf(mlir::Value value, DataType sums) {
     const Index variables = variablesFor(*kernel_->context, value);
-    return {ww::extentsOf(value), {variables.begin(), variables.end()}, elements_.at(value, variables)};
+    const Expr element = elements_.at(value, variables);
+    return {ww::extentsOf(value),
+            {variables.begin(), variables.end()},
+            cast(computeType(sums), element),
+            ww::dataType(value) == sums ? Expr() : narrow(element, ww::dataType(value))};
   }
 
   /// `indices` maps each value of the epilogue to the index of its current element. Adds the result of `op`,

@@ -88,6 +88,7 @@ std::string Printer::define(Expr expr) {
     case Op::FloorDiv:
     case Op::FloorMod:
     case Op::Scalar:
+    case Op::Dot:
     case Op::Check: head += std::format(" {}", expr.integer()); break;
     case Op::Reduce:
       head +=

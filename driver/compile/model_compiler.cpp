@@ -8,6 +8,7 @@
 #include "driver/compile/compile.hpp"
 #include "driver/compile/compile_reference.hpp"
 #include "driver/compile/memory_check.hpp"
+#include "driver/compile/precision.hpp"
 #include "driver/compile/ranges.hpp"
 #include "driver/compile/value_names.hpp"
 #include "runtime/base/stop.hpp"
@@ -233,8 +234,9 @@ const Plan& ModelCompiler::coverRanges(const PinnedSizes& pinned,
   return *(unfinished != added.end() ? unfinished->plan : variants.back().plan);
 }
 
-void ModelCompiler::report(const std::vector<std::string>& warnings) {
+void ModelCompiler::report(std::vector<std::string> warnings) {
   if (!options_.onWarning) return;
+  if (const std::optional<std::string> lack = lackOfPrecision(options_)) warnings.push_back(*lack);
   const std::scoped_lock lock(reporting_);
   for (const std::string& warning : warnings) {
     if (reported_.insert(warning).second) options_.onWarning(warning);

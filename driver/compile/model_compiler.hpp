@@ -49,7 +49,7 @@ class ModelCompiler {
   /// Adds the variants that cover the ranges for these pinned sizes. Returns a plan of them that is
   /// unfinished, if any is.
   const Plan& coverRanges(const PinnedSizes& pinned, std::vector<saved::SavedVariant>& variants);
-  void report(const std::vector<std::string>& warnings);
+  void report(std::vector<std::string> warnings);
 
   Model model_;
   CompileOptions options_;

@@ -33,7 +33,7 @@ constexpr std::array<std::string_view, 1> codegenChoices{"winograd"};
 void checkDisabledPasses(const CompileOptions& options) {
   std::vector<std::string_view> names;
   for (const passes::Pass& pass : passes::pipeline()) {
-    if (!pass.required) names.push_back(pass.name);
+    if (!pass.required && !llvm::is_contained(names, pass.name)) names.push_back(pass.name);
   }
   llvm::append_range(names, codegenChoices);
   for (const std::string& name : options.disabledPasses) {
@@ -72,14 +72,17 @@ void releaseWeights(kernel::Kernel& kernel) {
 std::vector<std::string> runPasses(mlir::ModuleOp module, const CompileOptions& options, const Hooks& hooks) {
   const ActualExtents symbolic(/*inForce=*/false);
   checkDisabledPasses(options);
-  checkPrecision(ww::mainFunction(module), options);
+  checkPrecision(module, options);
+  const passes::Settings settings{
+      options.target, lackOfPrecision(options) ? Precision::F32 : options.precision, options.keepF32};
   dumpGraph(module, "00_import.mlir", options);
   passes::Notes notes;
   for (const auto [number, pass] : llvm::enumerate(passes::pipeline())) {
     throwIfStopped();
     if (llvm::is_contained(options.disabledPasses, pass.name)) continue;
     if (pass.cpuOnly && options.target != Target::Cpu) continue;
-    for (const mlir::func::FuncOp function : module.getOps<mlir::func::FuncOp>()) pass.run(function, notes);
+    for (const mlir::func::FuncOp function : module.getOps<mlir::func::FuncOp>())
+      pass.run(function, settings, notes);
     verifyAfter(pass.name, module);
     if (hooks.afterPass) hooks.afterPass(pass.name, module);
     dumpGraph(module, std::format("{:02}_{}.mlir", number + 1, pass.name), options);
@@ -149,10 +152,9 @@ class CodeGenerator {
   }
 
   void addFunction(mlir::func::FuncOp function) {
-    const llvm::DenseSet<mlir::Operation*> rounded = roundedContractions(function, options_);
     for (const ww::FusionOp fusion : function.front().getOps<ww::FusionOp>()) {
       try {
-        addFusion(fusion, rounded.contains(fusion));
+        addFusion(fusion);
       } catch (PinSymbols& pinned) {
         const std::vector<std::string> nodes = ww::nodeNames(fusion);
         if (!nodes.empty() && pinned.cause.empty())
@@ -178,14 +180,14 @@ class CodeGenerator {
   Planner& planner() { return planner_; }
 
  private:
-  void addFusion(ww::FusionOp fusion, bool isRounded) {
+  void addFusion(ww::FusionOp fusion) {
     throwIfStopped();
     mlir::Operation* opaque = ww::opaqueIn(fusion);
     const bool isKernel = !mlir::isa_and_present<ww::ReadOp, ww::ConcatOp, ww::LoopOp>(opaque);
     if (!isKernel) return addSteps(fusion, opaque);
     const CheckCollector collector(fusion);
     kernel::Kernel& kernel = generated_->kernels.emplace_back(kernel::lowerFusion(fusion));
-    if (kernel.contraction && isRounded) kernel.contraction->precision = options_.precision;
+
     if (hooks_.afterLowering) hooks_.afterLowering(fusion, kernel);
     if (!options_.dumpFolder.empty()) {
       dump::write(

@@ -1,6 +1,7 @@
 #pragma once
 
-#include <llvm/ADT/DenseSet.h>
+#include <optional>
+#include <string>
 
 #include <warpweld/options.hpp>
 
@@ -8,13 +9,14 @@
 
 namespace warpweld::pipeline {
 
-/// Throws if the target lacks `options.precision`, or the graph lacks a node that is to be kept in f32.
-void checkPrecision(mlir::func::FuncOp function, const CompileOptions& options);
+/// As the command and Python spell it, such as "bf16".
+std::string_view nameOf(Precision precision);
 
-/// The convs and matmuls whose operands may be rounded to `options.precision`, and the fusions that hold
-/// them. Left out are those that the options keep in f32, and those that compute a sampling grid, as
-/// `ww::gridProducers` finds them.
-llvm::DenseSet<mlir::Operation*> roundedContractions(mlir::func::FuncOp function,
-                                                     const CompileOptions& options);
+/// Throws if no device of the target has `options.precision`, or the graph lacks a node that is to be kept in
+/// f32.
+void checkPrecision(mlir::ModuleOp module, const CompileOptions& options);
+
+/// A warning if this device has no instructions for `options.precision`. The model then runs in f32.
+std::optional<std::string> lackOfPrecision(const CompileOptions& options);
 
 }  // namespace warpweld::pipeline

@@ -22,10 +22,11 @@
 #include "driver/compile/compile.hpp"
 #include "driver/compile/symbolic_inputs.hpp"
 #include "driver/verify/bounds/noise.hpp"
-#include "driver/verify/bounds/precision_loss.hpp"
 #include "driver/verify/bounds/rules.hpp"
+#include "driver/verify/check_passes.hpp"
 #include "driver/verify/guarded_runner.hpp"
 #include "driver/verify/lone_fusion.hpp"
+#include "driver/verify/precision_loss.hpp"
 #include "driver/verify/report/pattern.hpp"
 #include "runtime/plan/stepwise.hpp"
 
@@ -40,64 +41,25 @@ constexpr std::byte otherPoison{0x7b};
 /// How many of a loop's turns each kernel of its body is checked in.
 constexpr int turnsChecked = 2;
 
-/// Whether `outputs` are the model's, up to rounding.
-bool keepsResults(const ImportedModel& imported, std::span<const Tensor> truth,
-                  const std::vector<Tensor>& outputs) {
-  const std::vector<mlir::Value> values = imported.outputValues();
-  std::vector<Recomputed> recomputed;
-  for (size_t i = 0; i < truth.size(); ++i) {
-    if (i >= outputs.size()) return false;
-    recomputed.push_back({.value = values[i],
-                          .reference = truth[i],
-                          .other = outputs[i],
-                          .tolerance = usualTolerance(truth[i], truth[i].type())});
-  }
-  return !llvm::is_contained(explainedByRounding(imported, recomputed), false);
-}
-
-/// The reference's outputs for a graph after some passes. Empty if it fails on the inputs, which the imported
-/// graph does not.
-std::vector<Tensor> interpretOrNothing(const ImportedModel& imported, mlir::ModuleOp module) {
-  try {
-    return reference::interpret(ww::mainFunction(module), imported.arguments());
-  } catch (const Error&) {
-    return {};
-  } catch (const OtherSize&) {
-    return {};
-  }
-}
-
-std::string firstWrongPass(const ImportedModel& imported, std::span<const Tensor> truth,
-                           const pipeline::Hooks& hooks, importer::Specialization specialization) {
-  std::vector<std::pair<std::string, mlir::OwningOpRef<mlir::ModuleOp>>> stages;
-  pipeline::Hooks watching = hooks;
-  watching.afterPass = [&](std::string_view pass, mlir::ModuleOp module) {
-    if (hooks.afterPass) hooks.afterPass(pass, module);
-    stages.emplace_back(pass, module.clone());
-  };
-  pipeline::runPasses(*imported.importAgain(specialization).module, imported.options(), watching);
-  for (size_t i = 0; i + 1 < stages.size(); ++i) {
-    imported.progress("checking passes", i, stages.size());
-    if (!keepsResults(imported, truth, interpretOrNothing(imported, *stages[i].second)))
-      return stages[i].first;
-  }
-  return stages.back().first;
-}
-
 class TargetCheck {
  public:
   TargetCheck(const ImportedModel& imported, std::span<const Tensor> truth, const CheckSettings& settings)
-      : imported_(imported), options_(imported.options()), truth_(truth), settings_(settings) {}
+      : imported_(imported),
+        options_(imported.options()),
+        truth_{{truth.begin(), truth.end()}},
+        settings_(settings) {}
 
   VerifyReport run() {
     compile();
-    const std::vector<Tensor> rewritten =
-        settings_.passesOnly ? interpretOrNothing(imported_, *module_) : checkKernels();
-    if (!keepsResults(imported_, truth_, rewritten))
-      report_.culprit = {.stage = firstWrongPass(imported_, truth_, settings_.hooks, specialization_)};
+    std::optional<std::vector<Tensor>> rewritten;
+    if (!settings_.passesOnly) rewritten = checkKernels();
+    PassCheck passes(imported_, truth_.outputs, settings_.hooks, specialization_);
+    if (const auto pass = passes.wrongPass(*module_, std::move(rewritten)))
+      report_.culprit = {.stage = *pass};
+    truth_ = passes.truth();
     if (!settings_.passesOnly && !crashed_) compareOutputs(runWholeModel());
-    if (options_.precision != Precision::F32)
-      report_.precisionLoss = {relativeErrorOf(report_.outputs), firstOverflow_};
+    report_.flippedTies = truth_.flipped;
+    if (options_.precision != Precision::F32) notePrecisionLoss();
     return std::move(report_);
   }
 
@@ -142,6 +104,16 @@ class TargetCheck {
       specialization_.wanted = pinned.dataSymbol;
       return false;
     }
+  }
+
+  void notePrecisionLoss() {
+    PrecisionLoss& loss = report_.precisionLoss.emplace(relativeErrorOf(report_.outputs));
+    for (std::string& node : roundedNodes(*module_)) loss.layers.push_back({std::move(node)});
+    // An infinity that the model has in f32 too leaves the outputs as they should be.
+    if (!firstOverflow_ || !report_.culprit || report_.culprit->stage != "tolerance") return;
+    loss.firstOverflow = firstOverflow_;
+    report_.culprit.reset();
+    blame("precision", firstOverflow_);
   }
 
   void blame(std::string stage, std::optional<size_t> kernel = {}) {
@@ -261,11 +233,9 @@ class TargetCheck {
     if (check.verdict == Verdict::Mismatch) {
       const std::string binding = runner.findWrongBinding(fusion, operands);
       if (!binding.empty()) check.failure = binding;
-      const bool overflows = arithmetic.operands == Precision::F16 && overflowsHalf(fusion.op, operands);
-      if (overflows && !firstOverflow_) firstOverflow_ = position;
-      const char* stage = overflows ? "precision" : "codegen";
-      blame(binding.empty() ? stage : "plan", position);
+      blame(binding.empty() ? "codegen" : "plan", position);
     }
+    if (!firstOverflow_ && readsInfiniteHalves(fusion.op, operands)) firstOverflow_ = position;
     keepEvidence(position);
 
     std::vector<Tensor> results;
@@ -309,12 +279,20 @@ class TargetCheck {
   std::vector<Tensor> runInChain() {
     GuardedKernelRunner runner(compiled_.plan, options_, imported_.arguments(), GuardedEdge::Start,
                                otherPoison);
+    const bool hasLevels = quantizes(imported_.function());
+    llvm::DenseMap<mlir::Operation*, std::vector<Tensor>> computed;
     for (size_t position = 0; position < compiled_.fusions.size(); ++position) {
       imported_.progress("running the model", position, compiled_.fusions.size());
       const GuardedKernelRunner::Outcome outcome = runner.run(compiled_.fusions[position]);
       noteFailure(position, outcome.failure);
       if (!outcome.failure.empty()) return {};
       runner.store(compiled_.fusions[position], outcome.results);
+      if (hasLevels) computed[compiled_.fusions[position].op] = outcome.results;
+    }
+    if (hasLevels && !report_.culprit) {
+      Levels levels;
+      levels.record(ww::mainFunction(*module_), imported_.arguments(), computed);
+      truth_ = levels.truthOf(imported_);
     }
     return runner.outputs();
   }
@@ -342,7 +320,7 @@ class TargetCheck {
   }
 
   std::vector<Tensor> runStepwise() {
-    std::vector<Tensor> outputs(truth_.size());
+    std::vector<Tensor> outputs(truth_.outputs.size());
     const auto provide = [&](size_t position, const Port& port) {
       const Tensor& output = outputs[position] = Tensor::allocate(port.type, port.shape);
       std::fill_n(static_cast<std::byte*>(output.mutableRawData()), output.size() * sizeOf(port.type),
@@ -388,23 +366,24 @@ class TargetCheck {
     // Each NaN or infinity has to follow from a value that has no error bound.
     const Recomputed recomputed{
         .value = value, .reference = output.expected, .other = output.actual, .tolerance = output.tolerance};
-    return explainedByRounding(imported_, {&recomputed, 1})[0] ? verdict : Verdict::Mismatch;
+    return explainedByRounding(imported_, {&recomputed, 1}, truth_.adoptions)[0] ? verdict
+                                                                                 : Verdict::Mismatch;
   }
 
   void compareOutputs(std::span<const Tensor> outputs) {
     const bool kernelsAreRight = !report_.culprit;
     const std::vector<std::string>& names = imported_.outputNames();
     const std::vector<mlir::Value> values = imported_.outputValues();
-    // tf32 has the digits of f16.
-    const DataType asked = options_.precision == Precision::F32 ? DataType::F64 : DataType::F16;
+    const DataType asked = roundedNodes(*module_).empty() ? DataType::F64 : digitsOf(options_.precision);
     for (size_t i = 0; i < outputs.size(); ++i) {
-      if (outputs[i].shape() != truth_[i].shape()) {
-        if (compiled_.plan->stepwise) compareShapes(names[i], values[i], outputs[i], truth_[i]);
+      if (outputs[i].shape() != truth_.outputs[i].shape()) {
+        if (compiled_.plan->stepwise) compareShapes(names[i], values[i], outputs[i], truth_.outputs[i]);
         continue;
       }
-      const Tolerance usual = usualTolerance(truth_[i], lessPrecise(imported_.computedIn(values[i]), asked));
+      const Tolerance usual =
+          usualTolerance(truth_.outputs[i], lessPrecise(imported_.computedIn(values[i]), asked));
       Comparison& output = report_.outputs.emplace_back(
-          compare(names[i], outputs[i], truth_[i], settings_.overrides.applyTo(usual)));
+          compare(names[i], outputs[i], truth_.outputs[i], settings_.overrides.applyTo(usual)));
       if (output.verdict == Verdict::Match || !kernelsAreRight) continue;
       output.verdict = verdictOnAmplified(values[i], output);
       if (output.verdict == Verdict::Mismatch) blame("tolerance");
@@ -413,7 +392,7 @@ class TargetCheck {
 
   const ImportedModel& imported_;
   const CompileOptions& options_;
-  std::span<const Tensor> truth_;
+  Levels::Truth truth_;
   const CheckSettings& settings_;
   Signature signature_;
   std::optional<pipeline::SymbolicInputs> symbols_;

@@ -7,12 +7,14 @@
 
 #include "compiler/reference/interpreter.hpp"
 #include "driver/compile/compile.hpp"
+#include "driver/compile/precision.hpp"
 #include "driver/compile/symbolic_inputs.hpp"
 #include "driver/verify/check_target.hpp"
 #include "driver/verify/external/external_check.hpp"
 #include "driver/verify/external/onnx_runtime.hpp"
 #include "driver/verify/inputs/other_sizes.hpp"
 #include "driver/verify/minimize/minimize.hpp"
+#include "driver/verify/precision_loss.hpp"
 #include "driver/verify/report/html.hpp"
 #include "driver/verify/report/wording.hpp"
 #include "runtime/base/files.hpp"
@@ -55,6 +57,7 @@ std::vector<Tensor> runReference(const ImportedModel& imported, const VerifyOpti
 
 void addWarnings(VerifyReport& report, const ImportedModel& imported, std::span<const Tensor> truth) {
   report.warnings.insert(report.warnings.begin(), imported.warnings().begin(), imported.warnings().end());
+  if (const auto lack = pipeline::lackOfPrecision(imported.options())) report.warnings.push_back(*lack);
   for (size_t i = 0; i < imported.outputNames().size(); ++i) {
     if (const std::string uniform = describeUniform(truth[i]); !uniform.empty()) {
       report.warnings.push_back(
@@ -206,11 +209,27 @@ void reduce(VerifyReport& report, const ImportedModel& imported, const VerifyOpt
   }
 }
 
+/// Ranks the rounded layers, unless a fault makes their errors meaningless. An error budget takes the place
+/// of the outputs' tolerance.
+void explainPrecisionLoss(VerifyReport& report, const ImportedModel& imported, std::span<const Tensor> truth,
+                          const VerifyOptions& checks) {
+  if (!report.precisionLoss || !(report.kernelsAreRight() || report.precisionLoss->firstOverflow)) return;
+  rankLayers(imported, truth, checks.errorBudget, *report.precisionLoss);
+  if (!checks.errorBudget) return;
+  report.culprit.reset();
+  if (!(report.precisionLoss->withinBudget.value().relativeError <= *checks.errorBudget))
+    report.culprit = {.stage = "tolerance"};
+}
+
 /// Throws for what is wrong with the options, before any long work.
 void requireOptions(const Model& model, const CompileOptions& options, const VerifyOptions& checks) {
   pipeline::checkOptions(options);
   requireTolerance("rtol", checks.rtol);
   requireTolerance("atol", checks.atol);
+  requireTolerance("the error budget", checks.errorBudget);
+  if (checks.errorBudget && (options.precision == Precision::F32 || options.target == Target::Reference))
+    throw Error(ErrorKind::InvalidInput,
+                "an error budget is for a reduced precision: also give one, such as bf16");
   if (!checks.checkCommand.empty() && checks.reduceFolder.empty())
     throw Error(ErrorKind::InvalidInput,
                 "a check command is for reducing: also give a folder to reduce into");
@@ -253,6 +272,7 @@ VerifyReport verifyWith(const Model& model, const CompileOptions& options, const
   if (!failing && report.kernelsAreRight() && pipeline::takesSymbols(options) &&
       hasDynamicAxes(model, imported.inputs()))
     checkAnyShape(imported, truth, checks, settings, report, failing);
+  if (!failing) explainPrecisionLoss(report, imported, truth, checks);
   const ImportedModel& reported = failing ? *failing : imported;
   report.inputs = reported.inputs();
   report.target = std::format("{}{}", nameOf(options.target), options.emulate ? " (emulated)" : "");

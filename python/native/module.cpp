@@ -129,6 +129,7 @@ void bindOptions(nb::module_& module) {
       .def_rw("onnxruntime_library", &VerifyOptions::onnxRuntimeLibrary)
       .def_rw("reduce", &VerifyOptions::reduceFolder)
       .def_rw("check", &VerifyOptions::checkCommand)
+      .def_rw("error_budget", &VerifyOptions::errorBudget)
       .def_rw("report", &VerifyOptions::reportFile);
 }
 

@@ -52,6 +52,7 @@ class VerifyOptions:
     stress: bool
     rtol: float | None
     atol: float | None
+    error_budget: float | None
     against_onnxruntime: bool
     onnxruntime_library: _Path
     reduce: _Path

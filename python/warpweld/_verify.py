@@ -46,6 +46,12 @@ class Report:
         """The checks made that do not share the importer: any of "expected", "onnxruntime" and "check"."""
         return tuple(self.details["independent_checks"])
 
+    @property
+    def keep_f32(self) -> list[str] | None:
+        """The nodes to keep in f32 for the `error_budget`, as `compile` takes them. None without a budget."""
+        remedy = (self.details["precision_loss"] or {}).get("within_budget")
+        return None if remedy is None else list(remedy["keep_f32"])
+
     def __bool__(self) -> bool:
         return self.passed
 
@@ -80,6 +86,7 @@ def verify(
     reduce: FilePath | None = None,
     check: str | Sequence[FilePath] | None = None,
     report: FilePath | None = None,
+    error_budget: float | None = None,
     **options: Unpack[Options],
 ) -> Report:
     """Checks each kernel, each pass and the whole model. A mismatch is reported, not raised.
@@ -90,13 +97,16 @@ def verify(
     `check` makes `reduce` shrink another engine's fault. It exits with a status other than 0 if a candidate
     still fails, and is a shell command as for `--check`, or a program and its arguments, which get the path
     of the candidate's model.onnx after them.
+
+    With a reduced `precision`, `error_budget` is the relative error that the outputs may have.
+    `Report.keep_f32` then lists a few nodes that keep the error within it.
     """
     compiling = compile_options(options)
     parsed = read_model(model)
     signature = Signature(parsed)
     checks = _native.VerifyOptions()
     library = onnxruntime_library() if against_onnxruntime else None
-    assign(checks, {"seed": seed, "stress": stress, "rtol": rtol, "atol": atol})
+    assign(checks, {"seed": seed, "stress": stress, "rtol": rtol, "atol": atol, "error_budget": error_budget})
     assign(checks, {"against_onnxruntime": against_onnxruntime, "onnxruntime_library": library})
     assign(checks, {"reduce": reduce, "check": _shell_command(check), "report": report})
     try:

@@ -3,12 +3,15 @@
 #include <mutex>
 #include <utility>
 
+#include "runtime/plan/winograd_filters.hpp"
 #include "runtime/saved/contents.hpp"
 #include "runtime/saved/format1.hpp"
 #include "runtime/saved/frame.hpp"
 #include "runtime/saved/index_generated.h"
 #include "runtime/saved/panels.hpp"
+#include "runtime/tensor/floats.hpp"
 #include "runtime/tensor/mapped_file.hpp"
+#include "runtime/tensor/shape.hpp"
 
 namespace warpweld::saved {
 namespace {
@@ -65,15 +68,24 @@ class Decoder {
       tensors_.push_back({Tensor::view(type, static_cast<const void*>(data.data()), shape, {}, file_)});
       return;
     }
-    // A weight to be repacked from another. Its pages stay untouched until a variant needs it.
-    const Tensor cut = Tensor::allocate(type, shape);
-    const Entry& whole = entry(stored.recut_from());
-    if (whole.fill || !haveSameRows(whole.tensor, cut))
-      damaged("a weight does not fit the one that it shares");
-    tensors_.push_back({cut, [from = whole.tensor, cut, once = std::make_shared<std::once_flag>()] {
+    const Entry from = entry(stored.expanded_from().value_or(stored.recut_from()));
+    const Tensor made = Tensor::allocate(type, shape);
+    void (*make)(const Tensor&, const Tensor&) = nullptr;
+    if (!stored.expanded_from()) {
+      if (!from.fill && haveSameRows(from.tensor, made)) make = recut;
+    } else if (type == DataType::F32 && isFloat(from.tensor.type()) && sizeOf(from.tensor.type()) == 2) {
+      if (shape == from.tensor.shape())
+        make = widen;
+      else if (winogradSide(from.tensor.shape(), shape))
+        make = transformFilters;
+    }
+    if (make == nullptr) damaged("a weight does not fit the one that it shares");
+    // Its pages stay untouched until a variant needs it.
+    tensors_.push_back({made, [from, made, make, once = std::make_shared<std::once_flag>()] {
                           std::call_once(*once, [&] {
-                            recut(from, cut);
-                            releasePages(from);
+                            if (from.fill) from.fill();
+                            make(from.tensor, made);
+                            releasePages(from.tensor);
                           });
                         }});
   }

@@ -4,10 +4,13 @@
 
 #include <warpweld/compile.hpp>
 
+#include "runtime/plan/winograd_filters.hpp"
 #include "runtime/saved/contents.hpp"
 #include "runtime/saved/frame.hpp"
 #include "runtime/saved/index_generated.h"
 #include "runtime/saved/panels.hpp"
+#include "runtime/tensor/floats.hpp"
+#include "runtime/tensor/shape.hpp"
 
 namespace warpweld::saved {
 namespace {
@@ -39,6 +42,13 @@ bool canBeCutFrom(const Tensor& from, const Tensor& wanted) {
   return bytesOf(cut) == bytesOf(wanted);
 }
 
+bool isWinogradOf(const Tensor& filters, const Tensor& wanted) {
+  if (!winogradSide(filters.shape(), wanted.shape())) return false;
+  const Tensor transformed = Tensor::allocate(DataType::F32, wanted.shape());
+  transformFilters(filters, transformed);
+  return bytesOf(transformed) == bytesOf(wanted);
+}
+
 class Encoder {
  public:
   std::vector<std::string_view> file(const Contents& contents);
@@ -61,14 +71,32 @@ class Encoder {
     return {entry->second, bytes.size()};
   }
 
+  /// The tensor of 16 bits from which loading can make `tensor`: a constant of the plan, or else a new one.
+  /// Undefined if there is none.
+  Tensor halvesFor(const Tensor& tensor) {
+    constexpr int64_t fewestElements = 1024;
+    if (tensor.type() != DataType::F32 || tensor.size() < fewestElements) return {};
+    for (const Tensor& filters : halves_) {
+      if (isWinogradOf(filters, tensor)) return filters;
+    }
+    // The file's blobs point into these.
+    return made_.emplace_back(asExactHalves(tensor));
+  }
+
   /// Adds a tensor, and returns its index among the program's tensors.
   uint32_t put(const Tensor& tensor) {
     const std::string_view bytes = bytesOf(tensor);
-    const auto [entry, isNew] =
-        places_[bytes].try_emplace({tensor.type(), tensor.shape()}, static_cast<uint32_t>(tensors_.size()));
-    if (!isNew) return entry->second;
+    const std::pair key(tensor.type(), tensor.shape());
+    if (places_[bytes].contains(key)) return places_[bytes].at(key);
+    const Tensor halves = halvesFor(tensor);
+    const uint32_t source = halves.defined() ? put(halves) : 0;
+    const auto entry = places_[bytes].emplace(key, static_cast<uint32_t>(tensors_.size())).first;
 
     const auto type = static_cast<index::DataType>(tensor.type());
+    if (halves.defined()) {
+      tensors_.push_back(index::CreateTensor(builder_, type, numbers(tensor.shape()), nullptr, 0, source));
+      return entry->second;
+    }
     std::vector<Stored>& alike = stored_[firstColumn(tensor)];
     const auto whole =
         blobs_.contains(bytes) ? alike.end() : std::ranges::find_if(alike, [&](const Stored& other) {
@@ -148,6 +176,10 @@ class Encoder {
   }
 
   Offset<index::Plan> put(const Plan& plan, const PlanSizes* sizes) {
+    halves_.clear();
+    std::ranges::copy_if(plan.constants, std::back_inserter(halves_), [](const Tensor& constant) {
+      return constant.defined() && isFloat(constant.type()) && sizeOf(constant.type()) == 2;
+    });
     return index::CreatePlan(builder_, static_cast<index::Target>(plan.target), put(plan.arch),
                              list(plan.cpuFeatures), plan.emulated, plan.oldestDriver, plan.oldestPtxDriver,
                              list(plan.inputs), list(plan.outputs), list(plan.constants), plan.arenaBytes,
@@ -267,6 +299,9 @@ class Encoder {
   std::unordered_map<std::string_view, std::map<std::pair<DataType, Shape>, uint32_t>> places_;
   /// The packed weights from which others may be repacked, by `firstColumn`.
   std::unordered_map<std::string, std::vector<Stored>> stored_;
+  /// The present plan's constants of f16 and bf16, and those that `halvesFor` has made.
+  std::vector<Tensor> halves_;
+  std::vector<Tensor> made_;
 };
 
 std::vector<std::string_view> Encoder::file(const Contents& contents) {

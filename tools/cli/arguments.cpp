@@ -232,6 +232,8 @@ void addVerifyOptions(Options& own, Arguments& arguments) {
             });
   own.number("--rtol", checks.rtol, 0.0, "A relative tolerance, in place of the computed ones");
   own.number("--atol", checks.atol, 0.0, "An absolute tolerance, in place of the computed ones");
+  own.number("--error-budget", checks.errorBudget, 0.0,
+             "With --precision: find nodes to keep in f32 for this relative error");
   own.list("--expect", "[NAME=]FILE", arguments.expected,
            "What your framework gave for an output or any other value (repeatable)");
   own.value("--against", "onnxruntime[=LIB]", "Also compare the reference with ONNX Runtime",

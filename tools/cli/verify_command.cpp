@@ -163,6 +163,9 @@ ExitStatus verifyCommand(const Arguments& arguments) {
   VerifyReport report;
   for (const Round& round : rounds) {
     CompileOptions options = arguments.compile;
+    // The nodes for one data set stay in f32 for the next, so that the last list serves them all.
+    if (report.precisionLoss && report.precisionLoss->withinBudget)
+      options.keepF32 = report.precisionLoss->withinBudget->keepF32;
     VerifyOptions checks = checksFor(model, round.arguments);
     if (checks.stress) followStored(model, report.inputs, options, checks);
     report = verify(model, options, checks);

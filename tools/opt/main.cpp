@@ -10,7 +10,7 @@
 
 namespace {
 
-/// One of the pipeline's passes as MLIR's. Its notes become remarks.
+/// One of the pipeline's passes as MLIR's. Its notes become remarks. It runs as for the CPU in bf16.
 class Adapter : public mlir::PassWrapper<Adapter, mlir::OperationPass<mlir::func::FuncOp>> {
  public:
   MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(Adapter)
@@ -23,7 +23,7 @@ class Adapter : public mlir::PassWrapper<Adapter, mlir::OperationPass<mlir::func
   void runOnOperation() override {
     warpweld::passes::Notes notes;
     try {
-      pass_.run(getOperation(), notes);
+      pass_.run(getOperation(), {.precision = warpweld::Precision::BF16}, notes);
     } catch (const warpweld::Error& error) {
       mlir::emitError(getOperation().getLoc(), error.what());
       signalPassFailure();

@@ -20,6 +20,8 @@ struct ContractionSchedule {
   std::optional<PhaseForm> phases;
   /// One schedule for each conv that `phases` gives, or a single schedule if `phases` is not set.
   std::vector<ProblemSchedule> problems;
+  /// Set if narrow operands are multiplied a word at a time. The problems' schedules are then direct.
+  std::optional<kernel::DotProduct> dotProduct;
 };
 
 /// The schedules that can compute the kernel, the likeliest to be fastest first.

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <format>
 
+#include "codegen/cpu/contraction/dot_products.hpp"
 #include "codegen/cpu/contraction/packing.hpp"
 #include "codegen/cpu/contraction/staging.hpp"
 #include "codegen/cpu/contraction/tiling.hpp"
@@ -99,8 +100,9 @@ class Depthwise {
         lanes_(std::min(launches.lanes(problem_.type()), groups_)),
         length_(schedule.tilePixels),
         groupSlices_(schedule.groupSlices),
-        order_{problem_.filter, problem_.group, stepsOf(problem_), roundUp(groups_, lanes_)},
-        packed_(pack(launches, problem_, order_)) {}
+        packed_(launches, problem_,
+                {problem_.filter, problem_.group, stepsOf(problem_), roundUp(groups_, lanes_)},
+                /*expands=*/true) {}
 
   void addLaunch() {
     const Row row(problem_.axes.back(), length_);
@@ -185,12 +187,10 @@ class Depthwise {
   Block computeTile(Expr start, bool masksPadding = false) const {
     const Axis& axis = problem_.axes.back();
     OuterTaps outer = outerTaps();
-    const Expr weightIndex = outer.taps(order_.index(problem_.filter, context().index(0), group_));
+    const Expr weight = outer.taps(packed_.at(problem_.filter, context().index(0), group_));
     Exprs weights;
-    for (int64_t tap = 0; tap < axis.tap.extent(); ++tap) {
-      const Expr index = kernel::Substitution(axis.tap, context().index(tap))(weightIndex);
-      weights.push_back(loadPacked(*launches_, packed_, index));
-    }
+    for (int64_t tap = 0; tap < axis.tap.extent(); ++tap)
+      weights.push_back(kernel::Substitution(axis.tap, context().index(tap))(weight));
     Block block;
     Exprs position = position_;
     Exprs coordinates = outer.coordinates;
@@ -219,8 +219,7 @@ class Depthwise {
   int64_t lanes_;
   int64_t length_;
   int64_t groupSlices_;
-  PanelOrder order_;
-  int packed_;
+  PackedWeights packed_;
   Exprs position_;
   Expr vector_;
   Expr group_;
@@ -270,6 +269,7 @@ std::string describe(const DepthwiseSchedule& schedule) {
 }
 
 void apply(Launches& launches, Problem problem, const DepthwiseSchedule& schedule) {
+  sumInFloats(problem);
   if (schedule.copiesInput) stageWhole(launches, problem, Layout::ChannelsLast);
   if (schedule.flattensGroups) flattenGroups(problem);
   std::optional<kernel::Stage> epilogue = launches.storeAlong(problem, problem.group);

@@ -63,8 +63,8 @@ class Direct {
           stageWindow(*launches_, problem_, {task, group, walk_.origin, blocks.extents(), walk_.covered},
                       schedule_.layout, body);
     orderSteps();
-    if (schedule_.packsWeights) packed_ = pack(*launches_, problem_, order_);
-    if (schedule_.streamsWeights && packed_ && !problem_.channel.isSymbolic())
+    if (schedule_.packsWeights) packed_.emplace(*launches_, problem_, order_, schedule_.expandsWeights);
+    if (schedule_.streamsWeights && packed_ && packed_->buffer() && !problem_.channel.isSymbolic())
       planPrefetch(block, blocks, panel);
     append(body, loops(walk_.loops, forPanels(context(), problem_.filter.length(), order_.width,
                                               schedule_.streamsWeights ? panel : Expr(),
@@ -139,7 +139,7 @@ class Direct {
     const int64_t used =
         passes.isConstant() ? passes.fixed() : std::min(nominalSize(passes), tuning::prefetchingPasses);
     const Expr pass = kernel::linearize(context(), walk_.loops, blocks.sizes()) + block * (all ? tiles : 0);
-    prefetch_ = PanelPrefetch{.buffer = packed_.value_or(0),
+    prefetch_ = PanelPrefetch{.buffer = packed_.value().buffer().value(),
                               .next = (group_ * order_.panels() + panel + 1) * order_.panelSize(),
                               .pass = passes.isConstant() ? pass : clamp(pass, 0, used - 1),
                               .passes = used,
@@ -162,7 +162,7 @@ class Direct {
   Exprs weightsOf(Expr panel, const Exprs& offsets, bool prefetches) const {
     Exprs weights;
     for (const Expr offset : offsets) {
-      weights.push_back(packed_ ? loadPacked(*launches_, *packed_, order_.index(group_, panel, offset))
+      weights.push_back(packed_ ? packed_->at(group_, panel, offset)
                                 : weightInPlace(panel * order_.width + offset));
     }
     if (prefetch_ && prefetches) prefetch_->attach(*launches_, weights);
@@ -181,10 +181,10 @@ class Direct {
   }
 
   /// A new loop over the values of `step`, a tap or the channel. The loop skips taps that lie wholly in a
-  /// wide padding.
+  /// wide padding of zeros.
   Axis::Taps loopFor(Expr step) const {
     for (const auto [axis, position] : llvm::zip_equal(givenAxes_, walk_.position)) {
-      if (step == axis.tap && !step.isConstant() &&
+      if (step == axis.tap && !step.isConstant() && problem_.padding == like(problem_.padding, 0) &&
           axis.low * tuning::widePaddingDivisor >= axis.input.nominal())
         return axis.tapsInside(position, &axis == &givenAxes_.back() ? tileLength_ : 1);
     }
@@ -205,10 +205,12 @@ class Direct {
     Exprs sums;
     for (const Expr row : rows) {
       for (const Expr vector : vectors) {
+        const Expr input = fresh(overPixels_ ? vector : row);
+        const Expr weight = fresh(overPixels_ ? row : vector);
         if (unrolled > 1)
-          sum.terms = unrolledProducts(fresh(vector), fresh(row), last, sum.variables.back());
+          sum.terms = unrolledProducts(problem_, input, weight, last, sum.variables.back());
         else
-          sum.terms = {fresh(vector * row)};
+          sum.terms = {problem_.product(input, weight)};
         sums.push_back(reduce(sum));
       }
     }
@@ -321,7 +323,7 @@ class Direct {
   Expr group_;
   Blocks::Walk walk_;
   Reader reader_;
-  std::optional<int> packed_;
+  std::optional<PackedWeights> packed_;
   std::optional<PanelPrefetch> prefetch_;
 };
 

@@ -41,6 +41,8 @@ struct DirectSchedule {
   InputCopy inputCopy = InputCopy::None;
   Layout layout = Layout::Planar;
   bool packsWeights = true;
+  /// See `PackedWeights`.
+  bool expandsWeights = false;
   /// The sum's innermost loop is fully unrolled if it has at most this many steps.
   int64_t mostUnrolledSteps = 1;
   /// Otherwise, if that loop is over the channels, it is unrolled by this factor.

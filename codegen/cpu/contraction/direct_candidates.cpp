@@ -114,6 +114,7 @@ class Chooser {
     schedule_.inputCopy = chooseCopy();
     schedule_.layout = chooseLayout();
     schedule_.packsWeights = packsWeights();
+    schedule_.expandsWeights = overPixels_ || problem.pixels() > tuning::pixelsToExpandWeights;
     // AArch64 would spill: see `channelsPerTurn`.
     schedule_.mostUnrolledSteps = !machine_->isX86 ? 1 : overPixels_ ? 7 : 4;
     schedule_.channelsPerTurn = overPixels_ || problem.channel.isSymbolic()

@@ -4,10 +4,12 @@
 
 #include <algorithm>
 
+#include "codegen/kernel/four_bits.hpp"
 #include "codegen/kernel/index.hpp"
 #include "codegen/kernel/scalar.hpp"
 #include "runtime/base/memory.hpp"
 #include "runtime/base/thread_pool.hpp"
+#include "runtime/tensor/floats.hpp"
 #include "runtime/tensor/shape.hpp"
 
 namespace warpweld::cpu::contraction {
@@ -36,53 +38,79 @@ Shape offsetsOf(const kernel::Sum& index, llvm::ArrayRef<Expr> variables) {
   return offsets;
 }
 
-/// Copies the weights from `source` into `packed`. `Word` is an integer of the size of an element.
-template <typename Word>
-void gather(const Tensor& source, const kernel::Sum& index, const PanelOrder& order, const Tensor& packed) {
-  const Shape outers = offsetsOf(index, order.outer);
-  const Shape columns = offsetsOf(index, order.column);
-  const Shape steps = offsetsOf(index, order.steps);
-  const auto* from = static_cast<const Word*>(source.rawData());
-  auto* to = static_cast<Word*>(packed.mutableRawData());
-  const int64_t depth = std::ssize(steps);
-  const int64_t panels = order.panels().fixed();
-  const int64_t width = order.width;
-  const int64_t rows = order.size().fixed() / width;
+/// The load of the constant that a weight comes from.
+Expr constantIn(const Problem& problem) {
+  return loadIn(problem.words ? problem.words->weight : problem.weight);
+}
+
+/// Where each weight lies in its constant: at the sum of one entry of each list. A row of a panel is one
+/// step.
+struct Sources {
+  Sources(const Problem& problem, const PanelOrder& order) {
+    const kernel::Sum index(constantIn(problem).operand(0));
+    start = index.constant;
+    outers = offsetsOf(index, order.outer);
+    columns = offsetsOf(index, order.column);
+    steps = offsetsOf(index, order.steps);
+    if (!problem.words) return;
+    members = offsetsOf(index, problem.words->member);
+    for (const int64_t word : offsetsOf(kernel::Sum(problem.channel), order.steps))
+      membersInside.push_back(
+          std::min(problem.words->channels.fixed() - word * std::ssize(members), std::ssize(members)));
+  }
+
+  int64_t start = 0;
+  Shape outers;
+  Shape columns;
+  Shape steps;
+  Shape members{0};
+  /// With words: for each step, how many of its members are channels.
+  Shape membersInside;
+};
+
+/// Copies the weights from `source` into `packed`. `Element` is an integer of the size of one.
+template <typename Element>
+void gather(const Tensor& source, const Sources& sources, const Tensor& packed) {
+  const auto* from = static_cast<const Element*>(source.rawData());
+  auto* to = static_cast<Element*>(packed.mutableRawData());
+  const int64_t depth = std::ssize(sources.steps);
+  const int64_t members = std::ssize(sources.members);
+  const int64_t panels = packed.shape()[1];
+  const int64_t width = packed.shape()[3];
+  const int64_t rows = packed.size() / width;
   parallelFor(ceilDiv(rows, rowsPerTask), [&](int64_t begin, int64_t end) {
     for (int64_t row = begin * rowsPerTask; row < std::min(end * rowsPerTask, rows); ++row) {
       const int64_t panel = row / depth;
       const int64_t first = panel % panels * width;
-      const int64_t count = std::min(width, std::ssize(columns) - first);
-      const int64_t start = index.constant + outers[panel / panels] + steps[row % depth];
-      Word* out = to + row * width;
-      for (int64_t i = 0; i < count; ++i) out[i] = from[start + columns[first + i]];
-      std::fill(out + count, out + width, Word{0});
+      const int64_t count = std::min(width, std::ssize(sources.columns) - first);
+      const int64_t start = sources.start + sources.outers[panel / panels] + sources.steps[row % depth];
+      const int64_t inside = sources.membersInside.empty() ? 1 : sources.membersInside[row % depth];
+      Element* out = to + row * width * members;
+      std::fill(out + (inside == members ? count * members : 0), out + width * members, Element{0});
+      for (int64_t member = 0; member < inside; ++member) {
+        const int64_t origin = start + sources.members[member];
+        for (int64_t i = 0; i < count; ++i)
+          out[i * members + member] = from[origin + sources.columns[first + i]];
+      }
     }
   });
 }
 
-int packWhileRunning(Launches& launches, Expr weight, const PanelOrder& order) {
-  kernel::Context& context = weight.context();
-  const int buffer = launches.addTemporary(weight.type(), order.size());
-  std::vector<kernel::Stage> stages;
-  const auto addStage = [&](int64_t first, const Extent& panels, int64_t width) {
-    const Expr panel = context.variable("panel", panels);
-    const Expr offset = context.variable("m", width);
-    Exprs variables{order.outer, panel, offset};
-    llvm::append_range(variables, order.steps);
-    const Expr value = kernel::Substitution(order.column, order.columnAt(panel + first, offset))(weight);
-    stages.push_back({variables, {{buffer, order.index(order.outer, panel + first, offset), value}}});
-  };
-  if (order.column.isSymbolic()) {
-    addStage(0, order.panels(), order.width);
-  } else {
-    const int64_t whole = order.column.extent() / order.width;
-    const int64_t rest = order.column.extent() % order.width;
-    if (whole > 0) addStage(0, whole, order.width);
-    if (rest > 0) addStage(whole, 1, rest);
+/// The result's shape is [outer][panel][step][width], by which a saved program recognises weights that differ
+/// only in width.
+Tensor packConstant(const kernel::Kernel& kernel, const Problem& problem, const PanelOrder& order) {
+  const Tensor& source = kernel.buffers[constantIn(problem).integer()].data;
+  const Sources sources(problem, order);
+  Tensor packed =
+      Tensor::allocate(problem.words ? static_cast<DataType>(problem.weight.type()) : source.type(),
+                       {order.outer.extent(), order.panels().fixed(), volumeOf(order.steps), order.width});
+  switch (sizeOf(source.type())) {
+    case 1: gather<uint8_t>(source, sources, packed); break;
+    case 2: gather<uint16_t>(source, sources, packed); break;
+    case 4: gather<uint32_t>(source, sources, packed); break;
+    default: gather<uint64_t>(source, sources, packed); break;
   }
-  launches.add(std::move(stages));
-  return buffer;
+  return packed;
 }
 
 }  // namespace
@@ -92,8 +120,8 @@ Expr PanelOrder::index(Expr atOuter, Expr panel, Expr offset) const {
 }
 
 bool isPackable(const Problem& problem) {
-  const Expr element = loadIn(problem.weight);
-  if (!problem.hasConstantWeights || kernel::widen(element) != problem.weight) return false;
+  const Expr element = constantIn(problem);
+  if (!problem.hasConstantWeights || (problem.words && problem.words->weight != element)) return false;
   if (element.operand(0).isSymbolic() ||
       !tripsOf({problem.group, problem.filter, problem.channel}).isConstant())
     return false;
@@ -101,28 +129,68 @@ bool isPackable(const Problem& problem) {
                       [](const auto& term) { return term.value.variables().size() == 1; });
 }
 
-Tensor packConstant(const kernel::Kernel& kernel, Expr weight, const PanelOrder& order) {
-  const Expr element = loadIn(weight);
-  const Tensor& source = kernel.buffers[element.integer()].data;
-  const kernel::Sum index(element.operand(0));
-  Tensor packed = Tensor::allocate(
-      source.type(), {order.outer.extent(), order.panels().fixed(), volumeOf(order.steps), order.width});
-  switch (sizeOf(source.type())) {
-    case 1: gather<uint8_t>(source, index, order, packed); break;
-    case 2: gather<uint16_t>(source, index, order, packed); break;
-    case 4: gather<uint32_t>(source, index, order, packed); break;
-    default: gather<uint64_t>(source, index, order, packed); break;
+PackedWeights::PackedWeights(Launches& launches, const Problem& problem, PanelOrder order, bool expands)
+    : order_(std::move(order)), weight_(problem.weight), stored_(problem.words ? weight_ : loadIn(weight_)) {
+  if (!isPackable(problem)) {
+    packWhileRunning(launches, [&](Expr panel, Expr offset) {
+      return kernel::Substitution(order_.column, order_.columnAt(panel, offset))(weight_);
+    });
+    return;
   }
-  return packed;
+  kernel::Kernel& kernel = launches.kernel();
+  Tensor table = packConstant(kernel, problem, order_);
+  const bool onlyWidens = stored_ != weight_ && weight_.type() == kernel::Type::F32 &&
+                          bitsOf(stored_.type()) <= 16 &&
+                          weight_ == cast(kernel::Type::F32, kernel::widen(stored_));
+  if (expands && onlyWidens) {
+    table = asFloats(table);
+    stored_ = weight_;
+  }
+  hasFourBits_ = stored_ != weight_ && kernel.buffers[stored_.integer()].hasFourBits;
+  buffer_ = kernel.addTable(hasFourBits_ ? kernel::inFourBits(table, order_.width) : table);
+  if (expands && stored_ != weight_) {
+    const PackedWeights narrow = *this;
+    packWhileRunning(launches,
+                     [&](Expr panel, Expr offset) { return narrow.at(order_.outer, panel, offset); });
+  }
 }
 
-int pack(Launches& launches, const Problem& problem, const PanelOrder& order) {
-  if (!isPackable(problem)) return packWhileRunning(launches, problem.weight, order);
-  return launches.kernel().addTable(packConstant(launches.kernel(), problem.weight, order));
+void PackedWeights::packWhileRunning(Launches& launches, llvm::function_ref<Expr(Expr, Expr)> weightAt) {
+  kernel::Context& context = weight_.context();
+  buffer_ = launches.addTemporary(weight_.type(), order_.size());
+  std::vector<kernel::Stage> stages;
+  const auto addStage = [&](int64_t first, const Extent& panels, int64_t width) {
+    const Expr panel = context.variable("panel", panels);
+    const Expr offset = context.variable("m", width);
+    Exprs variables{order_.outer, panel, offset};
+    llvm::append_range(variables, order_.steps);
+    stages.push_back(
+        {variables,
+         {{buffer_, order_.index(order_.outer, panel + first, offset), weightAt(panel + first, offset)}}});
+  };
+  if (order_.column.isSymbolic()) {
+    addStage(0, order_.panels(), order_.width);
+  } else {
+    const int64_t whole = order_.column.extent() / order_.width;
+    const int64_t rest = order_.column.extent() % order_.width;
+    if (whole > 0) addStage(0, whole, order_.width);
+    if (rest > 0) addStage(whole, 1, rest);
+  }
+  launches.add(std::move(stages));
+  stored_ = weight_;
+  hasFourBits_ = false;
 }
 
-Expr loadPacked(const Launches& launches, int buffer, Expr index) {
-  return kernel::widen(load(launches.kernel().buffers[buffer].type, buffer, index));
+Expr PackedWeights::at(Expr outer, Expr panel, Expr offset) const {
+  const Expr index = order_.index(outer, panel, offset);
+  if (stored_ == weight_) return load(weight_.type(), buffer_, index);
+  const Expr row = (outer * order_.panels() + panel) * tripsOf(order_.steps) + positionOf(order_.steps);
+  kernel::Substitution place(
+      stored_, hasFourBits_ ? kernel::loadFourBits(stored_.type(), buffer_, order_.width, row, offset)
+                            : load(stored_.type(), buffer_, index));
+  place.set(order_.outer, outer);
+  place.set(order_.column, order_.columnAt(panel, offset));
+  return place(weight_);
 }
 
 void PanelPrefetch::attach(const Launches& launches, llvm::MutableArrayRef<Expr> row) const {

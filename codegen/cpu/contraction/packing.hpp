@@ -32,16 +32,31 @@ struct PanelOrder {
 /// Whether the weights can be packed at compile time.
 bool isPackable(const Problem& problem);
 
-/// Packs weights for which `isPackable` holds, keeping their stored type. The result's shape is
-/// [outer][panel][step][width], by which a saved program recognises weights that differ only in width.
-Tensor packConstant(const kernel::Kernel& kernel, Expr weight, const PanelOrder& order);
+/// The weights in a PanelOrder: in a Table if `isPackable`, and else in a Temporary that a new launch fills.
+///
+/// A table keeps the type that the weights are stored in, and a tile widens or dequantizes what it loads.
+/// With `expands` that is done beforehand, which pays where many tiles read each weight. Quantised weights
+/// are then expanded in each run, so that they stay small in memory.
+class PackedWeights {
+ public:
+  PackedWeights(Launches& launches, const Problem& problem, PanelOrder order, bool expands);
 
-/// Returns a buffer with the packed weights: a Table if `isPackable`, else a Temporary that a new launch
-/// fills.
-int pack(Launches& launches, const Problem& problem, const PanelOrder& order);
+  /// The weight at the current values of the order's steps.
+  Expr at(Expr outer, Expr panel, Expr offset) const;
+  /// The buffer, if it has one element for each weight.
+  std::optional<int> buffer() const { return hasFourBits_ ? std::nullopt : std::optional(buffer_); }
 
-/// Element `index` of a buffer from `pack`, in the type of the sums.
-Expr loadPacked(const Launches& launches, int buffer, Expr index);
+ private:
+  /// Adds a launch that fills a temporary with `weightAt(panel, offset)`, and makes that the packed weights.
+  void packWhileRunning(Launches& launches, llvm::function_ref<Expr(Expr, Expr)> weightAt);
+
+  PanelOrder order_;
+  int buffer_ = 0;
+  /// The weight, and the part of it that the buffer holds.
+  Expr weight_;
+  Expr stored_;
+  bool hasFourBits_ = false;
+};
 
 /// Prefetches the next panel of weights, which starts at index `next`, a little at a time. The tiles make
 /// `passes` passes over the current panel, of `steps` steps each; `pass` and `step` are the current ones.

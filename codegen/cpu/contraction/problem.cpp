@@ -152,7 +152,7 @@ Expr Problem::paddedInputAt(Expr atGroup, Expr atChannel, llvm::ArrayRef<Expr> c
     inside = inside & within(coordinate, axis.input.length());
     clamped.push_back(clamp(coordinate, 0, axis.input.length() - 1));
   }
-  return select(inside, inputAt(atGroup, atChannel, clamped), like(accumulator, 0));
+  return select(inside, inputAt(atGroup, atChannel, clamped), padding);
 }
 
 Block Problem::storesAt(Expr atGroup, Expr atFilter, llvm::ArrayRef<Expr> position, Expr sum) const {
@@ -166,10 +166,16 @@ Block Problem::storesAt(Expr atGroup, Expr atFilter, llvm::ArrayRef<Expr> positi
   return block;
 }
 
-Problem problemOf(const kernel::Kernel& kernel) {
+Problem problemOf(const kernel::Kernel& kernel, bool narrow) {
   if (!kernel.contraction) throw Error(ErrorKind::Internal, "the kernel has no contraction to schedule");
-  const Contraction& contraction = *kernel.contraction;
-  Problem problem{.stores = kernel.stages.front().stores, .accumulator = contraction.accumulator};
+  Contraction contraction = *kernel.contraction;
+  if (narrow) {
+    contraction.lhs.value = contraction.lhs.narrow;
+    contraction.rhs.value = contraction.rhs.narrow;
+  }
+  Problem problem{.stores = kernel.stages.front().stores,
+                  .accumulator = contraction.accumulator,
+                  .padding = contraction.padding ? contraction.padding : like(contraction.accumulator, 0)};
   Exprs result;
   if (contraction.kind == Contraction::Kind::Matmul)
     describeMatmul(contraction, problem, result);

@@ -72,6 +72,19 @@ struct Problem {
   Expr accumulator;
   /// Whether the weights are known while compiling.
   bool hasConstantWeights = false;
+  /// What a tap on the padding reads, in the type of `input`.
+  Expr padding;
+
+  /// See dot_products.hpp. Where this is set, `channel` counts words, and `input` and `weight` are words.
+  struct Words {
+    kernel::DotProduct product;
+    /// The number of channels, and a variable over those in one word.
+    Extent channels;
+    Expr member;
+    /// The weight at `channel` and `member`. Past the last channel it must not be computed.
+    Expr weight;
+  };
+  std::optional<Words> words;
 
   kernel::Context& context() const { return accumulator.context(); }
   kernel::Type type() const { return accumulator.type(); }
@@ -82,13 +95,17 @@ struct Problem {
   int64_t depth() const;
   bool hasOneTap() const { return tripsOf(taps()) == 1; }
   bool isPadded() const;
+  /// One term of a sum.
+  Expr product(Expr inputValue, Expr weightValue) const {
+    return words ? dot(words->product, inputValue, weightValue) : weightValue * inputValue;
+  }
 
   /// Applies `substitution` to the input, the weight and the stores.
   void rewrite(kernel::Substitution& substitution);
 
   /// The input element at `coordinates`, which must be in bounds.
   Expr inputAt(Expr atGroup, Expr atChannel, llvm::ArrayRef<Expr> coordinates) const;
-  /// The input element at `coordinates`, or zero if they lie in the padding.
+  /// The input element at `coordinates`, or else `padding`.
   Expr paddedInputAt(Expr atGroup, Expr atChannel, llvm::ArrayRef<Expr> coordinates) const;
   /// The epilogue's stores for one output, with `sum` in place of the accumulator.
   Block storesAt(Expr atGroup, Expr atFilter, llvm::ArrayRef<Expr> position, Expr sum) const;
@@ -96,7 +113,8 @@ struct Problem {
 
 /// Converts the kernel's contraction to a Problem. A conv gets one axis for its batch and one for each
 /// spatial axis. A transposed conv keeps its own strides and padding, and must go through `splitPhases`.
-Problem problemOf(const kernel::Kernel& kernel);
+/// With `narrow`, the input and the weight keep their narrow types, for `packWords`.
+Problem problemOf(const kernel::Kernel& kernel, bool narrow = false);
 
 /// Simplifies the axes that have one tap and no padding: drops those of extent 1, and merges adjacent ones
 /// where the indices stay simple.

@@ -145,11 +145,11 @@ class Planes {
             {buffer_, startOf(channel) + position, problem.inputAt(group, channel, coordinates)});
       return stores(copies);
     };
-    std::vector<kernel::Store> zeros;
+    std::vector<kernel::Store> padding;
     for (const Expr channel : channels)
-      zeros.push_back({buffer_, startOf(channel) + wanted + lane, like(problem.accumulator, 0)});
+      padding.push_back({buffer_, startOf(channel) + wanted + lane, problem.padding});
     const Expr whole = inside & (wanted >= begin) & (wanted + lanes <= end);
-    Block block = loops(chunk, when(~whole, stores(zeros)));
+    Block block = loops(chunk, when(~whole, stores(padding)));
     const Expr fillsVector = context.index(begin + lanes) <= end;
     append(block, when(inside & fillsVector,
                        loops(chunk, when((wanted + lanes > begin) & (wanted < end), copiesAt(taken)))));

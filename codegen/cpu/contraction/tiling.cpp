@@ -72,7 +72,8 @@ int64_t channelsPerTurn(const Machine& machine, int64_t channels) {
   return suitsChannels && !wouldSpill ? tuning::channelsPerTurn : 1;
 }
 
-llvm::SmallVector<Expr> unrolledProducts(Expr a, Expr b, Expr step, Expr turn) {
+llvm::SmallVector<Expr> unrolledProducts(const Problem& problem, Expr input, Expr weight, Expr step,
+                                         Expr turn) {
   const int64_t count = step.extent() / turn.extent();
   llvm::SmallVector<Expr> terms;
   for (int64_t i = 0; i < count; ++i) {
@@ -82,7 +83,8 @@ llvm::SmallVector<Expr> unrolledProducts(Expr a, Expr b, Expr step, Expr turn) {
       const int64_t stride = kernel::strideOf(factor.operand(1), step).value_or(0);
       return stride > 0 && stride < line && i % (line / stride) != 0 ? factor.operand(0) : factor;
     };
-    terms.push_back(kernel::Substitution(step, turn * count + i)(thinned(a) * thinned(b)));
+    terms.push_back(
+        kernel::Substitution(step, turn * count + i)(problem.product(thinned(input), thinned(weight))));
   }
   return terms;
 }

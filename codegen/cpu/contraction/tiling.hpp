@@ -43,9 +43,10 @@ Exprs registersOver(kernel::Context& context, int64_t width, int64_t lanes);
 /// fifth of the instructions, which shows on a core that is shared with another thread.
 int64_t channelsPerTurn(const Machine& machine, int64_t channels);
 
-/// Unrolls the sum of `a * b` over `step` into a loop over `turn`, whose extent divides that of `step`.
-/// Returns the terms of one iteration. Only one prefetch for each cache line is kept.
-llvm::SmallVector<Expr> unrolledProducts(Expr a, Expr b, Expr step, Expr turn);
+/// Unrolls the sum of the products of `input` and `weight` over `step` into a loop over `turn`, whose extent
+/// divides that of `step`. Returns the terms of one iteration. Only one prefetch for each cache line is kept.
+llvm::SmallVector<Expr> unrolledProducts(const Problem& problem, Expr input, Expr weight, Expr step,
+                                         Expr turn);
 
 /// A loop variable with the trip count `count`, which is from 1 to `most` and may be known only at run time.
 Expr countTo(Expr count, int64_t most);

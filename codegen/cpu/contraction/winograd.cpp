@@ -11,6 +11,8 @@
 #include "codegen/cpu/contraction/winograd_transforms.hpp"
 #include "codegen/cpu/tuning.hpp"
 #include "codegen/kernel/index.hpp"
+#include "codegen/kernel/scalar.hpp"
+#include "runtime/plan/winograd_filters.hpp"
 #include "runtime/tensor/shape.hpp"
 
 namespace warpweld::cpu::contraction {
@@ -55,6 +57,18 @@ struct Cut : WinogradSchedule {
   Extent tiles;
   Extent blockCount;
 };
+
+Tensor transformed(const Tensor& filters, const Cut& cut) {
+  Tensor table = Tensor::allocate(DataType::F32, winogradShape(filters.shape(), cut.side, cut.tile.width));
+  transformFilters(filters, table);
+  return table;
+}
+
+/// The constant filters as [M, C, 3, 3], in the type that they are stored in.
+kernel::Accessor filtersOf(const Problem& problem) {
+  const Exprs variables{problem.filter, problem.channel, problem.axes[1].tap, problem.axes[2].tap};
+  return {lengthsOf(variables), variables, problem.weight};
+}
 
 WinogradSchedule withPatchesOf(int64_t side, const Machine& machine, int64_t threads,
                                const Problem& problem) {
@@ -124,7 +138,7 @@ struct Points {
 /// Builds the loop nests of a WinogradSchedule.
 class Winograd {
  public:
-  Winograd(Launches& launches, Problem problem, const Cut& cut, const Tensor& taps)
+  Winograd(Launches& launches, Problem problem, const Cut& cut, const Tensor& filters)
       : launches_(&launches),
         problem_(std::move(problem)),
         cut_(cut),
@@ -132,9 +146,8 @@ class Winograd {
         lanes_(launches.lanes(Type::F32)),
         inputs_(cut, problem_.channel.extent(), lanes_),
         products_(cut, cut.tile.width, lanes_),
-        weights_(
-            launches.kernel().addTable(transforms_.filter(taps, problem_.channel.extent() * cut.tile.width))),
-        outliers_(launches, problem_, cut.side, taps, addInputBuffer(cut.blockPatches())) {
+        weights_(launches.kernel().addTable(transformed(filters, cut))),
+        outliers_(launches, problem_, cut.side, filters, addInputBuffer(cut.blockPatches())) {
     inputs_.buffer = addInputBuffer(inputs_.size);
     products_.buffer = launches.addLocal(Type::F32, products_.size);
   }
@@ -290,10 +303,11 @@ class Winograd {
       const Expr input =
           load(Type::F32, inputs_.buffer, inputs_.index(point, firstSlot + patch, channel), task);
       for (const auto [column, weight] : llvm::zip_equal(columns, weights)) {
-        list.push_back(
-            {products_.buffer, products_.index(point, patch, column),
-             kernel::reduce(
-                 {Op::Add, like(input, 0), {turn}, unrolledProducts(weight, input, channel, turn)})});
+        list.push_back({products_.buffer, products_.index(point, patch, column),
+                        kernel::reduce({Op::Add,
+                                        like(input, 0),
+                                        {turn},
+                                        unrolledProducts(problem_, input, weight, channel, turn)})});
       }
     }
     return loops({point, tile}, stores(list));
@@ -344,8 +358,10 @@ bool hasWinogradShape(const Problem& problem) {
     return axis.tap.extent() == 3 && axis.stride == 1 && axis.dilation == 1;
   };
   return problem.axes.size() == 3 && isThreeTaps(problem.axes[1]) && isThreeTaps(problem.axes[2]) &&
-         problem.group.isConstant() && problem.type() == Type::F32 && problem.weight.op() == Op::Load &&
-         isPackable(problem);
+         problem.group.isConstant() && problem.type() == Type::F32 &&
+         kernel::withoutWidening(problem.weight).op() == Op::Load && isPackable(problem) &&
+         llvm::all_of(kernel::Sum(loadIn(problem.weight).operand(0)).terms,
+                      [](const auto& term) { return term.value.op() == Op::Variable; });
 }
 
 }  // namespace
@@ -368,18 +384,13 @@ std::string describe(const WinogradSchedule& schedule) {
 
 void apply(Launches& launches, Problem problem, const WinogradSchedule& schedule) {
   const Cut cut(problem, schedule);
-  const PanelOrder order{problem.group,
-                         problem.filter,
-                         {problem.axes[1].tap, problem.axes[2].tap, problem.channel},
-                         cut.tile.width};
-  const Tensor taps = packConstant(launches.kernel(), problem.weight, order);
-
+  const Tensor filters = launches.kernel().constantView(filtersOf(problem)).value();
   if (loadStride(problem.input, problem.channel) != 1) {
     problem.input = launches.materialize(problem.input, {problem.axes[0].input, problem.axes[1].input,
                                                          problem.axes[2].input, problem.channel});
   }
   std::optional<kernel::Stage> epilogue = launches.storeAlong(problem, problem.filter);
-  Winograd(launches, std::move(problem), cut, taps).addLaunches();
+  Winograd(launches, std::move(problem), cut, filters).addLaunches();
   if (epilogue) launches.add({std::move(*epilogue)});
 }
 

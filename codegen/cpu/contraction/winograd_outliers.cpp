@@ -7,6 +7,7 @@
 #include <numeric>
 
 #include "codegen/cpu/contraction/tiling.hpp"
+#include "runtime/tensor/floats.hpp"
 #include "runtime/tensor/shape.hpp"
 
 namespace warpweld::cpu::contraction {
@@ -28,12 +29,16 @@ constexpr int64_t filtersPerTile = 8;
 
 /// For each channel, the sum of its weights' squares divided by the greatest such sum. A weight that is not
 /// finite makes one entry NaN, so that every patch is recomputed directly.
-Tensor channelWeightsOf(const Tensor& taps, int64_t channels) {
-  const int64_t width = taps.shape().back();
+Tensor channelWeightsOf(const Tensor& filters) {
+  constexpr int64_t taps = 9;
+  const int64_t channels = filters.shape()[1];
+  const Tensor floats = asFloats(filters);
   std::vector<double> sums(channels);
-  for (int64_t row = 0; row < taps.size() / width; ++row) {
-    const float* weights = taps.data<float>() + row * width;
-    sums[row % channels] += std::transform_reduce(weights, weights + width, weights, 0.0F);
+  for (const float* weights = floats.data<float>(); weights < floats.data<float>() + floats.size();) {
+    for (double& sum : sums) {
+      sum += std::transform_reduce(weights, weights + taps, weights, 0.0F);
+      weights += taps;
+    }
   }
   const double greatest = std::max(std::ranges::max(sums), std::numeric_limits<double>::min());
   const Tensor table = Tensor::allocate(DataType::F32, {channels});
@@ -55,13 +60,14 @@ Expr hasOutlier(Expr verdict) { return ~(verdict <= 0); }
 
 }  // namespace
 
-Outliers::Outliers(Launches& launches, const Problem& problem, int64_t side, const Tensor& taps, int verdicts)
+Outliers::Outliers(Launches& launches, const Problem& problem, int64_t side, const Tensor& filters,
+                   int verdicts)
     : launches_(&launches),
       problem_(&problem),
       side_(side),
       points_(side + windowSide - 1),
       lanes_(std::min(launches.lanes(Type::F32), problem.channel.extent())),
-      channelWeights_(launches.kernel().addTable(channelWeightsOf(taps, problem.channel.extent()))),
+      channelWeights_(launches.kernel().addTable(channelWeightsOf(filters))),
       columnEnergies_(launches.addLocal(Type::F32, roundUp(problem.channel.extent(), lanes_) * points_)),
       verdicts_(verdicts) {}
 

@@ -16,9 +16,9 @@ namespace warpweld::cpu::contraction {
 /// outputs.
 class Outliers {
  public:
-  /// A patch has `side` by `side` outputs. `taps` is the filter as `packConstant` gives it, with the channels
-  /// as its last step. `verdicts` is a buffer with an f32 for each patch that is in flight.
-  Outliers(Launches& launches, const Problem& problem, int64_t side, const Tensor& taps, int verdicts);
+  /// A patch has `side` by `side` outputs. `filters` is [M, C, 3, 3]. `verdicts` is a buffer with an f32 for
+  /// each patch that is in flight.
+  Outliers(Launches& launches, const Problem& problem, int64_t side, const Tensor& filters, int verdicts);
 
   /// A patch: its first output pixel, its index in `verdicts`, and the loops that enclose its code.
   struct Patch {

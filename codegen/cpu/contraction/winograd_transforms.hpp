@@ -4,8 +4,9 @@
 
 namespace warpweld::cpu::contraction {
 
-/// The three linear maps of Winograd's F(outputs, 3) along one axis, for 2 or 4 outputs:
+/// Two of the linear maps of Winograd's F(outputs, 3) along one axis, for 2 or 4 outputs:
 /// `output(input(x) * filter(w))` is the convolution of `outputs + 2` values x with three taps w.
+/// winograd_filters.hpp has the third.
 class WinogradTransforms {
  public:
   WinogradTransforms(int64_t outputs, bool hasFma) : outputs_(outputs), hasFma_(hasFma) {}
@@ -14,9 +15,6 @@ class WinogradTransforms {
 
   Exprs input(const Exprs& x) const;
   Exprs output(const Exprs& products) const;
-
-  /// Transforms filters along both axes, from float32 [panels][3][3][size] to [panels][points][points][size].
-  Tensor filter(const Tensor& filters, int64_t size) const;
 
  private:
   /// `factor * value + addend`

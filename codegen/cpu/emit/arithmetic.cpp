@@ -93,6 +93,7 @@ Value* VectorBuilder::cast(Type from, Type to, Value* value, llvm::Type* result)
   llvm::Type* halves = typeOf(getHalfTy(), lengthOf(value));
   if (from == Type::F16) return CreateFPExt(bitcast(halves, value), result);
   if (to == Type::F16) return bitcast(result, CreateFPTrunc(value, halves));
+  if (to == Type::BF16) return bitcast(result, CreateFPTrunc(value, typeOf(getBFloatTy(), lengthOf(value))));
   if (isFloat(from) && isFloat(to)) return CreateFPCast(value, result);
 
   // Narrow integers go through i32, for which every processor has a conversion.

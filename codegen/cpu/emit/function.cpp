@@ -129,6 +129,7 @@ Value* FunctionEmitter::compute(Expr expr) {
     case Op::FloorMod: return computeDivision(expr);
     case Op::Load: return computeLoad(expr);
     case Op::Reduce: return computeReductions(expr);
+    case Op::Dot: return accumulate(Op::Add, builder_.identity(Op::Add, expr.type(), lanesOf(expr)), expr);
     case Op::Likely: return computeLikely(expr);
     case Op::Check: {
       Value* value = operandOf(expr.operand(0), lanesOf(expr), indexBits(expr));

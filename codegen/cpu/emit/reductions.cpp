@@ -59,6 +59,11 @@ std::vector<std::pair<Expr, int>> reductionsIn(llvm::ArrayRef<Expr> roots) {
 
 Value* FunctionEmitter::accumulate(Op combiner, Value* total, Expr term) {
   const int64_t lanes = laneOf(term) ? lanesOf(term) : VectorBuilder::lengthOf(total);
+  if (combiner == Op::Add && term.op() == Op::Dot) {
+    Value* weight = operandOf(term.operand(1), lanes);
+    return builder_.dot(static_cast<kernel::DotProduct>(term.integer()), operandOf(term.operand(0), lanes),
+                        weight, total);
+  }
   if (combiner == Op::Add && term.op() == Op::Mul && isFloat(term.type())) {
     return builder_.apply(Op::Fma, term.type(),
                           {operandOf(term.operand(0), lanes), operandOf(term.operand(1), lanes), total});

@@ -36,6 +36,8 @@ class VectorBuilder : public llvm::IRBuilder<> {
   // Arithmetic, in arithmetic.cpp. All operands have the same LLVM type, and `type` is their kernel IR type.
   llvm::Value* apply(kernel::Op op, kernel::Type type, llvm::ArrayRef<llvm::Value*> operands);
   llvm::Value* cast(kernel::Type from, kernel::Type to, llvm::Value* value, llvm::Type* result);
+  /// `total` plus the dot product in each lane. It is in dot_products.cpp.
+  llvm::Value* dot(kernel::DotProduct product, llvm::Value* a, llvm::Value* b, llvm::Value* total);
   /// Combines the first `lanes` lanes into a scalar.
   llvm::Value* reduceLanes(kernel::Op combiner, kernel::Type type, llvm::Value* vector, int64_t lanes);
   /// The identity element of `combiner`, in every lane.

@@ -42,7 +42,7 @@ Stage expandedStage(kernel::Kernel& kernel, size_t strip) {
   const bool channelsLast = conv.variables[1] == stage.variables.back();
   if (channelsLast) std::ranges::rotate(order, order.begin() + 1);
   kernel::Substitution substitution(conv.accumulator,
-                                    windowSum(conv, packed(kernel, conv.rhs, order, false), strip));
+                                    windowSum(conv, packed(kernel, conv.rhs, order), strip));
   rewrite(stage, substitution);
   return withoutLookups(std::move(stage));
 }

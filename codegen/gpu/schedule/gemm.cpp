@@ -6,6 +6,7 @@
 
 #include "codegen/gpu/schedule/implicit_gemm.hpp"
 #include "codegen/gpu/schedule/packing.hpp"
+#include "codegen/kernel/zero_point.hpp"
 #include "runtime/tensor/shape.hpp"
 
 namespace warpweld::gpu {
@@ -56,9 +57,11 @@ class TileLoader {
   void plan(const Gemm::Operand& operand, Expr batch, Expr step, const Extent& depth) {
     const Expr zero = writer_.context().index(0);
     const Type stored = storedElement(operand.at(batch, zero, zero).value).type();
-    // A run is what one access moves: 4 elements, or 8 of 16 bits if that leaves no thread idle.
+    // A run is what one access moves: 4 elements, or up to 16 bytes of narrow ones if that leaves no thread
+    // idle.
     const int64_t elementsEachThread = lines_.lines * multiplier_.depth() / writer_.threads();
-    const int64_t width = kernel::bitsOf(stored) == 16 && elementsEachThread >= 8 ? 8 : 4;
+    const int64_t width = std::max<int64_t>(
+        std::min<int64_t>({128 / kernel::bitsOf(stored), elementsEachThread, lines_.lines}), 4);
     const int64_t runsEachLine = (operand.alongDepth ? multiplier_.depth() : lines_.lines) / width;
     const int64_t runs = lines_.lines * multiplier_.depth() / width;
     active_ = writer_.thread() < runs;
@@ -84,10 +87,18 @@ class TileLoader {
       widest = Type::F32;
     registers_ = writer_.addRegisters("fetched", widest, std::ssize(moves_));
     type_ = widest;
+    padding_ = operand.padding;
   }
 
   /// Only issues the loads, under their conditions: nothing waits for them until `stash`.
   void fetch() {
+    if (padding_) {
+      std::vector<Store> stores;
+      for (size_t i = 0; i < moves_.size(); ++i) stores.push_back({registers_, slot(i), padding_});
+      writer_.openPinned();
+      writer_.store(stores);
+      writer_.close();
+    }
     std::map<Expr, std::vector<Store>, kernel::ById> byCondition;
     for (const auto [i, move] : llvm::enumerate(moves_))
       byCondition[move.inside].push_back({registers_, slot(i), fetched(move)});
@@ -109,7 +120,7 @@ class TileLoader {
           fetched(move) == move.value ? held : kernel::Substitution(fetched(move), held)(move.value);
       stores.push_back(
           {shared_, turn * layout_.size + move.offset,
-           type_ == multiplier_.type() && type_ == Type::F16 ? held : cast(multiplier_.type(), value)});
+           type_ == multiplier_.type() && type_ != Type::F32 ? held : cast(multiplier_.type(), value)});
     }
     writer_.openIf(active_);
     writer_.openPinned();
@@ -136,6 +147,7 @@ class TileLoader {
   int shared_;
   int registers_ = 0;
   Type type_ = Type::F32;
+  Expr padding_;
   Expr active_;
   std::vector<Move> moves_;
 };
@@ -204,7 +216,7 @@ void writeEpilogue(Writer& writer, const Gemm& gemm, const GemmSchedule& schedul
   const bool fillsHalfOfShared = slowSide * fastSide * int64_t{sizeof(float)} >= 32 << 10;
   const int64_t pitch = fastSide + (!writer.arch().isCuda() && fillsHalfOfShared ? 0 : 4);
   writer.reuseShared();
-  const int sums = writer.addShared("result", Type::F32, slowSide * pitch);
+  const int sums = writer.addShared("result", multiplier.sumType(), slowSide * pitch);
   multiplier.storeSums(writer, writer.nameOf(sums), byColumns ? TileLayout{pitch, 1} : TileLayout{1, pitch});
   writer.barrier();
 
@@ -222,8 +234,9 @@ void writeEpilogue(Writer& writer, const Gemm& gemm, const GemmSchedule& schedul
   for (int64_t i = 0; i < width; ++i) {
     const Gemm::Place place = byColumns ? gemm.place(block.batch, slow, fast * width + i)
                                         : gemm.place(block.batch, fast * width + i, slow);
-    kernel::Substitution substitution(contraction.accumulator,
-                                      load(Type::F32, sums, slowInTile * pitch + fastInTile * width + i));
+    kernel::Substitution substitution(
+        contraction.accumulator,
+        load(multiplier.sumType(), sums, slowInTile * pitch + fastInTile * width + i));
     for (const auto [variable, coordinate] : llvm::zip_equal(contraction.variables, place.index))
       substitution.set(variable, coordinate);
     Stage copy = epilogue;
@@ -261,17 +274,19 @@ Stage takeEpilogue(kernel::Kernel& kernel, Expr split) {
   Expr index = kernel.context->index(0);
   for (const Expr variable : stage.variables) index = index * variable.length() + variable;
   const Extent size = tripsOf(stage.variables);
-  const int partial = kernel.addBuffer(kernel::Buffer::Kind::Temporary, Type::F32, split.length() * size);
+  const int partial =
+      kernel.addBuffer(kernel::Buffer::Kind::Temporary, accumulator.type(), split.length() * size);
   kernel::Substitution total(
       accumulator,
       kernel::reduce(
-          {Op::Add, like(accumulator, 0), {part}, {load(Type::F32, partial, part * size + index)}}));
+          {Op::Add, like(accumulator, 0), {part}, {load(accumulator.type(), partial, part * size + index)}}));
   rewrite(stage, total);
   return {stage.variables, {{partial, split * size + index, accumulator}}};
 }
 
 KernelSource writeGemm(kernel::Kernel& kernel, const GemmSchedule& schedule, const Architecture& arch) {
   kernel::Context& context = *kernel.context;
+  takeZeroPoint(kernel);
   const Gemm gemm = asGemm(kernel, schedule.unit);
   const kernel::Contraction contraction = *kernel.contraction;
   const std::unique_ptr<Multiplier> multiplier = makeMultiplier(schedule.tile, schedule.unit, arch);

@@ -38,7 +38,7 @@ struct GemmSchedule {
   Multiples wanted;
 };
 
-/// Nothing if the kernel's contraction is too thin for tiles, or is not summed in f32.
+/// Nothing if the kernel's contraction is too thin for tiles, or is neither summed in f32 nor of bytes.
 std::optional<GemmSchedule> chooseGemm(const kernel::Kernel& kernel, const Architecture& arch,
                                        const Variation& variation);
 

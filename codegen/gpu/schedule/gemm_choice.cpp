@@ -1,11 +1,15 @@
 // Chooses a GEMM's matrix unit, tile and split.
 
+#include <llvm/ADT/STLExtras.h>
+
 #include <algorithm>
 
 #include "codegen/gpu/schedule/gemm.hpp"
 #include "codegen/gpu/schedule/implicit_gemm.hpp"
 #include "codegen/gpu/schedule/packing.hpp"
 #include "codegen/kernel/long_sums.hpp"
+#include "codegen/kernel/scalar.hpp"
+#include "codegen/kernel/zero_point.hpp"
 #include "runtime/tensor/shape.hpp"
 
 namespace warpweld::gpu {
@@ -20,14 +24,27 @@ bool isThin(const GemmShape& shape) {
          nominalSize(shape.depth) < tuning::leastDepth;
 }
 
-/// A schedule with only its matrix unit set, and what that rounds the operands to.
+/// Whether the integer contraction can be done in bytes. A transposed conv with a dilation visits taps of
+/// other phases, which could not be told from the padding.
+bool suitsByteUnits(const kernel::Kernel& kernel) {
+  const kernel::Contraction& contraction = *kernel.contraction;
+  const bool mixesPhases =
+      contraction.kind == kernel::Contraction::Kind::TransposedConv &&
+      llvm::any_of(llvm::zip_equal(contraction.strides, contraction.dilations),
+                   [](const auto& axis) { return std::get<0>(axis) > 1 && std::get<1>(axis) > 1; });
+  return multipliesBytes(kernel) && contraction.lhs.narrow.type() == Type::I8 &&
+         !(mixesPhases && contraction.zero);
+}
+
+/// A schedule with only its matrix unit set, and the precision that the user chose for that.
 GemmSchedule chooseUnit(const kernel::Contraction& contraction, const Architecture& arch) {
-  auto isHalf = [](const kernel::Accessor& operand) {
-    return storedElement(operand.value).type() == Type::F16;
-  };
-  if (isHalf(contraction.lhs) && isHalf(contraction.rhs)) {
-    const MatrixUnit* unit = matrixUnitOf(arch, Precision::F16);
-    if (unit == nullptr || !unit->flushesSubnormals) return {.unit = unit};
+  if (contraction.accumulator.type() == Type::I32) return {.unit = byteUnitOf(arch)};
+  // A model that is stored in halves gets their unit, if that is exact.
+  const Type stored = withoutWidening(contraction.lhs.value).type();
+  if (contraction.precision == Precision::F32 && bitsOf(stored) == 16 &&
+      stored == withoutWidening(contraction.rhs.value).type()) {
+    const MatrixUnit* unit = matrixUnitOf(arch, stored == Type::F16 ? Precision::F16 : Precision::BF16);
+    return {.unit = unit != nullptr && !unit->flushesSubnormals ? unit : nullptr};
   }
   const MatrixUnit* unit = matrixUnitOf(arch, contraction.precision);
   return {.unit = unit, .operands = unit != nullptr ? contraction.precision : Precision::F32};
@@ -47,7 +64,8 @@ GemmSchedule withSplits(GemmSchedule schedule, const GemmShape& shape, const Ext
   const int64_t stepsPerBlock = slack * kernel::termsPerBlock / tileDepth;
   schedule.steps = min(ceilDiv(allSteps, wanted), stepsPerBlock * kernel::blocksPerBlock);
   schedule.splits = schedule.steps == allSteps ? 1 : ceilDiv(allSteps, max(schedule.steps, 1));
-  const bool isShort = isAtLeast(slack * kernel::longestPlainSum, schedule.steps * tileDepth);
+  const bool isExact = schedule.unit != nullptr && schedule.unit->type == Type::I8;
+  const bool isShort = isExact || isAtLeast(slack * kernel::longestPlainSum, schedule.steps * tileDepth);
   schedule.stepsPerBlock = isShort ? 0 : stepsPerBlock;
   return schedule;
 }
@@ -56,7 +74,8 @@ GemmSchedule withSplits(GemmSchedule schedule, const GemmShape& shape, const Ext
 /// for memory. Splitting costs a launch. The extents are constants.
 int64_t costOf(const GemmSchedule& schedule, const GemmShape& shape) {
   const Tile& tile = schedule.tile;
-  const int64_t speed = schedule.unit != nullptr ? tuning::speedOfMatrixUnit : 1;
+  const int64_t speed =
+      schedule.unit != nullptr && !schedule.unit->isDotProduct() ? tuning::speedOfMatrixUnit : 1;
   const int64_t blockCost =
       tile.rows * tile.columns / speed + tuning::costOfLoad * (tile.rows + tile.columns);
   const int64_t blocksEach =
@@ -92,10 +111,10 @@ GemmSchedule forEverySize(const GemmSchedule& schedule, const GemmShape& nominal
 
 /// What a matmul's symbolic depth and columns have to be multiples of, for its operands to be loaded in runs.
 Multiples wantedBy(const kernel::Contraction& contraction, const GemmShape& shape) {
-  auto isNarrow = [](const kernel::Accessor& operand) {
-    return kernel::bitsOf(storedElement(operand.value).type()) == 16;
+  const auto bitsOf = [](const kernel::Accessor& operand) {
+    return kernel::bitsOf(storedElement(operand.value).type());
   };
-  Multiples wanted{.factor = isNarrow(contraction.lhs) || isNarrow(contraction.rhs) ? 8 : 4};
+  Multiples wanted{.factor = 128 / std::min({bitsOf(contraction.lhs), bitsOf(contraction.rhs), 32})};
   for (const Extent& length : {shape.depth, shape.columns}) {
     if (!length.isConstant() && wanted.widthFor(length, wanted.factor) < wanted.factor)
       wanted.lengths.push_back(length);
@@ -117,7 +136,8 @@ int64_t epilogueWidth(const kernel::Kernel& kernel, const GemmShape& shape, cons
 std::optional<GemmSchedule> chooseGemm(const kernel::Kernel& kernel, const Architecture& arch,
                                        const Variation& variation) {
   const GemmShape shape = gemmShapeOf(kernel);
-  if (kernel.contraction->accumulator.type() != Type::F32 || isThin(shape)) return std::nullopt;
+  if ((kernel.contraction->accumulator.type() != Type::F32 && !suitsByteUnits(kernel)) || isThin(shape))
+    return std::nullopt;
   const Extents extents{shape.batches, shape.rows, shape.columns, shape.depth};
   const Shape sizes = extents.nominal();
   const GemmShape nominal{sizes[0], sizes[1], sizes[2], sizes[3]};

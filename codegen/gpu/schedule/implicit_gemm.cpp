@@ -20,8 +20,6 @@ bool isContiguousAlong(const Accessor& accessor, size_t axis) {
   return element.op() == Op::Load && isContiguous(element, accessor.variables[axis]);
 }
 
-bool roundsToHalves(const MatrixUnit* unit) { return unit != nullptr && unit->type == Type::F16; }
-
 /// A matmul's leading axes that the right operand is the same along join the rows. Those before are the
 /// batch.
 size_t firstRowAxisOf(const Contraction& matmul) {
@@ -55,7 +53,7 @@ void indexMatmul(kernel::Kernel& kernel, const MatrixUnit* unit, Gemm& gemm) {
   Shape order(last + 1);
   std::iota(order.begin(), order.end(), 0);
   if (unit != nullptr) std::swap(order[last - 1], order[last]);
-  rhs = packed(kernel, rhs, order, roundsToHalves(unit));
+  rhs = packed(kernel, rhs, order);
 
   const Expr always = kernel.context->boolean(true);
   gemm.lhs = {[=, lhs = matmul.lhs](Expr batch, Expr row, Expr k) {
@@ -175,7 +173,7 @@ class ConvIndexing {
   Shape depthShape_;
 };
 
-void indexConv(kernel::Kernel& kernel, const MatrixUnit* unit, Gemm& gemm) {
+void indexConv(kernel::Kernel& kernel, Gemm& gemm) {
   const Contraction& conv = *kernel.contraction;
   const bool transposed = conv.kind == Contraction::Kind::TransposedConv;
   const bool channelsLast = isContiguousAlong(conv.lhs, 1);
@@ -187,8 +185,9 @@ void indexConv(kernel::Kernel& kernel, const MatrixUnit* unit, Gemm& gemm) {
   } else if (channelsLast) {
     std::rotate(order.begin() + 1, order.begin() + 2, order.end());
   }
-  const Accessor filter = packed(kernel, conv.rhs, order, roundsToHalves(unit));
-  gemm.lhs = {[=](Expr batch, Expr row, Expr k) { return indexing.input(batch, row, k); }, channelsLast};
+  const Accessor filter = packed(kernel, conv.rhs, order);
+  gemm.lhs = {[=](Expr batch, Expr row, Expr k) { return indexing.input(batch, row, k); }, channelsLast,
+              conv.padding};
   gemm.rhs = {[=](Expr batch, Expr column, Expr k) { return indexing.weight(filter, batch, column, k); }};
   gemm.place = [=](Expr batch, Expr row, Expr column) { return indexing.place(batch, row, column); };
 }
@@ -214,7 +213,7 @@ Gemm asGemm(kernel::Kernel& kernel, const MatrixUnit* unit) {
   if (kernel.contraction->kind == Contraction::Kind::Matmul) {
     indexMatmul(kernel, unit, gemm);
   } else {
-    indexConv(kernel, unit, gemm);
+    indexConv(kernel, gemm);
   }
   return gemm;
 }

@@ -30,6 +30,8 @@ struct Gemm : GemmShape {
     std::function<Element(Expr batch, Expr line, Expr depth)> at;
     /// Whether it is contiguous along the depth, rather than from line to line.
     bool alongDepth = true;
+    /// If set, this takes the place of the zeros.
+    Expr padding;
   };
   /// The index in the conv's or matmul's result that a GEMM's sum belongs to. A sum for which `inside` is
   /// false is discarded.
@@ -46,7 +48,7 @@ struct Gemm : GemmShape {
 /// The shape of the kernel's conv or matmul as a GEMM.
 GemmShape gemmShapeOf(const kernel::Kernel& kernel);
 
-/// The kernel's conv or matmul as a GEMM. Packs a constant filter in the order and type that the matrix unit
+/// The kernel's conv or matmul as a GEMM. Packs a constant filter in the order that the matrix unit
 /// reads, or that plain FMAs read if `unit` is null.
 Gemm asGemm(kernel::Kernel& kernel, const MatrixUnit* unit);
 

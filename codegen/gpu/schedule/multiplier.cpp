@@ -15,8 +15,30 @@ constexpr MatrixUnit ampereTf32{"ww_mma_16x8x8_tf32", "tf32 tensor cores", Type:
 constexpr MatrixUnit cdnaF16{"ww_mma_16x16x16_f16", "f16 matrix cores", Type::F16, 16, 16};
 constexpr MatrixUnit cdna2F16{"ww_mma_16x16x16_f16", "f16 matrix cores", Type::F16, 16, 16, true};
 
+constexpr MatrixUnit ampereBf16{"ww_mma_16x8x16_bf16", "bf16 tensor cores", Type::BF16, 8, 16};
+constexpr MatrixUnit cdna2Bf16{"ww_mma_16x16x16_bf16", "bf16 matrix cores", Type::BF16, 16, 16, true};
+constexpr MatrixUnit cdna3Bf16{"ww_mma_16x16x16_bf16", "bf16 matrix cores", Type::BF16, 16, 16};
+constexpr MatrixUnit ampereI8{"ww_mma_16x8x32_i8", "int8 tensor cores", Type::I8, 8, 32};
+constexpr MatrixUnit cdnaI8{"ww_mma_16x16x16_i8_twice", "int8 matrix cores", Type::I8, 16, 32};
+constexpr MatrixUnit cdna3I8{"ww_mma_16x16x32_i8", "int8 matrix cores", Type::I8, 16, 32};
+constexpr MatrixUnit dotI8{"ww_dot4", "dot products of 4 bytes", Type::I8};
+constexpr MatrixUnit rdna3DotI8{"ww_dot4_rdna3", "dot products of 4 bytes", Type::I8};
+constexpr MatrixUnit plainI8{"ww_dot4_plain", "products of bytes", Type::I8};
+
+bool isCdna(const Architecture& arch) {
+  return llvm::is_contained({0x908, 0x90a, 0x940, 0x941, 0x942, 0x950}, arch.version);
+}
+
 /// An operand's tile is this many 32-bit words deep.
 constexpr int64_t words = 16;
+/// Where a tile's lines run along the depth, they are padded, so that neighbouring lanes read different
+/// banks.
+constexpr int64_t pitchInWords = words + 4;
+
+TileLayout layoutAlongDepth(Type type, int64_t lines) {
+  const int64_t pitch = pitchInWords * 32 / kernel::bitsOf(type);
+  return {pitch, 1, lines * pitch};
+}
 
 using Loops = std::initializer_list<std::pair<std::string_view, int64_t>>;
 
@@ -77,6 +99,56 @@ class FmaMultiplier final : public Multiplier {
   int64_t rows_;
 };
 
+/// Each thread multiplies a few rows by four columns, four bytes at a time. Neighbouring threads take
+/// neighbouring columns.
+class DotMultiplier final : public Multiplier {
+ public:
+  DotMultiplier(const Tile& tile, const MatrixUnit& unit)
+      : unit_(unit),
+        rows_(tile.rows * tile.columns / tile.threads / columns),
+        across_(tile.columns / columns) {}
+
+  Type type() const override { return unit_.type; }
+  int64_t depth() const override { return tileDepthOf(&unit_); }
+  TileLayout layoutOf(int64_t lines) const override { return layoutAlongDepth(unit_.type, lines); }
+
+  Shape sumExtents() const override { return {rows_, columns}; }
+
+  void declareSums(Writer& writer) const override {
+    writer.line(fillIn("const int firstRow = thread / {across} * {rows}, firstColumn = thread % {across};",
+                       {{"across", across_}, {"rows", rows_}}));
+    declareArray(writer, "sums");
+  }
+
+  void multiply(Writer& writer, const std::string& lhs, const std::string& rhs) const override {
+    const auto fourWords = [](const std::string& tile, const std::string& line) {
+      return std::format("ww_load<4>((const int*)({}) + ({}) * {} + d * 4)", tile, line, pitchInWords);
+    };
+    writer.open(std::format("#pragma unroll 1\nfor (int d = 0; d < {}; ++d)", words / 4));
+    writer.line(std::format("ww_vector<int, 4> b[{}];", columns));
+    unrolled(writer, {{"n", columns}}, std::format("b[n] = {};", fourWords(rhs, column())));
+    openUnrolled(writer, {{"m", rows_}});
+    writer.line(std::format("const auto a = {};", fourWords(lhs, "firstRow + m")));
+    unrolled(writer, {{"n", columns}, {"k", 4}},
+             std::format("sums[m][n] = {}(a.at[k], b[n].at[k], sums[m][n]);", unit_.helper));
+    writer.close(2);
+  }
+
+  void storeSums(Writer& writer, const std::string& to, TileLayout layout) const override {
+    unrolled(writer, {{"m", rows_}, {"n", columns}},
+             std::format("{}[(firstRow + m) * {} + ({}) * {}] = sums[m][n];", to, layout.line, column(),
+                         layout.along));
+  }
+
+ private:
+  static constexpr int64_t columns = 4;
+  std::string column() const { return std::format("firstColumn + n * {}", across_); }
+
+  MatrixUnit unit_;
+  int64_t rows_;
+  int64_t across_;
+};
+
 /// Where a lane's register `r` lies in each fragment, as source. A word is 32 bits along the depth.
 struct FragmentLayout {
   std::string_view lhsRow, lhsWord, rhsColumn, rhsWord, sumRow, sumColumn;
@@ -103,9 +175,7 @@ class UnitMultiplier final : public Multiplier {
 
   Type type() const override { return unit_.type; }
   int64_t depth() const override { return tileDepthOf(&unit_); }
-  TileLayout layoutOf(int64_t lines) const override {
-    return {pitchInWords * elementsEachWord(), 1, lines * pitchInWords * elementsEachWord()};
-  }
+  TileLayout layoutOf(int64_t lines) const override { return layoutAlongDepth(unit_.type, lines); }
 
   Shape sumExtents() const override { return {down(), across(), 4}; }
 
@@ -145,8 +215,6 @@ class UnitMultiplier final : public Multiplier {
 
  private:
   static constexpr int64_t unitRows = 16;
-  /// Padded, so that the lanes of a fragment read different banks.
-  static constexpr int64_t pitchInWords = words + 4;
 
   int64_t elementsEachWord() const { return 32 / kernel::bitsOf(unit_.type); }
   int64_t down() const { return warpRows_ / unitRows; }
@@ -171,7 +239,7 @@ class UnitMultiplier final : public Multiplier {
 void Multiplier::declareArray(Writer& writer, std::string_view name) const {
   std::string extents;
   for (const int64_t extent : sumExtents()) extents += std::format("[{}]", extent);
-  writer.line(std::format("float {}{} = {{}};", name, extents));
+  writer.line(std::format("{} {}{} = {{}};", spell(sumType()), name, extents));
 }
 
 void Multiplier::moveInto(Writer& writer, std::string_view from, std::string_view to) const {
@@ -187,14 +255,24 @@ void Multiplier::moveInto(Writer& writer, std::string_view from, std::string_vie
 }
 
 const MatrixUnit* matrixUnitOf(const Architecture& arch, Precision precision) {
+  if (precision == Precision::F32) return nullptr;
   if (!arch.isCuda()) {
-    const bool isCdna = llvm::is_contained({0x908, 0x90a, 0x940, 0x941, 0x942, 0x950}, arch.version);
-    if (!isCdna || precision != Precision::F16) return nullptr;
-    return arch.flushesHalvesInMatrices() ? &cdna2F16 : &cdnaF16;
+    if (!isCdna(arch) || precision == Precision::Tf32) return nullptr;
+    if (precision == Precision::F16) return arch.flushesHalvesInMatrices() ? &cdna2F16 : &cdnaF16;
+    if (arch.version == 0x908) return nullptr;
+    return arch.flushesHalvesInMatrices() ? &cdna2Bf16 : &cdna3Bf16;
   }
-  if (precision == Precision::F32 || arch.version < 75) return nullptr;
-  if (arch.version < 80) return precision == Precision::F16 ? &turingF16 : nullptr;
-  return precision == Precision::F16 ? &ampereF16 : &ampereTf32;
+  if (arch.version < 80) return arch.version >= 75 && precision == Precision::F16 ? &turingF16 : nullptr;
+  if (precision == Precision::Tf32) return &ampereTf32;
+  return precision == Precision::F16 ? &ampereF16 : &ampereBf16;
+}
+
+const MatrixUnit* byteUnitOf(const Architecture& arch) {
+  const int version = arch.version;
+  if (arch.isCuda()) return version >= 80 ? &ampereI8 : version >= 61 ? &dotI8 : &plainI8;
+  if (isCdna(arch)) return version >= 0x940 ? &cdna3I8 : &cdnaI8;
+  if (version >= 0x1100) return version < 0x1250 ? &rdna3DotI8 : &plainI8;
+  return version == 0x906 || version == 0x1011 || version == 0x1012 || version >= 0x1030 ? &dotI8 : &plainI8;
 }
 
 int64_t tileDepthOf(const MatrixUnit* unit) {
@@ -204,6 +282,7 @@ int64_t tileDepthOf(const MatrixUnit* unit) {
 std::unique_ptr<Multiplier> makeMultiplier(const Tile& tile, const MatrixUnit* unit,
                                            const Architecture& arch) {
   if (unit == nullptr) return std::make_unique<FmaMultiplier>(tile);
+  if (unit->isDotProduct()) return std::make_unique<DotMultiplier>(tile, *unit);
   return std::make_unique<UnitMultiplier>(tile, *unit, arch);
 }
 

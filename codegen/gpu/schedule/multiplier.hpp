@@ -7,21 +7,28 @@
 
 namespace warpweld::gpu {
 
-/// A warp's instruction that adds a [16, depth] by [depth, columns] product to f32 sums.
+/// A warp's instruction that adds a [16, depth] by [depth, columns] product to its sums. With no columns, it
+/// is one thread's dot product of two words instead.
 struct MatrixUnit {
   /// The name of the function in the prelude that issues the instruction.
   std::string_view helper;
   std::string_view name;
-  /// The operands' type in shared memory: F16, or F32 for tf32.
+  /// The operands' type in shared memory: F16, BF16, I8, or F32 for tf32. The sums of I8 are I32, and others
+  /// F32.
   Type type = Type::F16;
   int64_t columns = 0;
   int64_t depth = 0;
-  /// Whether an operand below 2^-14, the least normal f16, counts as zero.
+  /// Whether a subnormal operand counts as zero.
   bool flushesSubnormals = false;
+
+  bool isDotProduct() const { return columns == 0; }
 };
 
 /// The GPU's matrix instruction for that precision, or null if it has none.
 const MatrixUnit* matrixUnitOf(const Architecture& arch, Precision precision);
+
+/// The GPU's fastest instruction for signed bytes. Every GPU has one, if only as plain multiplications.
+const MatrixUnit* byteUnitOf(const Architecture& arch);
 
 /// The depth of the operands' tiles in shared memory, for that unit or for FMAs if it is null.
 int64_t tileDepthOf(const MatrixUnit* unit);
@@ -42,6 +49,7 @@ class Multiplier {
   /// The type and depth of the operands' tiles.
   virtual Type type() const = 0;
   virtual int64_t depth() const = 0;
+  Type sumType() const { return type() == Type::I8 ? Type::I32 : Type::F32; }
   /// The layout of an operand's tile that has that many rows or columns.
   virtual TileLayout layoutOf(int64_t lines) const = 0;
 

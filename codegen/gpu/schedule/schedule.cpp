@@ -6,6 +6,8 @@
 #include <set>
 
 #include "codegen/kernel/clone.hpp"
+#include "codegen/kernel/four_bits.hpp"
+#include "codegen/kernel/zero_point.hpp"
 
 namespace warpweld::gpu {
 namespace {
@@ -24,12 +26,14 @@ std::vector<Variation> variations() {
 Schedule choose(const kernel::Kernel& original, const Architecture& arch, Variation variation) {
   if (original.opaque) return {.anchor = chooseOpaque(original, variation), .threads = variation.threads};
   kernel::Kernel kernel = kernel::clone(original);
+  readFourBits(kernel);
   Schedule schedule;
   if (kernel.contraction) {
     if (const std::optional<DepthwiseSchedule> depthwise = chooseDepthwise(kernel, variation))
       return {.anchor = *depthwise, .threads = variation.threads};
     if (const std::optional<GemmSchedule> gemm = chooseGemm(kernel, arch, variation)) {
       schedule.anchor = *gemm;
+      takeZeroPoint(kernel);
       takeEpilogue(kernel, kernel.context->variable("split", gemm->splits));
       // Adding up the parts of a split sum takes too little time to vary.
       variation = {};
@@ -106,6 +110,7 @@ kernel::ScheduleSummary summarize(const Schedule& schedule) {
 }
 
 std::vector<KernelSource> apply(kernel::Kernel& kernel, const Schedule& schedule, const Architecture& arch) {
+  readFourBits(kernel);
   std::vector<KernelSource> launches = writeLaunches(kernel, schedule, arch);
   passExtents(kernel, launches);
   return launches;

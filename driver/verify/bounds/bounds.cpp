@@ -53,6 +53,8 @@ Tensor errorAfter(mlir::Operation* op, std::span<const Bounded> operands, const 
   if (result.size() == 0 || op->hasTrait<ww::Opaque>()) return {};
   if (mlir::isa<ww::BitcastOp>(op))
     return anyInexact(operands) ? anythingWhereInexact(operands[0].error) : Tensor();
+  if (op->getNumOperands() == 3 && mlir::isa<ww::MatmulOp, ww::ConvOp>(op) && operands[2].error.defined())
+    return reference::filled(DataType::F64, result.shape(), anything);
   if (op->hasTrait<ww::Pointwise>()) return pointwiseError(op, operands, result);
   return llvm::TypeSwitch<mlir::Operation*, Tensor>(op)
       .Case([&](ww::GatherOp) { return gatherError(op, operands); })

@@ -23,7 +23,8 @@ struct Arithmetic {
   bool winograd = false;
   /// Gives the usual error of a long sum instead of the worst.
   bool typical = false;
-  /// What the f32 operands of a conv or matmul may be rounded to.
+  /// The precision of a conv's or matmul's instructions. tf32 rounds f32 operands, and bf16 may drop
+  /// subnormals.
   Precision operands = Precision::F32;
   /// Operands that are subnormal in f16 may count as zero.
   bool flushesSubnormals = false;

@@ -215,12 +215,12 @@ Tensor contractionError(mlir::Operation* op, const Bounded& lhs, const Bounded& 
   const SumRounding rounding(result.type(), terms, arithmetic, tiled);
 
   const auto narrowing = [&](double a, double b) {
-    if (arithmetic.operands == Precision::F32) return 0.0;
-    // tf32 has f16's digits. Either operand may be cut off rather than rounded, and f16 also underflows.
-    const FloatFormat half = formatOf(DataType::F16);
-    const double lost = arithmetic.flushesSubnormals ? leastNormalHalf : half.tiny;
-    const double underflow = arithmetic.operands == Precision::F16 ? lost * std::sqrt(terms) * (a + b) : 0;
-    return (result.type() == DataType::F32 ? 4 * half.storeUnit * a * b : 0) + underflow;
+    // tf32 has f16's digits, and either operand may be cut off rather than rounded.
+    if (arithmetic.operands == Precision::Tf32)
+      return result.type() == DataType::F32 ? 4 * formatOf(DataType::F16).storeUnit * a * b : 0;
+    if (arithmetic.operands == Precision::BF16)
+      return formatOf(DataType::BF16).tiny * std::sqrt(terms) * (a + b);
+    return arithmetic.flushesSubnormals ? leastNormalHalf * std::sqrt(terms) * (a + b) : 0;
   };
 
   // NaN and infinity must come out as they do in the reference, unless a filter has them.

@@ -10,6 +10,7 @@
 #include <warpweld/tensor_file.hpp>
 
 #include "compiler/onnx/tensor_proto.hpp"
+#include "driver/compile/precision.hpp"
 #include "driver/verify/minimize/check_command.hpp"
 #include "driver/verify/report/wording.hpp"
 
@@ -32,14 +33,6 @@ std::vector<size_t> positionsOf(const Model& model, const std::vector<std::strin
   return positions;
 }
 
-std::string shellWord(const std::string& word) {
-  const auto isPlain = [](char c) {
-    return llvm::isAlnum(c) || std::string_view("+,-./=_").find(c) != std::string_view::npos;
-  };
-  if (!word.empty() && llvm::all_of(word, isPlain)) return word;
-  return "'" + llvm::join(llvm::split(word, "'"), "'\\''") + "'";
-}
-
 /// The options of `warpweld verify` that bear on the result, each after a space.
 std::string optionWords(const Submodel& submodel, const CompileOptions& options, const Overrides& overrides) {
   std::string words;
@@ -51,8 +44,7 @@ std::string optionWords(const Submodel& submodel, const CompileOptions& options,
   if (!options.arch.empty()) add("arch", options.arch);
   if (options.threads != 0) add("threads", std::to_string(options.threads));
   if (options.device != 0) add("device", std::to_string(options.device));
-  if (options.precision != Precision::F32)
-    add("precision", options.precision == Precision::F16 ? "fp16" : "tf32");
+  if (options.precision != Precision::F32) add("precision", std::string(pipeline::nameOf(options.precision)));
   for (const std::string& node : options.keepF32) add("keep-f32", node);
   for (const std::string& pass : options.disabledPasses) add("disable-pass", pass);
   if (overrides.relative) add("rtol", std::format("{}", *overrides.relative));

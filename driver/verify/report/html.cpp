@@ -175,7 +175,12 @@ std::string toHtml(const VerifyReport& report) {
   Page page;
   page.addMarkup(std::format("<h1>warpweld verify: {}</h1>\n", report.passed() ? "passed" : "failed"));
   if (hasTarget(report)) page.addFinding(outputsFinding(report));
-  if (report.precisionLoss) page.addFinding(precisionFinding(*report.precisionLoss));
+  if (report.flippedTies > 0) page.addFinding(tiesFinding(report.flippedTies));
+  if (report.precisionLoss) {
+    page.addFinding(precisionFinding(*report.precisionLoss));
+    for (const std::string& line : precisionDetails(*report.precisionLoss))
+      page.addFinding({Verdict::Match, line});
+  }
   page.addFinding(kernelsFinding(report));
   if (report.expected) page.addFinding(externalFinding(*report.expected, "what you expected"));
   if (report.onnxRuntime) page.addFinding(externalFinding(*report.onnxRuntime, "ONNX Runtime"));

@@ -82,7 +82,15 @@ Json toJson(const std::optional<Culprit>& culprit) {
 
 Json toJson(const std::optional<PrecisionLoss>& loss) {
   if (!loss) return nullptr;
+  Json layers = Json::array();
+  for (const auto& [node, error] : loss->layers)
+    layers.push_back({{"node", node}, {"relative_error", number(error)}});
+  const auto& remedy = loss->withinBudget;
   return {{"relative_error", number(loss->relativeError)},
+          {"layers", layers},
+          {"within_budget",
+           remedy ? Json{{"keep_f32", remedy->keepF32}, {"relative_error", number(remedy->relativeError)}}
+                  : Json()},
           {"first_overflow", loss->firstOverflow ? Json(*loss->firstOverflow) : Json()}};
 }
 
@@ -120,6 +128,7 @@ std::string VerifyReport::json() const {
                     {"reduced", toJson(reduced)},
                     {"not_reduced", notReduced.empty() ? Json() : Json(notReduced)},
                     {"precision_loss", toJson(precisionLoss)},
+                    {"flipped_ties", flippedTies},
                     {"warnings", warnings},
                     {"kernels", toJson(kernels)}};
   return report.dump(2, ' ', false, Json::error_handler_t::replace);

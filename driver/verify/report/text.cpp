@@ -69,7 +69,11 @@ std::string VerifyReport::text() const {
   Lines lines;
   if (verifier::hasTarget(*this)) lines.add(verifier::outputsFinding(*this).sentence);
   lines.addValues(outputs, "output");
-  if (precisionLoss) lines.add(verifier::precisionFinding(*precisionLoss).sentence);
+  if (flippedTies > 0) lines.add(verifier::tiesFinding(flippedTies).sentence);
+  if (precisionLoss) {
+    lines.add(verifier::precisionFinding(*precisionLoss).sentence);
+    for (const std::string& line : verifier::precisionDetails(*precisionLoss)) lines.add(line);
+  }
   lines.add(verifier::kernelsFinding(*this).sentence);
   lines.addKernels(kernels);
   if (!anyShape.empty()) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <format>
 
+#include <llvm/ADT/StringExtras.h>
 #include "runtime/tensor/shape.hpp"
 
 namespace warpweld::verifier {
@@ -165,6 +166,36 @@ Finding precisionFinding(const PrecisionLoss& loss) {
                       loss.relativeError,
                       loss.firstOverflow ? std::format("first overflows in kernel {}", *loss.firstOverflow)
                                          : "no overflow")};
+}
+
+std::vector<std::string> precisionDetails(const PrecisionLoss& loss) {
+  constexpr size_t layersShown = 5;
+  std::vector<std::string> lines;
+  for (const auto& [node, error] : std::span(loss.layers).first(std::min(loss.layers.size(), layersShown)))
+    lines.push_back(std::format("  node \"{}\" alone gives {:.2g}", node, error));
+  if (loss.layers.size() > layersShown)
+    lines.push_back(std::format("  and {} more give less", loss.layers.size() - layersShown));
+  if (!loss.withinBudget) return lines;
+  const auto& [nodes, error] = *loss.withinBudget;
+  lines.push_back(std::format("With {} in f32, the relative error is {:.2g}{}", counted(nodes.size(), "node"),
+                              error, nodes.empty() ? "." : ":"));
+  if (!nodes.empty()) lines.emplace_back(" ");
+  for (const std::string& node : nodes) lines.back() += " --keep-f32=" + shellWord(node);
+  return lines;
+}
+
+std::string shellWord(const std::string& word) {
+  const auto isPlain = [](char c) {
+    return llvm::isAlnum(c) || std::string_view("+,-./=_").find(c) != std::string_view::npos;
+  };
+  if (!word.empty() && llvm::all_of(word, isPlain)) return word;
+  return "'" + llvm::join(llvm::split(word, "'"), "'\\''") + "'";
+}
+
+Finding tiesFinding(int64_t flipped) {
+  return {Verdict::Match,
+          std::format("The target took the other level in {} on a tie, and the reference followed it there.",
+                      counted(flipped, "quantised element"))};
 }
 
 Finding externalFinding(const ExternalCheck& external, std::string_view source) {

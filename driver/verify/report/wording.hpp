@@ -24,6 +24,9 @@ std::string listed(const Shape& numbers, std::string_view separator = ", ");
 /// The first few names, quoted.
 std::string listed(const std::vector<std::string>& names);
 
+/// `word` as a shell reads it back, in quotes if it needs them.
+std::string shellWord(const std::string& word);
+
 int64_t elementsOf(const Comparison& comparison);
 
 /// How many elements differ, where, and by how much.
@@ -57,6 +60,9 @@ Finding outputsFinding(const VerifyReport& report);
 Finding kernelsFinding(const VerifyReport& report);
 /// The error that the reduced precision causes, compared with f32.
 Finding precisionFinding(const PrecisionLoss& loss);
+/// Lines on the costliest layers, and on the nodes to keep in f32.
+std::vector<std::string> precisionDetails(const PrecisionLoss& loss);
+Finding tiesFinding(int64_t flipped);
 /// The reference against `source`, such as "ONNX Runtime".
 Finding externalFinding(const ExternalCheck& external, std::string_view source);
 Finding checkCommandFinding(int status);

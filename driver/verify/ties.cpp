@@ -1,0 +1,101 @@
+#include "driver/verify/ties.hpp"
+
+#include <cmath>
+
+#include "compiler/ir/graph.hpp"
+#include "compiler/reference/elements.hpp"
+#include "compiler/reference/interpreter.hpp"
+#include "compiler/reference/walk.hpp"
+#include "runtime/tensor/shape.hpp"
+
+namespace warpweld::verifier {
+
+using reference::toVector;
+
+bool quantizes(mlir::Operation* op) {
+  return op->walk([](ww::QuantizeOp) { return mlir::WalkResult::interrupt(); }).wasInterrupted();
+}
+
+std::function<bool(int64_t, double)> isOnTie(std::span<const Tensor> operands, double tolerance) {
+  // A value's error follows the size of what it was computed from, which is taken to be half of 8 bits'
+  // range.
+  constexpr double usualSteps = 128;
+  return [tolerance, x = toVector<double>(operands[0]), scale = toVector<double>(operands[1]),
+          zero = toVector<double>(operands[2])](int64_t position, double level) {
+    const double steps = x[position] / scale[position];
+    return std::isfinite(steps) &&
+           std::fabs(level - zero[position] - steps) <= 0.5 + tolerance * (std::fabs(steps) + usualSteps);
+  };
+}
+
+void Levels::add(mlir::Operation* quantize, const Tensor& levels) {
+  for (const std::string& node : ww::nodeNames(quantize)) byNode_[node].push_back(levels);
+}
+
+std::vector<Tensor> Levels::record(mlir::func::FuncOp function, std::span<const Tensor> arguments,
+                                   const llvm::DenseMap<mlir::Operation*, std::vector<Tensor>>& computed) {
+  const auto recording = [&](mlir::Operation* op, std::span<const Tensor> operands) {
+    std::vector<Tensor> results = reference::evaluate(op, operands);
+    if (mlir::isa<ww::QuantizeOp>(op)) add(op, results[0]);
+    return results;
+  };
+  return reference::runBlock(
+      function.front(), arguments, [&](mlir::Operation* op, std::span<const Tensor> operands) {
+        auto fusion = mlir::dyn_cast<ww::FusionOp>(op);
+        const std::vector<Tensor> theirs = computed.lookup(op);
+        if (!fusion || !quantizes(op)) return theirs.empty() ? recording(op, operands) : theirs;
+        // The target's come first, since `closestTo` takes the first that fits.
+        for (const Tensor& result : theirs) op->walk([&](ww::QuantizeOp quantize) { add(quantize, result); });
+        const std::vector<Tensor> own = reference::runBlock(*fusion.getBody(), operands, recording);
+        return theirs.empty() ? own : theirs;
+      });
+}
+
+Tensor Levels::closestTo(mlir::Operation* quantize, const Tensor& own) const {
+  const std::vector<std::string> nodes = ww::nodeNames(quantize);
+  const auto found = nodes.empty() ? byNode_.end() : byNode_.find(nodes.front());
+  if (found == byNode_.end()) return {};
+  const std::vector<double> wanted = toVector<double>(own);
+  for (const Tensor& recorded : found->second) {
+    if (recorded.shape() != own.shape() || sizeOf(recorded.type()) != sizeOf(own.type()) ||
+        isFloat(recorded.type()))
+      continue;
+    // A pass may have given the levels the other sign.
+    const double shift =
+        reference::limitsOf<double>(own.type()).first - reference::limitsOf<double>(recorded.type()).first;
+    std::vector<double> levels = toVector<double>(recorded);
+    int64_t equal = 0;
+    for (const auto [level, other] : llvm::zip_equal(levels, wanted))
+      equal += (level += shift) == other ? 1 : 0;
+    // A node may have several quantize ops, and a kernel several results. Another one has few equal levels.
+    if (std::ranges::equal(levels, wanted, [](double a, double b) { return std::fabs(a - b) <= 1; }) ||
+        2 * equal > own.size())
+      return reference::fromVector(own.type(), own.shape(), levels);
+  }
+  return {};
+}
+
+Levels::Truth Levels::truthOf(const ImportedModel& imported) const {
+  Truth truth;
+  const auto evaluateAndCompare = [&](mlir::Operation* op, std::span<const Tensor> operands) {
+    std::vector<Tensor> results = reference::evaluate(op, operands);
+    const Tensor theirs = mlir::isa<ww::QuantizeOp>(op) ? closestTo(op, results[0]) : Tensor();
+    if (!theirs.defined()) return results;
+    const auto allows =
+        isOnTie(operands, usualTolerance(operands[0], imported.computedIn(op->getOperand(0))).relative);
+    const std::vector<double> levels = toVector<double>(theirs);
+    AdoptedElements adopted{.source = theirs};
+    for (const auto [position, own] : llvm::enumerate(toVector<double>(results[0]))) {
+      const auto at = static_cast<int64_t>(position);
+      if (own != levels[position] && allows(at, levels[position])) adopted.positions.push_back(at);
+    }
+    truth.flipped += std::ssize(adopted.positions);
+    if (!adopted.positions.empty()) truth.adoptions[op] = std::move(adopted);
+    return results;
+  };
+  truth.outputs =
+      computeWith(imported, imported.outputValues(), adopting(truth.adoptions, evaluateAndCompare));
+  return truth;
+}
+
+}  // namespace warpweld::verifier
