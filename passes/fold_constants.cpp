@@ -2,6 +2,7 @@
 #include "compiler/reference/interpreter.hpp"
 #include "passes/passes.hpp"
 #include "passes/views.hpp"
+#include "runtime/tensor/mapped_file.hpp"
 
 namespace warpweld::passes {
 namespace {
@@ -90,7 +91,9 @@ Tensor foldWhole(mlir::Operation* op) {
   std::vector<Tensor> operands;
   for (const mlir::Value operand : op->getOperands()) operands.push_back(valueOf(operand));
   try {
-    return reference::evaluate(op, operands).front();
+    Tensor result = reference::evaluate(op, operands).front();
+    for (const Tensor& operand : operands) releasePages(operand);
+    return result;
   } catch (const Error& error) {
     // An index out of range must fail the run, not the compilation: the op may yet be removed as dead code.
     if (error.kind() != ErrorKind::InvalidInput) throw;

@@ -63,9 +63,14 @@ std::pair<mlir::Type, mlir::Type> rowsOf(ww::BroadcastOp broadcast) {
   return {shapeOnly(broadcast.getInput()), shapeOnly(broadcast)};
 }
 
-/// Whether every kernel that uses the result of `op` should compute it, and so read the narrow value.
+/// Whether `op` rounds an input of the model to the precision of a conv or matmul.
+bool roundsInput(mlir::Operation* op) {
+  return op->hasAttr(ww::roundsOperandAttribute) && sourceOf(op->getOperand(0)).getDefiningOp() == nullptr;
+}
+
+/// Whether `op` only converts what is in memory anyway, so that every kernel that uses it should repeat it.
 bool isDecoder(mlir::Operation* op) {
-  return mlir::isa_and_present<ww::DequantizeOp>(op) || decodesWeights(op);
+  return op != nullptr && (mlir::isa<ww::DequantizeOp>(op) || decodesWeights(op) || roundsInput(op));
 }
 
 /// Gives each user of a decoder a copy of its own, with the views between them.
@@ -197,10 +202,13 @@ class Fuser {
 
   /// Whether a matmul or a 1x1 conv should compute its input `use` itself. It does so for one multiplication
   /// of values that are stored anyway, as in squeeze-and-excitation, since that saves a whole kernel. Any
-  /// conv or matmul decodes its weights itself.
+  /// conv or matmul decodes its weights itself, and rounds a model's input to its precision.
   bool isPrologue(mlir::OpOperand& use) const {
-    if (use.getOperandNumber() == 1) return decodesWeights(sourceOf(use.get()).getDefiningOp());
-    auto product = sourceOf(use.get()).getDefiningOp<ww::MulOp>();
+    mlir::Operation* producer = sourceOf(use.get()).getDefiningOp();
+    if ((use.getOperandNumber() == 1 && decodesWeights(producer)) || roundsInput(producer)) return true;
+    if (producer->hasAttr(ww::roundsOperandAttribute))
+      producer = sourceOf(producer->getOperand(0)).getDefiningOp();
+    auto product = mlir::dyn_cast<ww::MulOp>(producer);
     if (!product || use.getOperandNumber() != 0 || !product->hasOneUse() ||
         ww::dataType(product) != DataType::F32)
       return false;

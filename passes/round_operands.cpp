@@ -9,7 +9,7 @@ namespace {
 /// Whether narrower operands would make `op` faster. A depthwise conv has no sum over channels to do in
 /// pairs.
 bool gainsFromRounding(mlir::Operation* op) {
-  if (!isContraction(op) || !ww::isLayer(op) || ww::dataType(op->getResult(0)) != DataType::F32) return false;
+  if (!isContraction(op) || !ww::isLayer(op)) return false;
   if (auto conv = mlir::dyn_cast<ww::ConvOp>(op);
       conv && ww::extentsOf(conv.getInput())[1] == static_cast<int64_t>(conv.getGroups()))
     return false;
@@ -55,15 +55,23 @@ void roundOperands(mlir::func::FuncOp function, const Settings& settings) {
   if (settings.precision == Precision::F32) return;
   const llvm::DenseSet<mlir::Operation*> gridProducers = ww::gridProducers(function);
   const auto isKept = [&](const std::string& node) { return llvm::is_contained(settings.keepF32, node); };
-  Rounder rounder(settings.precision == Precision::BF16 ? DataType::BF16 : DataType::F16, function.getLoc());
+  const DataType narrow = settings.precision == Precision::BF16 ? DataType::BF16 : DataType::F16;
+  Rounder rounder(narrow, function.getLoc());
   for (mlir::Operation& op : function.front()) {
     if (!gainsFromRounding(&op) || gridProducers.contains(&op) || llvm::any_of(ww::nodeNames(&op), isKept))
       continue;
-    if (settings.precision == Precision::Tf32) {
-      op.setAttr(ww::tf32Attribute, mlir::UnitAttr::get(op.getContext()));
-      continue;
+    mlir::Value sum = op.getResult(0);
+    const bool isTf32 = settings.precision == Precision::Tf32;
+    if (ww::dataType(sum) == DataType::F32) {
+      if (isTf32) op.setAttr(ww::tf32Attribute, mlir::UnitAttr::get(op.getContext()));
+      for (mlir::OpOperand& use : op.getOpOperands().take_front(isTf32 ? 0 : 2))
+        use.set(rounder.round(use.get(), &op));
+    } else if (ww::dataType(sum) == narrow && !isTf32) {
+      // The operands are narrow already. A sum in f32 tells the back end that the user chose that precision.
+      sum.setType(ww::tensorType(op.getContext(), DataType::F32, ww::extentsOf(sum)));
+      const mlir::Value stored = Rewriter(sum, op.getLoc()).cast(sum, narrow);
+      sum.replaceAllUsesExcept(stored, stored.getDefiningOp());
     }
-    for (mlir::OpOperand& use : op.getOpOperands()) use.set(rounder.round(use.get(), &op));
   }
 }
 

@@ -30,7 +30,9 @@ struct ShortFloat {
     if (size >= powerOfTwo(bias + 1)) return {static_cast<uint16_t>(sign | infinity)};
     const int exponent = std::max(static_cast<int>(std::bit_cast<uint64_t>(size) >> 52U) - 1023, 1 - bias);
     // The leading bit, and any carry from rounding, add themselves to the exponent.
-    const auto units = static_cast<unsigned>(std::nearbyint(size * powerOfTwo(Fraction - exponent)));
+    // Adding 2^52 rounds to a whole number, which is then the low bits.
+    const auto units =
+        static_cast<unsigned>(std::bit_cast<uint64_t>(size * powerOfTwo(Fraction - exponent) + 0x1p52));
     return {static_cast<uint16_t>(sign | ((static_cast<unsigned>(exponent + bias - 1) << Fraction) + units))};
   }
 

@@ -235,7 +235,7 @@ class TargetCheck {
       if (!binding.empty()) check.failure = binding;
       blame(binding.empty() ? "codegen" : "plan", position);
     }
-    if (!firstOverflow_ && readsInfiniteHalves(fusion.op, operands)) firstOverflow_ = position;
+    if (!firstOverflow_ && overflowsHalf(fusion.op, operands)) firstOverflow_ = position;
     keepEvidence(position);
 
     std::vector<Tensor> results;

@@ -92,14 +92,16 @@ std::vector<std::string> roundedNodes(mlir::ModuleOp module) {
   return nodes.takeVector();
 }
 
-bool readsInfiniteHalves(ww::FusionOp fusion, std::span<const Tensor> operands) {
+bool overflowsHalf(ww::FusionOp fusion, std::span<const Tensor> operands) {
   for (mlir::Operation& op : *fusion.getBody()) {
     if (!isRounded(&op)) continue;
     for (const mlir::Value operand : op.getOperands()) {
-      const auto argument = mlir::dyn_cast<mlir::BlockArgument>(passes::sourceOf(operand));
-      if (argument && ww::dataType(argument) == DataType::F16 &&
-          llvm::any_of(reference::toVector<double>(operands[argument.getArgNumber()]),
-                       [](double x) { return std::isinf(x); }))
+      if (ww::dataType(operand) != DataType::F16) continue;
+      mlir::Value source = passes::sourceOf(operand);
+      if (auto rounding = source.getDefiningOp<ww::CastOp>()) source = passes::sourceOf(rounding.getInput());
+      const auto argument = mlir::dyn_cast<mlir::BlockArgument>(source);
+      const auto overflows = [](double x) { return std::fabs(x) > formatOf(DataType::F16).largest; };
+      if (argument && llvm::any_of(reference::toVector<double>(operands[argument.getArgNumber()]), overflows))
         return true;
     }
   }

@@ -13,8 +13,8 @@ inline DataType digitsOf(Precision precision) {
 /// The nodes whose convs and matmuls have rounded operands after the passes, each once.
 std::vector<std::string> roundedNodes(mlir::ModuleOp module);
 
-/// Whether the fusion's conv or matmul reads an infinity in an operand that was rounded to f16.
-bool readsInfiniteHalves(ww::FusionOp fusion, std::span<const Tensor> operands);
+/// Whether the fusion's conv or matmul has an operand in f16 with a value that is too large for that.
+bool overflowsHalf(ww::FusionOp fusion, std::span<const Tensor> operands);
 
 /// The largest relative error among the outputs. Infinite if any has a mismatch in NaN or infinity.
 double relativeErrorOf(std::span<const Comparison> outputs);

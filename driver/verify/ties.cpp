@@ -6,11 +6,22 @@
 #include "compiler/reference/elements.hpp"
 #include "compiler/reference/interpreter.hpp"
 #include "compiler/reference/walk.hpp"
-#include "runtime/tensor/shape.hpp"
 
 namespace warpweld::verifier {
 
 using reference::toVector;
+
+namespace {
+
+/// The quantize that `value` is the result of, perhaps with the other sign. Else null.
+mlir::Operation* quantizeBehind(mlir::Value value) {
+  if (auto retyped = value.getDefiningOp<ww::BitcastOp>()) {
+    if (auto flipped = retyped.getInput().getDefiningOp<ww::LogicalXorOp>()) value = flipped.getLhs();
+  }
+  return value.getDefiningOp<ww::QuantizeOp>();
+}
+
+}  // namespace
 
 bool quantizes(mlir::Operation* op) {
   return op->walk([](ww::QuantizeOp) { return mlir::WalkResult::interrupt(); }).wasInterrupted();
@@ -34,9 +45,10 @@ void Levels::add(mlir::Operation* quantize, const Tensor& levels) {
 
 std::vector<Tensor> Levels::record(mlir::func::FuncOp function, std::span<const Tensor> arguments,
                                    const llvm::DenseMap<mlir::Operation*, std::vector<Tensor>>& computed) {
+  llvm::DenseMap<mlir::Operation*, Tensor> fromTarget;
   const auto recording = [&](mlir::Operation* op, std::span<const Tensor> operands) {
     std::vector<Tensor> results = reference::evaluate(op, operands);
-    if (mlir::isa<ww::QuantizeOp>(op)) add(op, results[0]);
+    if (mlir::isa<ww::QuantizeOp>(op)) add(op, fromTarget.lookup_or(op, results[0]));
     return results;
   };
   return reference::runBlock(
@@ -44,8 +56,10 @@ std::vector<Tensor> Levels::record(mlir::func::FuncOp function, std::span<const 
         auto fusion = mlir::dyn_cast<ww::FusionOp>(op);
         const std::vector<Tensor> theirs = computed.lookup(op);
         if (!fusion || !quantizes(op)) return theirs.empty() ? recording(op, operands) : theirs;
-        // The target's come first, since `closestTo` takes the first that fits.
-        for (const Tensor& result : theirs) op->walk([&](ww::QuantizeOp quantize) { add(quantize, result); });
+        // The levels that never leave the kernel are the reference's, on the target's operands.
+        for (const auto [yielded, result] :
+             llvm::zip(fusion.getBody()->getTerminator()->getOperands(), theirs))
+          fromTarget[quantizeBehind(yielded)] = result;
         const std::vector<Tensor> own = reference::runBlock(*fusion.getBody(), operands, recording);
         return theirs.empty() ? own : theirs;
       });
@@ -56,23 +70,22 @@ Tensor Levels::closestTo(mlir::Operation* quantize, const Tensor& own) const {
   const auto found = nodes.empty() ? byNode_.end() : byNode_.find(nodes.front());
   if (found == byNode_.end()) return {};
   const std::vector<double> wanted = toVector<double>(own);
+  Tensor closest;
+  int64_t mostEqual = -1;
+  // A node may have several quantize ops.
   for (const Tensor& recorded : found->second) {
-    if (recorded.shape() != own.shape() || sizeOf(recorded.type()) != sizeOf(own.type()) ||
-        isFloat(recorded.type()))
-      continue;
-    // A pass may have given the levels the other sign.
+    if (recorded.shape() != own.shape() || sizeOf(recorded.type()) != sizeOf(own.type())) continue;
     const double shift =
         reference::limitsOf<double>(own.type()).first - reference::limitsOf<double>(recorded.type()).first;
     std::vector<double> levels = toVector<double>(recorded);
     int64_t equal = 0;
     for (const auto [level, other] : llvm::zip_equal(levels, wanted))
       equal += (level += shift) == other ? 1 : 0;
-    // A node may have several quantize ops, and a kernel several results. Another one has few equal levels.
-    if (std::ranges::equal(levels, wanted, [](double a, double b) { return std::fabs(a - b) <= 1; }) ||
-        2 * equal > own.size())
-      return reference::fromVector(own.type(), own.shape(), levels);
+    if (equal <= mostEqual) continue;
+    mostEqual = equal;
+    closest = reference::fromVector(own.type(), own.shape(), levels);
   }
-  return {};
+  return closest;
 }
 
 Levels::Truth Levels::truthOf(const ImportedModel& imported) const {

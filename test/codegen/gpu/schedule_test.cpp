@@ -137,6 +137,8 @@ TEST_CASE("every GPU matrix unit multiplies rightly", "[gpu]") {
       {Target::Cuda, "sm_90", Precision::F16, "f16 tensor cores"},
       {Target::Cuda, "sm_80", Precision::Tf32, "tf32 tensor cores"},
       {Target::Hip, "gfx942", Precision::F16, "f16 matrix cores"},
+      {Target::Cuda, "sm_90", Precision::BF16, "bf16 tensor cores"},
+      {Target::Hip, "gfx942", Precision::BF16, "bf16 matrix cores"},
   }));
   CompileOptions options = emulated(target, arch);
   options.precision = precision;

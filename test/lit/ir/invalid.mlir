@@ -535,3 +535,19 @@ func.func @main(%a0: tensor<2xf32>) {
   %0 = ww.bitcast %a0 : (tensor<2xf32>) -> tensor<2xi16>
   return
 }
+
+// -----
+
+func.func @f(%x: tensor<2x2xf32>) {
+  // expected-error@+1 {{needs operands of the result's type, or narrower ones}}
+  %y = ww.matmul %x, %x : (tensor<2x2xf32>, tensor<2x2xf32>) -> tensor<2x2xf16>
+  return
+}
+
+// -----
+
+func.func @f(%x: tensor<2x2xui8>, %zero: tensor<2xui8>) {
+  // expected-error@+1 {{needs a zero of rank 0}}
+  %y = ww.matmul %x, %x, %zero : (tensor<2x2xui8>, tensor<2x2xui8>, tensor<2xui8>) -> tensor<2x2xi32>
+  return
+}
