@@ -5,6 +5,7 @@
 #include "compiler/onnx/limits.hpp"
 #include "compiler/onnx/registry.hpp"
 #include "compiler/onnx/tensor_proto.hpp"
+#include "runtime/plan/seed.hpp"
 
 namespace warpweld::importer {
 namespace {
@@ -18,12 +19,33 @@ std::string checkTypeAttributes(const NodeDef& node) {
     const auto* code =
         attribute == node.attributes.end() ? nullptr : std::get_if<int64_t>(&attribute->second);
     try {
-      if (code != nullptr && *code != 0) dataTypeFromOnnx(*code);
+      if (code != nullptr && *code != 0 && narrowTypeFromOnnx(*code) == nullptr) dataTypeFromOnnx(*code);
     } catch (const Error& error) {
       return error.what();
     }
   }
   return {};
+}
+
+/// What the user can do about an operator that Warpweld lacks.
+std::string remedyFor(const NodeDef& node) {
+  if (node.domain == "com.microsoft.nchwc" || node.domain == "com.ms.internal.nhwc") {
+    return "ONNX Runtime saved this file for one processor's layout; use the original file, or save it again "
+           "with "
+           "graph_optimization_level=ORT_ENABLE_EXTENDED";
+  }
+  if (node.domain == "com.microsoft") {
+    return node.type.ends_with("Search") || node.type == "Sampling"
+               ? "compile the encoder and the decoder as models of their own, and search in your program"
+               : "use the file as it was before ONNX Runtime's tools rewrote it";
+  }
+  if (node.domain.starts_with("org.pytorch") || node.type == "ATen")
+    return "export the model again, with no fallback to PyTorch's own operators";
+  if (node.domain.starts_with("ai.onnx.preview") || node.domain.starts_with("ai.onnx.training"))
+    return "export the model for inference, in ONNX's standard operators";
+  if (node.domain.empty() || node.domain.starts_with("ai.onnx"))
+    return "cut the model at this node, and do its work in your program";
+  return "export the model with ONNX's standard operators in its place, or add a function that defines it";
 }
 
 class UnsupportedFinder {
@@ -46,7 +68,7 @@ class UnsupportedFinder {
       lines_.push_back(describe(node) + ": " + problem);
     }
     std::ranges::copy(subgraphsOf(node), std::back_inserter(pending_));
-    const auto function = model_.functions.find(operatorName(node));
+    const auto function = model_.functions.find(functionName(node));
     if (function != model_.functions.end() && called_.insert(function->first).second) {
       pending_.push_back(&function->second.body);
     }
@@ -82,7 +104,7 @@ class NeededValues {
       if (!node.inputs[index].empty() && needsInput(node, index, resultNeeded))
         needed.insert(node.inputs[index]);
     }
-    if (const Operator* known = Registry::get().find(operatorName(node))) {
+    if (const Operator* known = Registry::get().find(node)) {
       for (const size_t index : known->inputs.bestKnown) {
         if (index < node.inputs.size() && isModelInput(node.inputs[index])) needed.insert(node.inputs[index]);
       }
@@ -92,14 +114,14 @@ class NeededValues {
   bool isModelInput(const std::string& name) const { return llvm::is_contained(model_.graph.inputs, name); }
 
   bool needsInput(const NodeDef& node, size_t index, bool resultNeeded) {
-    if (const auto function = model_.functions.find(operatorName(node)); function != model_.functions.end()) {
+    if (const auto function = model_.functions.find(functionName(node)); function != model_.functions.end()) {
       const GraphDef& body = function->second.body;
       auto [entry, isNew] = functions_.try_emplace({&body, resultNeeded});
       if (isNew && resultNeeded) entry->second.insert(body.outputs.begin(), body.outputs.end());
       if (isNew) extend(body, entry->second);
       return index < body.inputs.size() && entry->second.contains(body.inputs[index]);
     }
-    const Operator* known = Registry::get().find(operatorName(node));
+    const Operator* known = Registry::get().find(node);
     if (known == nullptr) return false;
     // These operators' results count as run-time data, even if a shape is computed from them.
     if (llvm::is_contained(
@@ -121,12 +143,28 @@ class NeededValues {
 }  // namespace
 
 std::string problemWith(const NodeDef& node, const Model::Impl& model) {
-  if (model.functions.contains(operatorName(node))) return {};
-  if (Registry::get().find(operatorName(node)) == nullptr) return "the operator is not supported";
+  if (model.functions.contains(functionName(node))) return {};
+  if (Registry::get().find(node) == nullptr) return "the operator is not supported: " + remedyFor(node);
   return node.problem.empty() ? checkTypeAttributes(node) : node.problem;
 }
 
 std::vector<std::string> findUnsupported(const Model::Impl& model) { return UnsupportedFinder(model).find(); }
+
+void addSeedInput(Model::Impl& model) {
+  bool isRandom = false;
+  forEachNode(model, [&](const NodeDef& node) {
+    isRandom |= node.domain.empty() &&
+                (node.type.starts_with("Random") || node.type == "Bernoulli" || node.type == "Multinomial");
+  });
+  const std::string name(seedInputName);
+  // A model that Warpweld has written has the input already.
+  if (!isRandom || llvm::is_contained(model.graph.inputs, name)) return;
+  model.graph.inputs.push_back(name);
+  model.inputs.push_back({.name = name, .type = DataType::I64, .hasDefault = true});
+  const Tensor zero = Tensor::allocate(DataType::I64, {});
+  *zero.mutableData<int64_t>() = 0;
+  model.graph.initializers[name] = zero;
+}
 
 void markShapeInputs(Model::Impl& model) {
   Names needed;

@@ -15,6 +15,9 @@ std::string problemWith(const NodeDef& node, const Model::Impl& model);
 /// A line for each unsupported node, input, output and initializer.
 std::vector<std::string> findUnsupported(const Model::Impl& model);
 
+/// Gives a model that has random operators the input through which each run passes its seed.
+void addSeedInput(Model::Impl& model);
+
 /// Sets `decidesShape` on the inputs whose elements the importer needs, so that the model is compiled for
 /// each of their values. Only scalars and short lists are marked: nobody wants a compilation for each image.
 void markShapeInputs(Model::Impl& model);

@@ -19,7 +19,7 @@ class NodeCounter {
     for (const NodeDef& node : graph.nodes) {
       ++total;
       for (const GraphDef* inner : subgraphsOf(node)) total += count(*inner, depth + 1);
-      if (const auto called = model_.functions.find(operatorName(node)); called != model_.functions.end())
+      if (const auto called = model_.functions.find(functionName(node)); called != model_.functions.end())
         total += count(called->second.body, depth + 1);
       if (total > maxOps) {
         invalid(std::format("{}: {} brings the model over the limit of {} nodes, with its functions inlined",

@@ -94,6 +94,7 @@ bool isText(const std::filesystem::path& path, std::string_view start) {
 
 Model finish(Model::Impl model) {
   importer::checkNodeCount(model);
+  importer::addSeedInput(model);
   importer::markShapeInputs(model);
   return Model(std::make_shared<const Model::Impl>(std::move(model)));
 }

@@ -31,6 +31,21 @@ Values Node::inputs() const {
   return all;
 }
 
+Items Node::callAll(const std::string& type, const Items& inputs, Attributes attributes) const {
+  NodeDef inner{
+      .name = definition_.name, .type = type, .outputs = {"y"}, .attributes = std::move(attributes)};
+  for (const Item& input : inputs) {
+    // Messages name an input as the model does, where it is passed on unchanged.
+    const auto own = llvm::find_if(inputs_, [&](const Item& item) {
+      return input.isTensor() && item.isTensor() && item.codes().ir() == input.codes().ir();
+    });
+    inner.inputs.emplace_back(own != inputs_.end() ? definition_.inputs[own - inputs_.begin()]
+                              : input              ? "an operand"
+                                                   : "");
+  }
+  return scope_.inlineOperator(inner, inputs);
+}
+
 void Node::refuseVariable(size_t index) const {
   unsupported(std::format("\"{}\" must be known when compiling, but it is too large or depends on the data",
                           definition_.inputs[index]));
@@ -97,6 +112,7 @@ T Node::attr(std::string_view name) const {
 template int64_t Node::attr(std::string_view) const;
 template double Node::attr(std::string_view) const;
 template std::string Node::attr(std::string_view) const;
+template PackedTensor Node::attr(std::string_view) const;
 template Tensor Node::attr(std::string_view) const;
 template Shape Node::attr(std::string_view) const;
 template std::vector<double> Node::attr(std::string_view) const;

@@ -20,8 +20,13 @@ class Scope {
   /// The type and shape that the file declares for the value `name`, or null.
   virtual const ValueInfo* declared(const std::string& name) const = 0;
   virtual void warn(const std::string& message) = 0;
-  /// Imports a subgraph, which sees the values around it, and returns its outputs.
-  virtual Items inlineGraph(const GraphDef& graph, const Items& inputs) = 0;
+  /// Imports a subgraph, which sees the values around it, and returns its outputs. A loop gives the number of
+  /// its `turn`, as an int64.
+  virtual Items inlineGraph(const GraphDef& graph, const Items& inputs, Value turn) = 0;
+  /// Imports a node that is not in the model, with the meaning that it has in the newest opset.
+  virtual Items inlineOperator(const NodeDef& node, const Items& inputs) = 0;
+  /// The key of a random node's stream of numbers. It differs from node to node, and from turn to turn.
+  virtual Value randomKey(const NodeDef& node) = 0;
 };
 
 /// An ONNX node with its imported inputs: the argument of every operator's function. Asking for a missing
@@ -40,6 +45,8 @@ class Node {
   Value input(size_t index) const { return item(index).tensor(); }
   /// As above, but throws unless the input has `rank` axes.
   Value input(size_t index, int64_t rank) const;
+  /// The input, or no value if it is omitted.
+  Value optional(size_t index) const { return has(index) ? input(index) : Value(); }
   /// All of a variadic operator's inputs: at least one.
   Values inputs() const;
 
@@ -88,6 +95,16 @@ class Node {
     std::vector<std::string_view> names;
     for (const auto& entry : choices) names.push_back(entry.first);
     return std::data(choices)[choose(name, names)].second;
+  }
+
+  /// Applies one of ONNX's own operators, and returns its first output. An empty Item is an omitted input.
+  Value call(const std::string& type, const Items& inputs, Attributes attributes = {}) const {
+    return callAll(type, inputs, std::move(attributes)).front().tensor();
+  }
+  Items callAll(const std::string& type, const Items& inputs, Attributes attributes = {}) const;
+  /// As `call`, with this node's attributes.
+  Value as(const std::string& type, const Items& inputs) const {
+    return call(type, inputs, definition_.attributes);
   }
 
   void warn(const std::string& message) const { scope_.warn(describe(definition_) + ": " + message); }

@@ -11,6 +11,8 @@
 #include <unordered_set>
 
 #include "compiler/onnx/limits.hpp"
+#include "compiler/onnx/proto_writer.hpp"
+#include "compiler/onnx/signatures.hpp"
 #include "compiler/onnx/tensor_proto.hpp"
 #include "runtime/tensor/mapped_file.hpp"
 
@@ -18,47 +20,19 @@ namespace warpweld::importer {
 namespace {
 
 using AttributeProto = onnx::AttributeProto;
-using Opsets = google::protobuf::RepeatedPtrField<onnx::OperatorSetIdProto>;
 
 /// From this version of the format on, an initializer that is also an input may be replaced.
 constexpr int64_t firstVersionWithDefaults = 4;
 
-bool isStandard(std::string_view domain) { return domain.empty() || domain == "ai.onnx"; }
+std::string domainOf(const std::string& written) { return written == "ai.onnx" ? "" : written; }
 
-int64_t standardOpset(const Opsets& opsets, int64_t otherwise) {
-  for (const auto& opset : opsets) {
-    if (isStandard(opset.domain())) return opset.version();
-  }
-  return otherwise;
-}
+/// The version of each domain. ONNX's own has the empty name.
+using Opsets = std::map<std::string, int64_t>;
 
-const onnx::OpSchema* schemaOf(const std::string& type, int64_t opset) {
-  return onnx::OpSchemaRegistry::Schema(type, static_cast<int>(std::clamp<int64_t>(opset, 0, 1000)));
-}
-
-int64_t newestOpset() { return onnx::OpSchemaRegistry::DomainToVersionRange::Instance().Map().at("").second; }
-
-/// Whether ONNX gave the operator this attribute after the release whose schemas we link.
-bool isNewerAttribute(const NodeDef& node, std::string_view name, int64_t opset) {
-  return node.type == "Attention" && opset >= 25 &&
-         (name == "left_window_size" || name == "right_window_size");
-}
-
-/// How the node departs from its operator's signature; empty if it does not.
-std::string checkSignature(const NodeDef& node, int64_t opset) {
-  const onnx::OpSchema* schema = schemaOf(node.type, opset);
-  if (schema == nullptr) return std::format("ONNX has no such operator in opset {}", opset);
-  for (const auto& [name, value] : node.attributes) {
-    if (!schema->attributes().contains(name) && !name.starts_with("__") &&
-        !isNewerAttribute(node, name, opset)) {
-      return std::format("it has no attribute \"{}\" in opset {}", name, opset);
-    }
-  }
-  if (std::ssize(node.inputs) > schema->max_input() || std::ssize(node.outputs) > schema->max_output()) {
-    return std::format("{} inputs and {} outputs are more than it has in opset {}", node.inputs.size(),
-                       node.outputs.size(), opset);
-  }
-  return {};
+/// The opsets that a model or a function imports, over those `around` it.
+Opsets opsetsOf(const google::protobuf::RepeatedPtrField<onnx::OperatorSetIdProto>& imports, Opsets around) {
+  for (const auto& opset : llvm::reverse(imports)) around[domainOf(opset.domain())] = opset.version();
+  return around;
 }
 
 /// Runs `read`, and prefixes any error with `subject`. An Unsupported error is added to `problems`, and any
@@ -74,7 +48,11 @@ void reading(const std::string& subject, std::vector<std::string>& problems,
   }
 }
 
-/// A type that is not stated is left as float32.
+const NarrowType* narrowTypeOf(const onnx::ValueInfoProto& proto) {
+  return narrowTypeFromOnnx(proto.type().tensor_type().elem_type());
+}
+
+/// A type that is not stated is left as float32. A narrow one is given as the type of its codes.
 ValueInfo readValueInfo(const onnx::ValueInfoProto& proto) {
   ValueInfo info{.name = proto.name(), .hasShape = proto.type().tensor_type().has_shape()};
   if (proto.type().value_case() == onnx::TypeProto::VALUE_NOT_SET) return info;
@@ -82,7 +60,11 @@ ValueInfo readValueInfo(const onnx::ValueInfoProto& proto) {
     unsupported("sequences, maps, optionals and sparse tensors are not supported");
   }
   const auto& tensor = proto.type().tensor_type();
-  if (tensor.elem_type() != 0) info.type = dataTypeFromOnnx(tensor.elem_type());
+  if (const NarrowType* narrow = narrowTypeOf(proto)) {
+    info.type = narrow->codeType();
+  } else if (tensor.elem_type() != 0) {
+    info.type = dataTypeFromOnnx(tensor.elem_type());
+  }
   for (const auto& dim : tensor.shape().dim()) {
     info.shape.push_back(
         {dim.has_dim_value() ? std::max<int64_t>(dim.dim_value(), -1) : -1, dim.dim_param()});
@@ -94,8 +76,8 @@ ValueInfo readValueInfo(const onnx::ValueInfoProto& proto) {
 /// messages, so that weights are never held twice.
 class Reader {
  public:
-  Reader(int64_t opset, ExternalData& external, std::vector<std::string>& problems)
-      : opset_(opset), external_(external), problems_(problems) {}
+  Reader(Opsets opsets, ExternalData& external, std::vector<std::string>& problems)
+      : opsets_(std::move(opsets)), external_(external), problems_(problems) {}
 
   GraphDef readGraph(onnx::GraphProto& proto) {
     GraphDef graph;
@@ -103,6 +85,11 @@ class Reader {
     if (depth_ > maxNesting) invalid(std::format("subgraphs nest more than {} deep", maxNesting));
     for (const auto& input : proto.input()) graph.inputs.push_back(input.name());
     for (const auto& output : proto.output()) graph.outputs.push_back(output.name());
+    for (const auto* list : {&proto.input(), &proto.output()}) {
+      for (const auto& value : *list) {
+        if (const NarrowType* type = narrowTypeOf(value)) graph.narrow[value.name()].type = type;
+      }
+    }
     for (auto& tensor : *proto.mutable_initializer()) readInitializer(tensor.name(), tensor, graph);
     for (auto& tensor : *proto.mutable_sparse_initializer())
       readInitializer(tensor.values().name(), tensor, graph);
@@ -111,7 +98,9 @@ class Reader {
         const auto& type = value.type().tensor_type();
         // These are only hints, so one that cannot be read is passed over.
         std::vector<std::string> ignored;
-        if (!type.has_shape() || !onnx::TensorProto::DataType_IsValid(type.elem_type())) continue;
+        if (!type.has_shape() || narrowTypeOf(value) != nullptr ||
+            !onnx::TensorProto::DataType_IsValid(type.elem_type()))
+          continue;
         reading(value.name(), ignored, [&] { graph.declared.emplace(value.name(), readValueInfo(value)); });
       }
     }
@@ -121,8 +110,10 @@ class Reader {
   }
 
   FunctionDef readFunction(onnx::FunctionProto& proto) const {
-    FunctionDef function{.opset = standardOpset(proto.opset_import(), opset_)};
-    Reader inner(function.opset, external_, problems_);
+    Reader inner(opsetsOf(proto.opset_import(), opsets_), external_, problems_);
+    FunctionDef function{
+        .caller = {.domain = domainOf(proto.domain()), .type = proto.name(), .overload = proto.overload()},
+        .opset = inner.opsets_.at("")};
     function.body.inputs.assign(proto.input().begin(), proto.input().end());
     function.body.outputs.assign(proto.output().begin(), proto.output().end());
     for (auto& attribute : *proto.mutable_attribute_proto()) {
@@ -140,16 +131,35 @@ class Reader {
       invalid(std::format("it has two initializers called \"{}\"", name));
     // An initializer of an unsupported type stays as an undefined tensor.
     Tensor& tensor = graph.initializers[name];
-    reading(std::format("initializer \"{}\"", name), problems_,
-            [&] { tensor = takeTensor(proto, external_); });
+    graph.narrow.erase(name);
+    reading(std::format("initializer \"{}\"", name), problems_, [&] {
+      Attribute value = readTensor(proto);
+      if (const auto* packed = std::get_if<PackedTensor>(&value)) {
+        graph.narrow[name] = {.type = packed->type, .shape = packed->shape};
+        tensor = packed->bytes;
+      } else {
+        tensor = std::get<Tensor>(std::move(value));
+      }
+    });
+  }
+
+  Attribute readTensor(onnx::SparseTensorProto& proto) { return takeTensor(proto, external_); }
+
+  Attribute readTensor(onnx::TensorProto& proto) {
+    if (const NarrowType* type = narrowTypeFromOnnx(proto.data_type()))
+      return takePacked(proto, *type, external_);
+    return takeTensor(proto, external_);
   }
 
   NodeDef readNode(onnx::NodeProto& proto) {
     NodeDef node{.name = proto.name(),
-                 .domain = isStandard(proto.domain()) ? "" : proto.domain(),
+                 .domain = domainOf(proto.domain()),
                  .type = proto.op_type(),
+                 .overload = proto.overload(),
                  .inputs = {proto.input().begin(), proto.input().end()},
                  .outputs = {proto.output().begin(), proto.output().end()}};
+    if (const auto imported = opsets_.find(node.domain); imported != opsets_.end())
+      node.domainVersion = imported->second;
     for (const std::string& output : node.outputs) {
       if (node.name.empty()) node.name = output;
     }
@@ -162,7 +172,7 @@ class Reader {
         if (error.kind() != ErrorKind::Unsupported) invalid(describe(node) + ": " + node.problem);
       }
     }
-    if (node.problem.empty() && node.domain.empty()) node.problem = checkSignature(node, opset_);
+    if (node.problem.empty()) node.problem = checkSignature(node, opsets_.at(""));
     return node;
   }
 
@@ -172,8 +182,8 @@ class Reader {
       case AttributeProto::INT: return proto.i();
       case AttributeProto::FLOAT: return static_cast<double>(proto.f());
       case AttributeProto::STRING: return proto.s();
-      case AttributeProto::TENSOR: return takeTensor(*proto.mutable_t(), external_);
-      case AttributeProto::SPARSE_TENSOR: return takeTensor(*proto.mutable_sparse_tensor(), external_);
+      case AttributeProto::TENSOR: return readTensor(*proto.mutable_t());
+      case AttributeProto::SPARSE_TENSOR: return readTensor(*proto.mutable_sparse_tensor());
       case AttributeProto::INTS: return Shape(proto.ints().begin(), proto.ints().end());
       case AttributeProto::FLOATS: return std::vector<double>(proto.floats().begin(), proto.floats().end());
       case AttributeProto::STRINGS:
@@ -183,7 +193,7 @@ class Reader {
     }
   }
 
-  int64_t opset_;
+  Opsets opsets_;
   ExternalData& external_;
   std::vector<std::string>& problems_;
   /// The nesting of the graph being read, which is 0 for the main graph.
@@ -204,7 +214,7 @@ void readInputs(const onnx::ModelProto& proto, Model::Impl& model) {
       if (!hasDefault && input.type().tensor_type().elem_type() == 0) invalid("it has no type");
     });
     info.hasDefault = hasDefault;
-    if (hasDefault) info.type = initializer->second.type();
+    if (hasDefault && !model.graph.narrow.contains(input.name())) info.type = initializer->second.type();
   }
 }
 
@@ -243,17 +253,19 @@ void readModel(onnx::ModelProto& proto, ExternalData& external, Model::Impl& mod
   // graph.
   if (proto.opset_import().empty() && proto.ir_version() >= 3)
     invalid("it names no opset, and may be cut short");
-  model.opset = standardOpset(proto.opset_import(), 1);
-  if (model.opset > newestOpset()) {
-    model.problems.push_back(std::format("opset {}: the newest supported is {}", model.opset, newestOpset()));
+  const Opsets opsets = opsetsOf(proto.opset_import(), {{"", 1}});
+  model.opset = opsets.at("");
+  if (model.opset > newestOpset) {
+    model.problems.push_back(std::format("opset {}: the newest supported is {}: export the model with that",
+                                         model.opset, newestOpset));
   }
-  Reader reader(model.opset, external, model.problems);
+  Reader reader(opsets, external, model.problems);
   model.graph = reader.readGraph(*proto.mutable_graph());
   for (auto& function : *proto.mutable_functions()) {
-    const std::string name = (isStandard(function.domain()) ? "" : function.domain() + ".") + function.name();
-    if (!model.functions.emplace(name, reader.readFunction(function)).second) {
-      model.problems.push_back(std::format("function {}: overloads are not supported", name));
-    }
+    FunctionDef definition = reader.readFunction(function);
+    const std::string name = functionName(definition.caller);
+    if (!model.functions.emplace(name, std::move(definition)).second)
+      invalid(std::format("it has two functions called \"{}\"", name));
   }
   checkDefined(model.graph);
   readInputs(proto, model);
@@ -323,106 +335,6 @@ void checkNesting(std::string_view text, const std::string& source) {
   }
 }
 
-//===- Writing -===//
-
-void writeGraph(const GraphDef& graph, onnx::GraphProto& proto);
-
-void writeAttribute(const std::string& name, const Attribute& attribute, AttributeProto& proto) {
-  proto.set_name(name);
-  if (const auto* integer = std::get_if<int64_t>(&attribute)) {
-    proto.set_type(AttributeProto::INT);
-    proto.set_i(*integer);
-  } else if (const auto* real = std::get_if<double>(&attribute)) {
-    proto.set_type(AttributeProto::FLOAT);
-    proto.set_f(static_cast<float>(*real));
-  } else if (const auto* text = std::get_if<std::string>(&attribute)) {
-    proto.set_type(AttributeProto::STRING);
-    proto.set_s(*text);
-  } else if (const auto* tensor = std::get_if<Tensor>(&attribute)) {
-    proto.set_type(AttributeProto::TENSOR);
-    writeTensor(*tensor, *proto.mutable_t());
-  } else if (const auto* integers = std::get_if<Shape>(&attribute)) {
-    proto.set_type(AttributeProto::INTS);
-    proto.mutable_ints()->Add(integers->begin(), integers->end());
-  } else if (const auto* reals = std::get_if<std::vector<double>>(&attribute)) {
-    proto.set_type(AttributeProto::FLOATS);
-    for (const double value : *reals) proto.add_floats(static_cast<float>(value));
-  } else if (const auto* texts = std::get_if<std::vector<std::string>>(&attribute)) {
-    proto.set_type(AttributeProto::STRINGS);
-    for (const std::string& value : *texts) proto.add_strings(value);
-  } else if (const auto* graph = std::get_if<std::shared_ptr<const GraphDef>>(&attribute)) {
-    proto.set_type(AttributeProto::GRAPH);
-    writeGraph(**graph, *proto.mutable_g());
-    for (const std::string& input : (*graph)->inputs) proto.mutable_g()->add_input()->set_name(input);
-    for (const std::string& output : (*graph)->outputs) proto.mutable_g()->add_output()->set_name(output);
-  } else {
-    proto.set_ref_attr_name(std::get<AttributeReference>(attribute).name);
-  }
-}
-
-void writeNode(const NodeDef& node, onnx::NodeProto& proto) {
-  proto.set_name(node.name);
-  proto.set_domain(node.domain);
-  proto.set_op_type(node.type);
-  for (const std::string& name : node.inputs) proto.add_input(name);
-  for (const std::string& name : node.outputs) proto.add_output(name);
-  for (const auto& [name, attribute] : node.attributes)
-    writeAttribute(name, attribute, *proto.add_attribute());
-}
-
-void writeValueInfo(const ValueInfo& info, onnx::ValueInfoProto& proto) {
-  proto.set_name(info.name);
-  auto& type = *proto.mutable_type()->mutable_tensor_type();
-  type.set_elem_type(onnxCodeOf(info.type));
-  if (!info.hasShape) return;
-  auto& shape = *type.mutable_shape();
-  for (const Dimension& dimension : info.shape) {
-    auto& dim = *shape.add_dim();
-    if (dimension.extent >= 0) dim.set_dim_value(dimension.extent);
-    if (dimension.extent < 0 && !dimension.name.empty()) dim.set_dim_param(dimension.name);
-  }
-}
-
-/// Writes everything but the graph's inputs and outputs.
-void writeGraph(const GraphDef& graph, onnx::GraphProto& proto) {
-  proto.set_name("graph");
-  for (const NodeDef& node : graph.nodes) {
-    writeNode(node, *proto.add_node());
-    for (const std::string& name : node.outputs) {
-      const auto declared = graph.declared.find(name);
-      if (declared != graph.declared.end()) writeValueInfo(declared->second, *proto.add_value_info());
-    }
-  }
-  for (const auto& [name, tensor] : graph.initializers) {
-    auto& initializer = *proto.add_initializer();
-    initializer.set_name(name);
-    writeTensor(tensor, initializer);
-  }
-}
-
-void writeOpsets(const Model::Impl& model, int64_t opset, Opsets& opsets) {
-  opsets.Add()->set_version(opset);
-  std::set<std::string> domains;
-  for (const auto& [name, function] : model.functions) {
-    if (const size_t dot = name.rfind('.'); dot != std::string::npos) domains.insert(name.substr(0, dot));
-  }
-  for (const std::string& domain : domains) {
-    auto& entry = *opsets.Add();
-    entry.set_domain(domain);
-    entry.set_version(1);
-  }
-}
-
-void writeFunction(const std::string& name, const FunctionDef& function, onnx::FunctionProto& proto) {
-  const size_t dot = name.rfind('.');
-  if (dot != std::string::npos) proto.set_domain(name.substr(0, dot));
-  proto.set_name(name.substr(dot + 1));
-  for (const std::string& input : function.body.inputs) proto.add_input(input);
-  for (const std::string& output : function.body.outputs) proto.add_output(output);
-  for (const auto& [key, value] : function.defaults) writeAttribute(key, value, *proto.add_attribute_proto());
-  for (const NodeDef& node : function.body.nodes) writeNode(node, *proto.add_node());
-}
-
 }  // namespace
 
 Model::Impl readBinaryFile(const std::filesystem::path& path) {
@@ -455,32 +367,16 @@ Model::Impl readText(std::string_view text, const std::optional<std::filesystem:
   if (!problem.empty()) invalid(std::format("{} is not valid ONNX text: {}", sourceName(path), problem));
   // A header is tedious in a short model that someone types.
   if (!proto.has_ir_version()) proto.set_ir_version(onnx::IR_VERSION);
-  if (proto.opset_import().empty()) proto.add_opset_import()->set_version(newestOpset());
+  if (proto.opset_import().empty())
+    proto.add_opset_import()->set_version(
+        onnx::OpSchemaRegistry::DomainToVersionRange::Instance().Map().at("").second);
   return readModel(proto, path);
-}
-
-std::string serializeModel(const Model::Impl& model) {
-  onnx::ModelProto proto;
-  proto.set_ir_version(onnx::IR_VERSION_2024_3_25);
-  proto.set_producer_name(model.metadata.producer);
-  writeOpsets(model, model.opset, *proto.mutable_opset_import());
-  auto& graph = *proto.mutable_graph();
-  writeGraph(model.graph, graph);
-  for (const ValueInfo& input : model.inputs) writeValueInfo(input, *graph.add_input());
-  for (const ValueInfo& output : model.outputs) writeValueInfo(output, *graph.add_output());
-  for (const auto& [name, function] : model.functions) {
-    auto& written = *proto.add_functions();
-    writeFunction(name, function, written);
-    writeOpsets(model, function.opset, *written.mutable_opset_import());
-  }
-  if (proto.ByteSizeLong() > maxMessageBytes)
-    invalid(model.source + " is over the 2 GB that one ONNX file holds");
-  return proto.SerializeAsString();
 }
 
 FunctionDef standardFunction(const NodeDef& node, std::span<const std::optional<ValueInfo>> inputs,
                              int64_t opset) {
-  const onnx::OpSchema& schema = *schemaOf(node.type, opset);
+  const onnx::OpSchema& schema =
+      *onnx::OpSchemaRegistry::Schema(node.type, static_cast<int>(std::min(opset, newestOpset)));
   onnx::NodeProto call;
   writeNode(node, call);
   std::vector<onnx::TypeProto> types;
@@ -506,7 +402,7 @@ FunctionDef standardFunction(const NodeDef& node, std::span<const std::optional<
   }
   ExternalData none;
   std::vector<std::string> problems;
-  return Reader(opset, none, problems).readFunction(body);
+  return Reader({{"", opset}}, none, problems).readFunction(body);
 }
 
 }  // namespace warpweld::importer

@@ -63,6 +63,8 @@ std::string describeAttribute(const Attribute& attribute) {
   if (const auto* text = std::get_if<std::string>(&attribute))
     return std::format("the text \"{:.60}\"", *text);
   if (const auto* tensor = std::get_if<Tensor>(&attribute)) return "the tensor " + tensor->describe();
+  if (const auto* packed = std::get_if<PackedTensor>(&attribute))
+    return std::format("a tensor of {}", packed->type->name);
   if (std::holds_alternative<Shape>(attribute)) return "a list of integers";
   if (std::holds_alternative<std::vector<double>>(attribute)) return "a list of floats";
   if (std::holds_alternative<std::vector<std::string>>(attribute)) return "a list of texts";
@@ -84,6 +86,19 @@ std::vector<std::string> valuesReadBy(const NodeDef& node) {
   std::erase(names, "");
   for (const GraphDef* graph : subgraphsOf(node)) addCaptures(*graph, names);
   return names;
+}
+
+void forEachNode(const Model::Impl& model, const std::function<void(const NodeDef&)>& visit) {
+  std::vector<const GraphDef*> pending{&model.graph};
+  for (const auto& [name, function] : model.functions) pending.push_back(&function.body);
+  while (!pending.empty()) {
+    const GraphDef& graph = *pending.back();
+    pending.pop_back();
+    for (const NodeDef& node : graph.nodes) {
+      visit(node);
+      std::ranges::copy(subgraphsOf(node), std::back_inserter(pending));
+    }
+  }
 }
 
 void sortNodes(GraphDef& graph) {

@@ -2,6 +2,7 @@
 
 // An ONNX model as plain data, so that only the reader and the writer see protobuf.
 
+#include <functional>
 #include <map>
 #include <memory>
 #include <string>
@@ -10,6 +11,8 @@
 #include <vector>
 
 #include <warpweld/model.hpp>
+
+#include "compiler/onnx/narrow_types.hpp"
 
 namespace warpweld::importer {
 
@@ -20,8 +23,9 @@ struct AttributeReference {
   std::string name;
 };
 
-using Attribute = std::variant<int64_t, double, std::string, Tensor, Shape, std::vector<double>,
-                               std::vector<std::string>, std::shared_ptr<const GraphDef>, AttributeReference>;
+using Attribute =
+    std::variant<int64_t, double, std::string, Tensor, Shape, std::vector<double>, std::vector<std::string>,
+                 std::shared_ptr<const GraphDef>, AttributeReference, PackedTensor>;
 using Attributes = std::map<std::string, Attribute, std::less<>>;
 
 struct NodeDef {
@@ -29,7 +33,11 @@ struct NodeDef {
   std::string name;
   /// Empty for ONNX's own operators.
   std::string domain;
+  /// The opset that the file imports for `domain`, unless that is ONNX's own.
+  int64_t domainVersion = 1;
   std::string type;
+  /// Chooses among the model's functions of one name.
+  std::string overload;
   /// An empty name stands for an omitted optional input or output.
   std::vector<std::string> inputs;
   std::vector<std::string> outputs;
@@ -38,17 +46,28 @@ struct NodeDef {
   std::string problem;
 };
 
+struct NarrowValue {
+  const NarrowType* type = nullptr;
+  /// Only for an initializer.
+  Shape shape;
+};
+
 struct GraphDef {
   std::vector<std::string> inputs;
   std::vector<std::string> outputs;
   /// In topological order.
   std::vector<NodeDef> nodes;
+  /// One of a narrow type is held as its packed bytes, and is also listed in `narrow`.
   std::map<std::string, Tensor> initializers;
+  /// The inputs, outputs and initializers of narrow types.
+  std::map<std::string, NarrowValue> narrow;
   /// The types and shapes that the file states.
   std::unordered_map<std::string, ValueInfo> declared;
 };
 
 struct FunctionDef {
+  /// The `domain`, `type` and `overload` of the nodes that call it.
+  NodeDef caller;
   GraphDef body;
   Attributes defaults;
   int64_t opset = 0;
@@ -57,6 +76,11 @@ struct FunctionDef {
 /// "Conv", or "com.example.Warp" in another domain.
 inline std::string operatorName(const NodeDef& node) {
   return node.domain.empty() ? node.type : node.domain + "." + node.type;
+}
+
+/// The key of the model's function that the node calls, if there is one.
+inline std::string functionName(const NodeDef& node) {
+  return node.overload.empty() ? operatorName(node) : operatorName(node) + ":" + node.overload;
 }
 
 /// Such as `node "stem" (Conv)`.
@@ -73,6 +97,9 @@ std::vector<const GraphDef*> subgraphsOf(const NodeDef& node);
 /// The names that the node reads: its inputs, and what its subgraphs take from around them.
 std::vector<std::string> valuesReadBy(const NodeDef& node);
 
+/// Visits the nodes of the model's graph, of its functions, and of their subgraphs.
+void forEachNode(const Model::Impl& model, const std::function<void(const NodeDef&)>& visit);
+
 /// Sorts the nodes topologically, keeping an order that is valid. Throws for a cycle or a name defined twice.
 void sortNodes(GraphDef& graph);
 
@@ -85,7 +112,7 @@ struct warpweld::Model::Impl {
   /// The version of ONNX's own operators.
   int64_t opset = 0;
   importer::GraphDef graph;
-  /// By `operatorName`.
+  /// By `functionName`.
   std::map<std::string, importer::FunctionDef> functions;
   std::vector<ValueInfo> inputs;
   std::vector<ValueInfo> outputs;

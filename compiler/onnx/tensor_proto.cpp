@@ -102,6 +102,9 @@ DataType dataTypeFromOnnx(int64_t code) {
   if (const auto* found = std::ranges::find(onnxCodes, code); found != onnxCodes.end()) {
     return static_cast<DataType>(found - onnxCodes.begin());
   }
+  if (const NarrowType* narrow = narrowTypeFromOnnx(code))
+    throw Error(ErrorKind::Unsupported,
+                std::format("the element type {} is not supported here", narrow->name));
   if (code <= 0 || code > Proto::DataType_MAX) fail(std::format("there is no element type {}", code));
   std::string name(Proto::DataType_Name(static_cast<int>(code)));
   for (char& letter : name) letter = static_cast<char>(std::tolower(letter));
@@ -168,6 +171,18 @@ Tensor takeTensor(Proto& proto, ExternalData& external) {
   }
 }
 
+PackedTensor takePacked(Proto& proto, const NarrowType& type, ExternalData& external) {
+  const Shape shape(proto.dims().begin(), proto.dims().end());
+  checkLimits(type.codeType(), shape);
+  // In `int32_data`, a float of 6 bits has an entry to itself. The other types are packed there too.
+  const bool isUnpacked = type.bits == 6 && proto.int32_data_size() > 0;
+  proto.set_data_type(Proto::UINT8);
+  if (isUnpacked) return pack(takeTensor(proto, external), type);
+  proto.clear_dims();
+  proto.add_dims(type.packedBytes(elementCount(shape)));
+  return {.type = &type, .shape = shape, .bytes = takeTensor(proto, external)};
+}
+
 Tensor takeTensor(onnx::SparseTensorProto& proto, ExternalData& external) {
   const Tensor values = takeTensor(*proto.mutable_values(), external);
   const Tensor indices = takeTensor(*proto.mutable_indices(), external);
@@ -205,6 +220,12 @@ void writeTensor(const Tensor& tensor, Proto& proto) {
       std::string_view(static_cast<const char*>(dense.rawData()), dense.size() * sizeOf(dense.type())));
 }
 
+void writeTensor(const PackedTensor& tensor, Proto& proto) {
+  writeTensor(tensor.bytes, proto);
+  proto.set_data_type(tensor.type->onnxCode);
+  proto.mutable_dims()->Assign(tensor.shape.begin(), tensor.shape.end());
+}
+
 Tensor parseTensor(std::string_view bytes, const std::string& source, std::string* name) {
   Proto proto;
   if (bytes.size() > maxMessageBytes || !proto.ParseFromString(bytes) || !proto.has_data_type()) {
@@ -214,7 +235,9 @@ Tensor parseTensor(std::string_view bytes, const std::string& source, std::strin
   try {
     ExternalData none;
     // Protobuf's string is neither aligned for vectors nor on huge pages.
-    const Tensor borrowed = takeTensor(proto, none);
+    const NarrowType* narrow = narrowTypeFromOnnx(proto.data_type());
+    const Tensor borrowed =
+        narrow != nullptr ? unpack(takePacked(proto, *narrow, none)) : takeTensor(proto, none);
     Tensor tensor = Tensor::allocate(borrowed.type(), borrowed.shape());
     tensor.copyFrom(borrowed);
     return tensor;

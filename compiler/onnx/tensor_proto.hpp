@@ -9,6 +9,8 @@
 
 #include <warpweld/tensor.hpp>
 
+#include "compiler/onnx/narrow_types.hpp"
+
 namespace onnx {
 class SparseTensorProto;
 class TensorProto;
@@ -22,6 +24,7 @@ inline constexpr std::string_view lfsDescription =
     "a Git LFS pointer: fetch the file itself with `git lfs pull`";
 
 /// Reads a serialised TensorProto, as in a `.pb` file, and its name if asked. `source` names it in errors.
+/// One of a narrow type gives its codes.
 Tensor parseTensor(std::string_view bytes, const std::string& source, std::string* name = nullptr);
 
 std::string serializeTensor(const Tensor& tensor, const std::string& name = {});
@@ -54,7 +57,10 @@ class ExternalData {
 /// Moves the elements out of `proto`, without a copy where they are raw or external.
 Tensor takeTensor(onnx::TensorProto& proto, ExternalData& external);
 Tensor takeTensor(onnx::SparseTensorProto& proto, ExternalData& external);
+/// The same for a tensor whose type is the narrow `type`.
+PackedTensor takePacked(onnx::TensorProto& proto, const NarrowType& type, ExternalData& external);
 
 void writeTensor(const Tensor& tensor, onnx::TensorProto& proto);
+void writeTensor(const PackedTensor& tensor, onnx::TensorProto& proto);
 
 }  // namespace warpweld::importer

@@ -19,6 +19,7 @@
 #include "runtime/base/float_mode.hpp"
 #include "runtime/base/stop.hpp"
 #include "runtime/plan/compilation.hpp"
+#include "runtime/plan/seed.hpp"
 
 namespace warpweld {
 namespace verifier {
@@ -235,7 +236,10 @@ VerifyReport verifyWith(const Model& model, const CompileOptions& options, const
       makeInputs(model, atSizesInRanges(options, checks.inputs),
                  {.given = checks.inputs, .seed = checks.seed, .stress = checks.stress}));
   const NamedTensors expected = byValueNames(imported, checks.expected);
-  const bool hasMadeUpInputs = imported.inputs().size() > checks.inputs.size();
+  // Expected values may be those that hold for any seed of the random operators.
+  const bool hasMadeUpInputs = llvm::any_of(imported.inputs(), [&](const NamedTensor& input) {
+    return input.name != seedInputName && checks.inputs.find(input.name) == nullptr;
+  });
   if (!expected.empty() && hasMadeUpInputs)
     throw Error(ErrorKind::InvalidInput,
                 "expected values need the inputs that they were computed from: give every input");

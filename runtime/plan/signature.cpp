@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "runtime/base/files.hpp"
+#include "runtime/plan/seed.hpp"
 #include "runtime/tensor/shape.hpp"
 
 namespace warpweld {
@@ -241,7 +242,7 @@ DeclaredSignature declaredSignature(const Binder& inputs, const GivenExtents& gi
   for (const ValueInfo& input : inputs.values()) {
     InputForm& form = signature.emplace_back();
     const auto named = given.shapes.find(input.name);
-    if (input.hasDefault && named == given.shapes.end()) continue;
+    if (input.hasDefault && input.name != seedInputName && named == given.shapes.end()) continue;
     if (input.decidesShape)
       return {.whyOpen =
                   std::format("the values of input \"{}\" decide a shape\n  give that input", input.name)};

@@ -15,6 +15,7 @@
 #include "runtime/plan/pinned_sizes.hpp"
 #include "runtime/program/catalog.hpp"
 #include "runtime/program/layouts.hpp"
+#include "runtime/program/run_seeds.hpp"
 #include "runtime/tensor/shape.hpp"
 #include "runtime/tensor/strided.hpp"
 
@@ -25,6 +26,7 @@ namespace {
 struct Call {
   Bound inputs;
   Bound outputs;
+  Tensor seed;
   std::vector<const void*> inputAddresses;
   std::vector<void*> outputAddresses;
 };
@@ -123,7 +125,8 @@ class Program::Impl {
         ranged_(std::move(source.ranged)),
         variants_(inputs_, std::move(source.compiler)),
         inputPools_(poolsFor(inputs_)),
-        outputPools_(poolsFor(outputs_)) {}
+        outputPools_(poolsFor(outputs_)),
+        seeds_(inputs_.values()) {}
 
   const Binder& inputs() const { return inputs_; }
   const Binder& outputs() const { return outputs_; }
@@ -147,6 +150,8 @@ class Program::Impl {
   Compilation prepare(const NamedTensors& inputs) {
     Bound bound;
     inputs_.bind(inputs, bound);
+    Tensor seed;
+    seeds_.bind(bound, seed);
     checkDevices(inputs_, bound);
     return prepare(signatureOf(inputs_.values(), bound));
   }
@@ -227,6 +232,7 @@ class Program::Impl {
                                  std::vector<Tensor>& copies, RunTimes* times) {
     throwIfStopped();
     inputs_.bind(inputs, call.inputs);
+    if (seeds_.bind(call.inputs, call.seed)) *call.seed.mutableData<int64_t>() = seeds_.next();
     outputs_.bind(destinations, call.outputs);
     checkDevices(inputs_, call.inputs);
     checkDevices(outputs_, call.outputs);
@@ -412,6 +418,7 @@ class Program::Impl {
   VariantCache variants_;
   std::vector<std::shared_ptr<BlockPool>> inputPools_;
   std::vector<std::shared_ptr<BlockPool>> outputPools_;
+  RunSeeds seeds_;
 };
 
 Program makeProgram(ProgramSource source) {

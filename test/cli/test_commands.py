@@ -1,5 +1,6 @@
 import os
 import pty
+import re
 import resource
 import subprocess
 from pathlib import Path
@@ -105,6 +106,38 @@ def test_every_unsupported_node_is_listed(cli):
     assert len(cli.json("read", model, status=2)["unsupported"]) == 2
     message = cli.refuses("compile", model)
     assert all(word in message for word in ("first", "Frobnicate", "second", "Twiddle"))
+
+
+def test_read_lists_every_obstacle_that_an_import_finds(cli):
+    model = cli.model("""g (float[n,3,h,w] x, float[8,4,3,3] filter) => (a, b, c, d, list)
+        <float[n,3,h,w] warped, float[4] scales = {1, 1, 2, 2}> {
+            [unknown] warped = my.Warp(x)
+            [after_it] a = Resize<mode = "area">(warped, "", scales)
+            [channels] b = Conv(x, filter)
+            [axis] c = Softmax<axis = 7>(x)
+            [fine] d = Relu(x)
+            [listing] list = SequenceConstruct(x) }""")
+    for sizes in ([], ["--shape", "x=1x3x8x8"]):
+        lines = cli.json("read", model, *sizes, status=2)["unsupported"]
+        assert [re.search(r'node "(\w+)"', line)[1] for line in lines] == [
+            "unknown",
+            "after_it",
+            "channels",
+            "axis",
+            "listing",
+        ]
+        assert "standard operators" in lines[0]
+
+
+def test_read_does_not_blame_a_model_for_the_sizes_that_it_guessed(cli):
+    model = cli.model(
+        "g (float[n,c,h,w] x, float[8,7,3,3] filter) => (z) { y = Conv(x, filter)  z = Relu(y) }"
+    )
+    report = cli.json("read", model)
+    assert report["unsupported"] == []
+    assert "--shape" in report["not_checked"][0]
+    assert cli.json("read", model, "--dim", "c=7")["not_checked"] == []
+    assert len(cli.json("read", model, "--shape", "x=1x6x9x9", status=2)["unsupported"]) == 1
 
 
 def test_compile_counts_explains_and_dumps(cli, model):

@@ -69,7 +69,13 @@ Case loadCase(const std::string& name) {
 /// The case with its inputs as initializers, so that the importer and the passes compute it while compiling.
 Case frozen(Case original) {
   Model::Impl model = original.model.impl();
-  for (const auto& [name, tensor] : original.inputs) model.graph.initializers[name] = tensor;
+  for (const auto& [name, tensor] : original.inputs) {
+    model.graph.initializers[name] = tensor;
+    if (const auto narrow = model.graph.narrow.find(name); narrow != model.graph.narrow.end()) {
+      narrow->second.shape = tensor.shape();
+      model.graph.initializers[name] = importer::pack(tensor, *narrow->second.type).bytes;
+    }
+  }
   model.graph.inputs.clear();
   model.inputs.clear();
   original.model = Model(std::make_shared<const Model::Impl>(std::move(model)));

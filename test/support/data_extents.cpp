@@ -54,6 +54,7 @@ std::pair<Model, NamedTensors> withDataExtents(const Model& original, const Name
       dimension = {.extent = padded[axis]};
     }
     std::ranges::replace(model.graph.inputs, input.name, name);
+    if (auto narrow = model.graph.narrow.extract(input.name)) model.graph.narrow[name] = narrow.mapped();
     given.add(name, name == input.name ? tensor : amidJunk(tensor, padded));
     input.name = name;
   }

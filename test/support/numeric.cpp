@@ -7,6 +7,7 @@
 
 #include "compiler/onnx/source.hpp"
 #include "compiler/reference/elements.hpp"
+#include "runtime/plan/seed.hpp"
 #include "test/support/data_extents.hpp"
 
 namespace warpweld::test {
@@ -62,7 +63,7 @@ std::string compareOutputs(const Case& testCase, const NamedTensors& outputs, si
 }
 
 bool canJoin(const Model::Impl& model) {
-  return model.functions.empty() &&
+  return model.functions.empty() && !model.graph.initializers.contains(std::string(seedInputName)) &&
          std::ranges::all_of(model.graph.nodes, [](const auto& node) { return subgraphsOf(node).empty(); });
 }
 
@@ -78,6 +79,7 @@ void append(const Model::Impl& part, const std::string& prefix, Model::Impl& who
   for (const ValueInfo& output : part.outputs) whole.outputs.push_back(renamed(output));
   for (const std::string& name : part.graph.outputs) whole.graph.outputs.push_back(prefix + name);
   for (const auto& [name, value] : part.graph.initializers) whole.graph.initializers[prefix + name] = value;
+  for (const auto& [name, value] : part.graph.narrow) whole.graph.narrow[prefix + name] = value;
   for (const auto& [name, value] : part.graph.declared) whole.graph.declared[prefix + name] = value;
   for (importer::NodeDef node : part.graph.nodes) {
     node.name = prefix + node.name;

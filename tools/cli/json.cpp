@@ -83,12 +83,13 @@ const char* kindName(ErrorKind kind) {
 
 }  // namespace
 
-std::string readJson(const ModelFile& file, const std::string& ir) {
+std::string readJson(const ModelFile& file, const Obstacles& obstacles, const std::string& ir) {
   Json json{{"inputs", Json::array()}, {"outputs", Json::array()}, {"metadata", jsonOf(file.metadata())}};
   if (const std::optional<Model>& model = file.model()) {
     json["nodes"] = *file.nodeCount();
     json["operators"] = model->operators();
-    json["unsupported"] = model->unsupported();
+    json["unsupported"] = obstacles.found;
+    json["not_checked"] = obstacles.unchecked;
     json["values"] = Json::array();
     for (const ComputedValue& value : computedValues(*model))
       json["values"].push_back({{"name", value.name}, {"node", value.node}, {"operator", value.op}});

@@ -3,6 +3,8 @@
 #include <string>
 #include <vector>
 
+#include <warpweld/obstacles.hpp>
+
 #include "tools/cli/model_file.hpp"
 
 /// The output of `--json`. Its keys are a stable interface, so all are written in json.cpp, except those of
@@ -22,7 +24,7 @@ struct Timings {
   std::vector<KernelInfo> profile;
 };
 
-std::string readJson(const ModelFile& file, const std::string& ir);
+std::string readJson(const ModelFile& file, const Obstacles& obstacles, const std::string& ir);
 std::string compileJson(const std::vector<Compiled>& all, bool explain,
                         const std::optional<std::filesystem::path>& saved);
 std::string runJson(const Compiled& compiled, double seconds, const NamedTensors& outputs,

@@ -57,7 +57,12 @@ void printSaved(const ModelFile& file) {
   printTable(rows, "lrl");
 }
 
-void printSummary(const ModelFile& file) {
+void printList(std::string_view heading, const std::vector<std::string>& lines) {
+  if (!lines.empty()) print(heading);
+  for (const std::string& line : lines) print("  " + line);
+}
+
+void printSummary(const ModelFile& file, const Obstacles& obstacles) {
   const Model& model = *file.model();
   printInterface(file);
   print(counted(*file.nodeCount(), "node"));
@@ -69,9 +74,8 @@ void printSummary(const ModelFile& file) {
     rows.push_back({value.name, value.op, value.node == value.name ? "" : "node " + value.node});
   if (!rows.empty()) print("values, for -o and --expect");
   printTable(rows, "lll");
-  const std::vector<std::string> unsupported = model.unsupported();
-  if (!unsupported.empty()) print("unsupported");
-  for (const std::string& line : unsupported) print("  " + line);
+  printList("not checked", obstacles.unchecked);
+  printList("unsupported", obstacles.found);
 }
 
 }  // namespace
@@ -79,16 +83,17 @@ void printSummary(const ModelFile& file) {
 ExitStatus readCommand(const Arguments& arguments) {
   const ModelFile file(arguments);
   if (file.saved()) {
-    arguments.json ? print(readJson(file, "")) : printSaved(file);
+    arguments.json ? print(readJson(file, {}, "")) : printSaved(file);
     return ExitStatus::Done;
   }
   const Model& model = *file.model();
-  const bool isSupported = model.unsupported().empty();
+  const Obstacles obstacles = findObstacles(model, arguments.compile);
+  const bool isSupported = obstacles.found.empty();
   const std::string ir = arguments.printIr && isSupported ? importedIr(model, arguments.compile) : "";
   if (arguments.json) {
-    print(readJson(file, ir));
+    print(readJson(file, obstacles, ir));
   } else {
-    printSummary(file);
+    printSummary(file, obstacles);
     if (!ir.empty()) print("\n" + ir.substr(0, ir.find_last_not_of('\n') + 1));
   }
   if (isSupported) return ExitStatus::Done;

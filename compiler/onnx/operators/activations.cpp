@@ -58,6 +58,9 @@ Value shrink(const Node& node, Value input) {
   return where(x < -bound, x + bias, where(x > bound, x - bias, 0));
 }
 
+/// `gate` times the second input, which must have its shape.
+Value gating(const Node& node, Value gate) { return gate * conform(widen(node.input(1)), gate.extents()); }
+
 }  // namespace
 
 void addActivations(Registry& registry) {
@@ -74,6 +77,10 @@ void addActivations(Registry& registry) {
   registry.addFormula("HardSigmoid", hardSigmoid);
   registry.addFormula("HardSwish", [](Value x) { return x * clip(x * (1.0 / 6) + 0.5, 0, 1); });
   registry.addFormula("Swish", swish);
+  registry.addFormula("SwiGLU", [](const Node& node, Value x) { return gating(node, swish(node, x)); })
+      .takes(2, "alpha");
+  registry.addFormula("GeGLU", [](const Node& node, Value x) { return gating(node, gelu(node, x)); })
+      .takes(2, "approximate");
   registry.addFormula("Mish", mish);
   registry.addFormula("Softsign", [](Value x) { return x / (1 + abs(x)); });
   registry.addFormula("Shrink", shrink);

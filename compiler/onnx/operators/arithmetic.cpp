@@ -1,10 +1,9 @@
-// Pointwise arithmetic, comparisons, logic and casts.
+// Pointwise arithmetic, comparisons and logic.
 
 #include <format>
 #include <numbers>
 
 #include "compiler/onnx/registry.hpp"
-#include "compiler/onnx/tensor_proto.hpp"
 
 namespace warpweld::importer {
 namespace {
@@ -53,7 +52,9 @@ Value mod(const Node& node) {
   const Value divisor = node.input(1);
   const Value rest = node.input(0) % divisor;
   if (node.flag("fmod") || isUnsigned(rest.type())) return rest;
-  return where(~equal(rest, 0) & ((rest < 0) ^ (divisor < 0)), rest + divisor, rest);
+  const Value floored = where(~equal(rest, 0) & ((rest < 0) ^ (divisor < 0)), rest + divisor, rest);
+  if (!isFloat(rest.type())) return floored;
+  return where(equal(rest, 0), where(divisor < 0, -0.0, node.graph().splat(rest.type(), {}, 0)), floored);
 }
 
 /// An exact integer power, by repeated squaring. Above an exponent of 63 only the bases 0, 1 and -1 do not
@@ -83,9 +84,12 @@ Value power(const Node& node) {
 
 Value bitShift(const Node& node) {
   node.attr<std::string>("direction");
-  auto* shift =
-      node.choice<Value (*)(Operand, Operand)>("direction", {{"LEFT", shiftLeft}, {"RIGHT", shiftRight}});
-  return shift(node.input(0), node.input(1));
+  const Value x = node.input(0);
+  const Value count = node.input(1);
+  if (node.choice<bool>("direction", {{"LEFT", true}, {"RIGHT", false}})) return shiftLeft(x, count);
+  // A negative number is filled with ones.
+  return isUnsigned(x.type()) ? shiftRight(x, count)
+                              : where(x < 0, ~shiftRight(~x, count), shiftRight(x, count));
 }
 
 Value clipNode(const Node& node) {
@@ -106,23 +110,40 @@ Value isInf(const Node& node) {
   return equal(x, positive ? infinity : -infinity);
 }
 
-Value bitCast(const Node& node) {
-  const auto asNumber = [](DataType type) { return type == DataType::Bool ? DataType::U8 : type; };
-  const Value x = cast(node.input(0), asNumber(node.input(0).type()));
-  const DataType type = dataTypeFromOnnx(node.attr<int64_t>("to"));
-  return cast(node.graph().create(ww::BitcastOp::getOperationName(), asNumber(type), x.extents(), {&x, 1}),
-              type);
-}
-
 Value sign(Value x) { return where(x > 0, 1, isUnsigned(x.type()) ? x : where(x < 0, -1, x)); }
 
 /// `magnitude`, with the sign of `x`.
 Value signedLike(Value magnitude, Value x) { return where(x < 0, -magnitude, magnitude); }
 
-/// log(1 + x) for x >= 0. The quotient makes up for what rounding the sum lost.
+/// log(1 + x). The quotient makes up for what rounding the sum lost.
 Value log1p(Value x) {
   const Value sum = 1 + x;
   return where(equal(sum, 1) | equal(sum, infinity), x, log(sum) * (x / (sum - 1)));
+}
+
+/// exp(x) - 1. Near 0, the quotient makes up for what rounding the exponential lost.
+Value expm1(Value x) {
+  const Value e = exp(x);
+  return where(equal(e, 1), x, where(abs(x) < 1, (e - 1) * (x / log(e)), e - 1));
+}
+
+/// log(exp(a) + exp(b)).
+Value logAddExp(Value a, Value b) {
+  const Value larger = max(a, b);
+  return where(equal(abs(larger), infinity), larger, larger + log1p(exp(-abs(a - b))));
+}
+
+/// A scan whose reach doubles with each step.
+Value logCumSumExp(const Node& node, Value x) {
+  const int64_t axis = x.axis(node.attr("axis", 0));
+  for (int64_t reach = 1; decideAtLeast(x.extent(axis), reach + 1); reach *= 2) {
+    Extents low(x.rank());
+    Extents high(x.rank());
+    low[axis] = reach;
+    high[axis] = -reach;
+    x = logAddExp(x, pad(x, low, high, ww::PadMode::Constant, -infinity));
+  }
+  return x;
 }
 
 /// The arctangent. Halving the angle twice leaves a tangent under 0.2, whose power series converges quickly.
@@ -215,14 +236,9 @@ void addArithmetic(Registry& registry) {
   registry.addFormula("Acosh", acosh);
   registry.addFormula("Atanh", atanh);
   registry.addFormula("Softplus", [](Value x) { return max(x, 0) + log1p(exp(-abs(x))); });
-
-  registry.add("BitCast", bitCast);
-  // `saturate` and `round_mode` concern only the 8-bit float types, which are refused.
-  registry.add("Cast", [](const Node& node) {
-    return cast(node.input(0), dataTypeFromOnnx(node.attr<int64_t>("to")));
-  });
-  registry.add("CastLike", [](const Node& node) { return cast(node.input(0), node.input(1).type()); },
-               {.shapeOnly = {1}});
+  registry.addFormula("Log1p", log1p).takes(1);
+  registry.addFormula("Expm1", expm1).takes(1);
+  registry.addFormula("LogCumSumExp", logCumSumExp).takes(1, "axis");
 }
 
 }  // namespace warpweld::importer

@@ -151,7 +151,6 @@ Values attention(const Node& node) {
 
 void addAttention(Registry& registry) {
   registry.add("Attention", attention);
-  registry.addFunctionBody("LinearAttention");
   registry.addFunctionBody("RotaryEmbedding");
 }
 

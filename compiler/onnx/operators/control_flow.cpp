@@ -11,7 +11,7 @@ namespace {
 
 Items ifNode(const Node& node) {
   return branch(node.input(0), [&](bool which) {
-    return node.scope().inlineGraph(node.subgraph(which ? "then_branch" : "else_branch"), {});
+    return node.scope().inlineGraph(node.subgraph(which ? "then_branch" : "else_branch"), {}, {});
   });
 }
 
@@ -74,7 +74,7 @@ Items loop(const Node& node) {
     Items arguments = {graph.integer(number), graph.splat(DataType::Bool, {}, 1)};
     auto next = carried.begin();
     for (size_t i = 0; i < count; ++i) arguments.push_back(grows[i] ? Item() : *next++);
-    const Items returned = node.scope().inlineGraph(body, arguments);
+    const Items returned = node.scope().inlineGraph(body, arguments, graph.integer(number));
     Turn turn{.goesOn = node.has(1) ? returned[0].tensor() : Value()};
     for (size_t i = 0; i < count; ++i) {
       if (grows[i]) {
@@ -137,21 +137,20 @@ Values scanOver(const Node& node, const Values& inputs) {
     if (!requireEqual(turns, inputs[states + i].extent(entry("scan_input_axes", i))))
       invalid("its inputs differ in length");
   }
-  Values results =
-      tensorsOf(iterate(node.graph(), turns, {inputs.begin(), inputs.begin() + states},
-                        [&](const Extent& number, Items arguments) {
-                          for (int64_t i = 0; i < scanned; ++i) {
-                            const bool reversed =
-                                entry(node.opset() < 9 ? "directions" : "scan_input_directions", i) != 0;
-                            arguments.emplace_back(rowAt(inputs[states + i], entry("scan_input_axes", i),
-                                                         reversed ? turns - 1 - number : number));
-                          }
-                          const Items returned = node.scope().inlineGraph(body, arguments);
-                          Turn turn{.carried = {returned.begin(), returned.begin() + states}};
-                          for (const Value row : tensorsOf(std::span(returned).subspan(states)))
-                            turn.pieces.push_back(unsqueeze(row, 0));
-                          return turn;
-                        }));
+  Values results = tensorsOf(iterate(
+      node.graph(), turns, {inputs.begin(), inputs.begin() + states},
+      [&](const Extent& number, Items arguments) {
+        for (int64_t i = 0; i < scanned; ++i) {
+          const bool reversed = entry(node.opset() < 9 ? "directions" : "scan_input_directions", i) != 0;
+          arguments.emplace_back(
+              rowAt(inputs[states + i], entry("scan_input_axes", i), reversed ? turns - 1 - number : number));
+        }
+        const Items returned = node.scope().inlineGraph(body, arguments, node.graph().integer(number));
+        Turn turn{.carried = {returned.begin(), returned.begin() + states}};
+        for (const Value row : tensorsOf(std::span(returned).subspan(states)))
+          turn.pieces.push_back(unsqueeze(row, 0));
+        return turn;
+      }));
   for (int64_t i = 0; states + i < std::ssize(results); ++i)
     results[states + i] =
         arrange(results[states + i], entry("scan_output_axes", i), entry("scan_output_directions", i) != 0);

@@ -17,7 +17,6 @@ Value convTranspose(const Node& node) {
 void addConvolutions(Registry& registry) {
   registry.add("Conv", conv);
   registry.add("ConvTranspose", convTranspose);
-  registry.addFunctionBody("CausalConvWithState");
 }
 
 }  // namespace warpweld::importer

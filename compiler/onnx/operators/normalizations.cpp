@@ -80,10 +80,11 @@ Values layerNormalization(const Node& node) {
           cast(standard.inverseDeviation, stashType(node))};
 }
 
-Value rmsNormalization(const Node& node) {
+/// The second result, which only SimplifiedLayerNormalization has, is the inverse of the root mean square.
+Values rmsNormalization(const Node& node) {
   const Value x = working(node);
-  const Value power = mean(x * x, axisRange(x.axis(node.attr("axis", -1)), x.rank()));
-  return cast(x * inverseRoot(node, power) * alignedWith(node, 1, x), node.input(1).type());
+  const Value inverse = inverseRoot(node, mean(x * x, axisRange(x.axis(node.attr("axis", -1)), x.rank())));
+  return {cast(x * inverse * alignedWith(node, 1, x), node.input(1).type()), cast(inverse, stashType(node))};
 }
 
 Value instanceNormalization(const Node& node, Value x) {
@@ -134,9 +135,11 @@ Values batchNormalization(const Node& node) {
 }
 
 Value meanVarianceNormalization(const Node& node, Value x) {
-  const Shape axes = node.attr("axes", Shape{0, 2, 3});
+  Shape axes = node.attr("axes", node.flag("across_channels") ? Shape{0, 1, 2, 3} : Shape{0, 2, 3});
+  if (axes.empty()) axes = axisRange(0, x.rank());
   const Value deviation = x - mean(x, axes);
-  return deviation / (sqrt(mean(deviation * deviation, axes)) + 1e-9);
+  if (!node.flag("normalize_variance", true)) return deviation;
+  return deviation / (sqrt(mean(deviation * deviation, axes)) + node.attr("epsilon", 1e-9));
 }
 
 Value lpNormalization(const Node& node, Value x) {
@@ -168,6 +171,7 @@ void addNormalizations(Registry& registry) {
   registry.addFormula("LogSoftmax", logSoftmax);
   registry.add("LayerNormalization", layerNormalization);
   registry.add("RMSNormalization", rmsNormalization);
+  registry.add("SimplifiedLayerNormalization", rmsNormalization).takes(2, "axis epsilon stash_type");
   registry.addFormula("InstanceNormalization", instanceNormalization);
   registry.add("GroupNormalization", groupNormalization);
   registry.add("BatchNormalization", batchNormalization);

@@ -3,6 +3,7 @@
 #include <format>
 
 #include "compiler/onnx/limits.hpp"
+#include "compiler/onnx/narrow_values.hpp"
 #include "compiler/onnx/operators/window.hpp"
 #include "compiler/onnx/registry.hpp"
 #include "compiler/onnx/tensor_proto.hpp"
@@ -12,7 +13,7 @@ namespace {
 
 /// Makes a per-tensor, per-axis or blocked scale or zero point broadcast to `x`.
 Value spreadOver(const Node& node, Value parameter, Value x) {
-  if (parameter.count() == 1) return reshape(parameter, {});
+  if (parameter.count() == 1 || node.item(1).codes().rank() == 0) return reshape(parameter, {});
   const int64_t axis = x.axis(node.attr("axis", 1));
   const int64_t block = node.attr("block_size", 0);
   if (block == 0) return broadcast(placeAt(parameter, axis, x.rank()), x.extents());
@@ -33,24 +34,38 @@ DataType typeAttribute(const Node& node, std::string_view name, DataType otherwi
   return code == 0 ? otherwise : dataTypeFromOnnx(code);
 }
 
-Value quantizeLinear(const Node& node) {
+Items quantizeLinear(const Node& node) {
   const Value x = node.input(0);
-  const DataType scaleType = isFloat(node.input(1).type()) ? node.input(1).type() : DataType::F32;
-  const DataType precision = typeAttribute(node, "precision", scaleType);
-  const Value scale = spreadOver(node, widen(cast(node.input(1), precision)), x);
-  const Value zeroPoint = node.has(2)
-                              ? spreadOver(node, node.input(2), x)
-                              : node.graph().splat(typeAttribute(node, "output_dtype", DataType::U8), {}, 0);
+  const Value given = numbersOf(node.item(1));
+  const DataType precision =
+      typeAttribute(node, "precision", isFloat(given.type()) ? given.type() : DataType::F32);
+  const Value scale = spreadOver(node, widen(cast(given, precision)), x);
+  const NarrowType* narrow =
+      node.has(2) ? node.item(2).narrowType() : narrowTypeFromOnnx(node.attr("output_dtype", 0));
+  const Value zeroPoint =
+      node.has(2) ? spreadOver(node, numbersOf(node.item(2)), x)
+                  : node.graph().splat(narrow != nullptr ? narrow->codeType()
+                                                         : typeAttribute(node, "output_dtype", DataType::U8),
+                                       {}, 0);
   const Value real = widen(cast(x, precision));
-  return isHalf(precision) ? quantize(widen(cast(real / scale, precision)), 1, zeroPoint)
-                           : quantize(real, scale, zeroPoint);
+  const auto quotient = [&] { return widen(cast(real / scale, precision)); };
+  if (narrow != nullptr && !narrow->isInteger())
+    return {
+        castToNarrow(node, node.has(2) ? quotient() + cast(zeroPoint, real.type()) : quotient(), *narrow)};
+  const Value levels =
+      isHalf(precision) ? quantize(quotient(), 1, zeroPoint) : quantize(real, scale, zeroPoint);
+  if (narrow == nullptr) return {levels};
+  const int lowest = narrow->kind == NarrowType::Kind::Signed ? -(1 << (narrow->bits - 1)) : 0;
+  return {Item::narrow(clip(levels, lowest, lowest + (1 << narrow->bits) - 1), narrow)};
 }
 
 Value dequantizeLinear(const Node& node) {
-  const Value x = node.input(0);
-  const Value y = dequantize(x, spreadOver(node, widen(node.input(1)), x),
-                             node.has(2) ? Operand(spreadOver(node, node.input(2), x)) : 0);
-  return cast(y, typeAttribute(node, "output_dtype", node.input(1).type()));
+  const Value x = numbersOf(node.item(0));
+  const Value given = numbersOf(node.item(1));
+  const Value scale = spreadOver(node, widen(given), x);
+  const Operand zeroPoint = node.has(2) ? Operand(spreadOver(node, numbersOf(node.item(2)), x)) : 0;
+  const Value y = isFloat(x.type()) ? (x - zeroPoint) * scale : dequantize(x, scale, zeroPoint);
+  return cast(y, typeAttribute(node, "output_dtype", given.type()));
 }
 
 Values dynamicQuantizeLinear(const Node& node) {

@@ -1,5 +1,7 @@
 // RNN, GRU and LSTM, as loops over time.
 
+#include "compiler/onnx/operators/recurrent.hpp"
+
 #include <format>
 
 #include "compiler/onnx/iteration.hpp"
@@ -14,10 +16,7 @@ struct Activation {
 
   Value operator()(const Node& node, Value x) const {
     if (node.hasAttr("clip")) x = clip(x, -node.attr<double>("clip"), node.attr<double>("clip"));
-    const Node call(definition, {x}, node.scope());
-    if (definition.type == "Affine") return call.attr("alpha", 1.0) * x + call.attr("beta", 0.0);
-    if (definition.type == "ScaledTanh") return call.attr("alpha", 1.0) * tanh(call.attr("beta", 1.0) * x);
-    return Registry::get().find(definition.type)->import(call).front().tensor();
+    return node.call(definition.type, {x}, definition.attributes);
   }
 };
 
@@ -56,8 +55,8 @@ std::vector<Activation> readActivations(const Node& node, std::vector<std::strin
 struct Cell {
   const Node& node;
   int64_t hidden;
-  /// [hidden, gates * hidden]
-  Value recurrence;
+  /// Multiplies the state by the weights of `count` gates, from `first` on.
+  std::function<Value(Value h, int64_t first, int64_t count)> recurrence;
   Value recurrenceBias;
   Value peepholes;
   std::span<const Activation> activations;
@@ -66,7 +65,7 @@ struct Cell {
     return slice(all, -1, first * hidden, count * hidden);
   }
   Value recur(Value h, int64_t first, int64_t count) const {
-    return matmul(h, gates(recurrence, first, count)) + gates(recurrenceBias, first, count);
+    return recurrence(h, first, count) + gates(recurrenceBias, first, count);
   }
   Value activate(size_t index, Value x) const { return activations[index](node, x); }
 };
@@ -109,11 +108,13 @@ struct CellKind {
 
 class Recurrence {
  public:
-  Recurrence(const Node& node, CellKind kind)
+  /// With a `product`, the caller states the number of `hidden` units.
+  Recurrence(const Node& node, CellKind kind, int64_t hidden = 0, WeightProduct product = {})
       : node_(node),
+        product_(std::move(product)),
         kind_(std::move(kind)),
         x_(timeMajor(widen(node.input(0, 3)))),
-        hidden_(node.input(2, 3).dim(2)),
+        hidden_(product_ ? hidden : node.input(2, 3).dim(2)),
         // Early opsets misspelt the default.
         backward_(node.choice<std::vector<bool>>("direction", {{"forward", {false}},
                                                                {"foward", {false}},
@@ -158,11 +159,20 @@ class Recurrence {
     const int64_t width = kind_.gates * hidden_;
     const Extent steps = x_.extent(0);
     const Value bias = parameter(3, direction, {2 * width});
-    const Value weights = transpose(parameter(1, direction, {width, node_.input(1, 3).extent(2)}), {1, 0});
-    const Value projected = matmul(x_, weights) + slice(bias, 0, 0, width);
+    const auto weights = [&](size_t index, const Extent& depth) {
+      return product_ ? Value() : transpose(parameter(index, direction, {width, depth}), {1, 0});
+    };
+    const Value forInput = weights(1, node_.input(1, 3).extent(2));
+    const Value projected =
+        (product_ ? product_(x_, 1, direction) : matmul(x_, forInput)) + slice(bias, 0, 0, width);
+    const Value forState = weights(2, hidden_);
+    const auto recurrence = [&](Value h, int64_t first, int64_t count) {
+      return product_ ? slice(product_(h, 2, direction), -1, first * hidden_, count * hidden_)
+                      : matmul(h, slice(forState, -1, first * hidden_, count * hidden_));
+    };
     const Cell cell{.node = node_,
                     .hidden = hidden_,
-                    .recurrence = transpose(parameter(2, direction, {width, hidden_}), {1, 0}),
+                    .recurrence = recurrence,
                     .recurrenceBias = slice(bias, 0, width, width),
                     .peepholes = node_.has(7) ? parameter(7, direction, {3 * hidden_}) : Value(),
                     .activations = std::span(activations_).subspan(direction * kind_.activations.size())};
@@ -188,6 +198,7 @@ class Recurrence {
   }
 
   const Node& node_;
+  WeightProduct product_;
   CellKind kind_;
   Value x_;
   int64_t hidden_;
@@ -198,6 +209,11 @@ class Recurrence {
 
 }  // namespace
 
+Values lstm(const Node& node, int64_t hidden, const WeightProduct& product) {
+  const CellKind kind{.step = lstmStep, .gates = 4, .states = 2, .activations = {"Sigmoid", "Tanh", "Tanh"}};
+  return Recurrence(node, kind, hidden, product).import();
+}
+
 void addRecurrent(Registry& registry) {
   registry.add("RNN", [](const Node& node) {
     return Recurrence(node, {.step = rnnStep, .gates = 1, .states = 1, .activations = {"Tanh"}}).import();
@@ -206,11 +222,7 @@ void addRecurrent(Registry& registry) {
     return Recurrence(node, {.step = gruStep, .gates = 3, .states = 1, .activations = {"Sigmoid", "Tanh"}})
         .import();
   });
-  registry.add("LSTM", [](const Node& node) {
-    return Recurrence(node,
-                      {.step = lstmStep, .gates = 4, .states = 2, .activations = {"Sigmoid", "Tanh", "Tanh"}})
-        .import();
-  });
+  registry.add("LSTM", [](const Node& node) { return lstm(node, 0, {}); });
 }
 
 }  // namespace warpweld::importer

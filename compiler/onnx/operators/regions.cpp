@@ -1,9 +1,10 @@
-// Operators that read an image at places given in pixels: DeformConv, RoiAlign and Col2Im.
+// Operators that read an image at places given in pixels: DeformConv, RoiAlign, MaxRoiPool and Col2Im.
 
 #include <format>
 #include <map>
 #include <numeric>
 
+#include "compiler/onnx/iteration.hpp"
 #include "compiler/onnx/limits.hpp"
 #include "compiler/onnx/operators/window.hpp"
 #include "compiler/onnx/registry.hpp"
@@ -103,6 +104,61 @@ Value roiAlign(const Node& node) {
   return x.graph().create<ww::RoiAlignOp>(x.type(), shape, x.ir(), conform(boxes, {shape[0], 4}).ir(),
                                           images.ir(), llvm::APFloat(node.attr("spatial_scale", 1.0)),
                                           static_cast<uint64_t>(ratio), halfPixel, maximum);
+}
+
+/// The bins of MaxRoiPool along one axis: the pixels from `first` up to but not including `end`.
+struct Bins {
+  Value first;
+  Value end;
+
+  /// The size of the largest, and at least 1.
+  Extent largest(const Extent& limit) const {
+    const Value sizes = reduce(end - first, ww::Combiner::Max, axisRange(0, first.rank()));
+    return first.graph().read(max(sizes, 1), {1, std::max<int64_t>(limit.range().high, 1)}).front();
+  }
+  /// Pixel `k` of each bin. A smaller bin repeats its last pixel.
+  Value pixel(Operand k) const { return max(min(first + k, end - 1), 0); }
+};
+
+/// Fast R-CNN's pooling. A region is (image, x1, y1, x2, y2), rounded to whole pixels, with both ends
+/// included.
+Value maxRoiPool(const Node& node) {
+  Graph& graph = node.graph();
+  const Value x = node.input(0, 4);
+  const Value regions = widen(node.input(1, 2));
+  const auto counts = node.attr<Shape>("pooled_shape");
+  if (counts.size() != 2 || std::ranges::min(counts) <= 0 || !requireEqual(regions.extent(1), 5))
+    invalid(std::format("it cannot pool the regions {} to {}", regions.describe(), describe(counts)));
+  const auto column = [&](int64_t index) { return placeAt(select(regions, 1, index), 0, 5); };
+  const auto corner = [&](int64_t index) {
+    const Value place = column(index) * node.attr("spatial_scale", 1.0);
+    return where(place < 0, ceil(place - 0.5), floor(place + 0.5));
+  };
+  const auto binsAlong = [&](int64_t axis) {
+    const Value start = corner(2 - axis);
+    const Value size = max(corner(4 - axis) - start + 1, 1) / counts[axis];
+    const Value bin = numbersAlong(regions, counts[axis], axis + 2, 5);
+    const auto within = [&](Value place) {
+      return clip(cast(start + place, DataType::I64), 0, x.extent(axis + 2));
+    };
+    return Bins{.first = within(floor(bin * size)), .end = within(ceil((bin + 1) * size))};
+  };
+  const Bins rows = binsAlong(0);
+  const Bins columns = binsAlong(1);
+  const Value images =
+      failingOutside(column(0), x.extent(0), "a region names an image that is not in the batch");
+  const Extent width = columns.largest(x.extent(3));
+  const Extents shape = {regions.extent(0), x.extent(1), counts[0], counts[1]};
+  // Each turn takes one row of every bin.
+  const Items maxima =
+      iterate(graph, rows.largest(x.extent(2)), {graph.splat(x.type(), joined(shape, Extents{1}), -infinity)},
+              [&](const Extent& row, const Items& carried) {
+                const Value taps = gather(x, {images, indicesAlong(graph, x.extent(1), 1, 5), rows.pixel(row),
+                                              columns.pixel(positionsAlong(graph, width, 4, 5))});
+                return Turn{.carried = {max(carried.front().tensor(), reduce(taps, ww::Combiner::Max, {4}))}};
+              });
+  return reshape(where((rows.first < rows.end) & (columns.first < columns.end), maxima.front().tensor(), 0),
+                 shape);
 }
 
 /// `x` moved along `axis` by `before`, which may be negative, and cropped or padded with zeros to `extent`.
@@ -217,6 +273,7 @@ Value col2Im(const Node& node) {
 void addRegions(Registry& registry) {
   registry.add("DeformConv", deformConv);
   registry.add("RoiAlign", roiAlign);
+  registry.add("MaxRoiPool", maxRoiPool);
   registry.add("Col2Im", col2Im, {.constant = {1, 2}});
 }
 

@@ -12,7 +12,20 @@ namespace {
 ww::Update updateOf(const Node& node) {
   using enum ww::Update;
   return node.choice<ww::Update>(
-      "reduction", {{"none", Replace}, {"add", Add}, {"mul", Multiply}, {"min", Min}, {"max", Max}});
+      "reduction",
+      {{"none", Replace}, {"add", Add}, {"mul", Multiply}, {"min", Min}, {"max", Max}, {"mean", Add}});
+}
+
+/// As `scatter`, with the mean of each row and its updates. An integer mean is rounded down.
+Value scatterMean(Value x, Value rows, Value updates) {
+  const DataType wide = isFloat(x.type())      ? DataType::F64
+                        : isUnsigned(x.type()) ? DataType::U64
+                                               : DataType::I64;
+  const auto ones = [&](const Extent& count) { return x.graph().splat(wide, {count, 1}, 1); };
+  const Value sums = scatter(cast(x, wide), rows, cast(updates, wide), ww::Update::Add);
+  const Value counts = scatter(ones(x.extent(0)), rows, ones(rows.count()), ww::Update::Add);
+  return cast(wide == DataType::I64 ? sums / counts - cast(sums % counts < 0, wide) : sums / counts,
+              x.type());
 }
 
 /// `indices` counted from the start. A run fails if one is out of range for `extent`.
@@ -31,13 +44,15 @@ Value sliceNumbers(Value x, const Values& indices, const Extents& points) {
 }
 
 /// `x` with those slices updated that `numbers` counts along its first `depth` axes.
-Value scatterSlices(Value x, size_t depth, Value numbers, Value updates, ww::Update update) {
+Value scatterSlices(const Node& node, Value x, size_t depth, Value numbers, Value updates) {
   const Extents shape = x.extents();
   const Extent width = shape.slice(depth, shape.size()).product();
-  const Value result =
-      scatter(reshape(x, {shape.slice(0, depth).product(), width}), reshape(numbers, {numbers.count()}),
-              reshape(updates, {numbers.count(), width}), update);
-  return reshape(result, shape);
+  const Value table = reshape(x, {shape.slice(0, depth).product(), width});
+  const Value rows = reshape(numbers, {numbers.count()});
+  updates = reshape(updates, {numbers.count(), width});
+  const bool isMean = node.attr<std::string>("reduction", "") == "mean";
+  return reshape(isMean ? scatterMean(table, rows, updates) : scatter(table, rows, updates, updateOf(node)),
+                 shape);
 }
 
 std::string misfitOf(const Node& node) {
@@ -75,7 +90,7 @@ Value scatterElements(const Node& node) {
     all.push_back(i == axis ? checkedIndices(indices, x.extent(i))
                             : positionsAlong(x.graph(), points[i], i, indices.rank()));
   }
-  return scatterSlices(x, all.size(), sliceNumbers(x, all, points), updates, updateOf(node));
+  return scatterSlices(node, x, all.size(), sliceNumbers(x, all, points), updates);
 }
 
 /// ScatterND with constant indices, as exported for `x[a:b] = y`. The indices are inverted at compile time,
@@ -111,20 +126,20 @@ Value scatterND(const Node& node) {
   const std::string misfit = misfitOf(node);
   constexpr int64_t mostKnownPlaces = 1 << 16;
   const int64_t depth = chosen.dim(-1);
-  if (depth < 1 || depth > x.rank()) invalid(misfit);
+  if (depth > x.rank()) invalid(misfit);
   const Extents shape = x.extents();
   const Extents points = chosen.extents().slice(0, chosen.rank() - 1);
   if (!std::ranges::equal(joined(points, shape.slice(depth, shape.size())), updates.extents(), requireEqual))
     invalid(misfit);
   if (updates.isEmpty()) return x;
-  if (update == ww::Update::Replace && shape.isConstant() && points.isConstant() &&
+  if (update == ww::Update::Replace && depth > 0 && shape.isConstant() && points.isConstant() &&
       shape.slice(0, depth).product().fixed() <= mostKnownPlaces) {
     if (const auto known = x.graph().isConstant(chosen) ? knownIntegers(chosen) : std::nullopt)
       return replaceKnown(x, *known, depth, updates);
   }
   Values indices;
   for (int64_t i = 0; i < depth; ++i) indices.push_back(checkedIndices(select(chosen, -1, i), shape[i]));
-  return scatterSlices(x, depth, sliceNumbers(x, indices, points), updates, update);
+  return scatterSlices(node, x, depth, sliceNumbers(x, indices, points), updates);
 }
 
 /// MaxUnpool's indices are flat positions in the whole result, batch and channels included. The result's

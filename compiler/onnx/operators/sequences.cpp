@@ -83,7 +83,8 @@ Items map(const Node& node) {
       if (input.isSequence() && input.elements().size() != length) invalid("its sequences differ in length");
       arguments.push_back(input.isSequence() ? input.elements()[i] : input);
     }
-    const Items returned = node.scope().inlineGraph(node.subgraph("body"), arguments);
+    const Items returned = node.scope().inlineGraph(node.subgraph("body"), arguments,
+                                                    node.graph().integer(static_cast<int64_t>(i)));
     if (returned.size() < results.size()) invalid("its body has too few outputs");
     for (auto [result, element] : llvm::zip(results, returned)) result.push_back(element);
   }

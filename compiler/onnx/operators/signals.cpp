@@ -1,65 +1,15 @@
-// Fourier transforms and their windows. A transform is a matmul by a table, so its cost is quadratic.
-// It is done in f64, since long f32 sums would be less exact than an FFT.
+// Fourier transforms and their windows.
 
 #include <cmath>
 #include <format>
 #include <numbers>
 
+#include "compiler/onnx/operators/fourier.hpp"
 #include "compiler/onnx/registry.hpp"
 #include "compiler/onnx/tensor_proto.hpp"
 
 namespace warpweld::importer {
 namespace {
-
-constexpr int64_t maxLength = 2048;
-
-struct Transform {
-  /// The signal is cut or padded with zeros to this length.
-  int64_t length;
-  bool inverse = false;
-  /// The signal is real, and the spectrum leaves out the half that follows from the other.
-  bool onesided = false;
-
-  int64_t bins() const { return onesided ? length / 2 + 1 : length; }
-};
-
-/// The DFT matrix, [inputs * inParts, outputs * outParts]. A real number has 1 part, and a complex one has 2,
-/// side by side.
-std::vector<double> fourierTable(Transform transform, int64_t inputs, int64_t inParts, int64_t outputs,
-                                 int64_t outParts) {
-  const auto length = static_cast<double>(transform.length);
-  std::vector<double> table;
-  for (int64_t row = 0; row < inputs * inParts; ++row) {
-    const int64_t input = row / inParts;
-    const bool standsForTwo = transform.inverse && transform.onesided && 2 * input % transform.length != 0;
-    const double weight = (standsForTwo ? 2 : 1) / (transform.inverse ? length : 1);
-    for (int64_t column = 0; column < outputs * outParts; ++column) {
-      const auto turns = static_cast<double>(input * (column / outParts) % transform.length) / length;
-      const double angle = 2 * std::numbers::pi * (transform.inverse ? turns : -turns);
-      const int64_t quarter = column % outParts - row % inParts;
-      table.push_back(weight *
-                      (quarter == 0 ? std::cos(angle) : static_cast<double>(quarter) * std::sin(angle)));
-    }
-  }
-  return table;
-}
-
-/// Transforms `x` along its second-last axis. The last axis holds the real part, and any imaginary one.
-Value fourier(Value x, Transform transform) {
-  if (x.dim(-1) != 1 && x.dim(-1) != 2) invalid(x.describe() + " is neither real nor complex");
-  if (transform.length < 1 || transform.length > maxLength) {
-    unsupported(std::format("its length is {}, and from 1 to {} is supported", transform.length, maxLength));
-  }
-  const int64_t inputs = std::min(x.dim(-2), transform.inverse ? transform.bins() : transform.length);
-  const int64_t outputs = transform.inverse ? transform.length : transform.bins();
-  const int64_t parts = transform.inverse && transform.onesided ? 1 : 2;
-  const Value table = x.graph().constant(DataType::F64, {inputs * x.dim(-1), outputs * parts},
-                                         fourierTable(transform, inputs, x.dim(-1), outputs, parts));
-  Extents shape = x.extents().slice(0, x.rank() - 2);
-  const Value rows = reshape(slice(x, -2, 0, inputs), {shape.product(), table.dim(0)});
-  shape.insert(shape.end(), {outputs, parts});
-  return reshape(matmul(cast(rows, DataType::F64), table), shape);
-}
 
 Value dft(const Node& node) {
   const Value x = node.input(0);
@@ -76,7 +26,8 @@ Value dft(const Node& node) {
 }
 
 Value stft(const Node& node) {
-  const Value signal = widen(node.input(0, 3));
+  // PyTorch exports a real signal without its last axis.
+  const Value signal = widen(node.input(0).rank() == 2 ? unsqueeze(node.input(0), 2) : node.input(0, 3));
   const int64_t step = node.integer(1);
   const int64_t length = node.has(3) ? node.integer(3) : node.input(2, 1).size();
   if (step <= 0 || length <= 0 || !requireAtLeast(signal.extent(1), length)) {
@@ -90,6 +41,16 @@ Value stft(const Node& node) {
   if (node.has(2)) frames = frames * reshape(widen(node.input(2)), {length, 1});
   return cast(fourier(frames, {.length = length, .onesided = node.flag("onesided", true)}),
               node.input(0).type());
+}
+
+Value hammingWindow(const Node& node) {
+  const Extent size = node.extent(0);
+  const double alpha = node.attr("alpha", node.opset() < 29 ? 25.0 / 46 : 0.54);
+  const double beta = node.attr("beta", node.opset() < 29 ? 21.0 / 46 : 0.46);
+  const Value turns =
+      node.graph().iota(DataType::F64, {size}, 0) / (node.flag("periodic", true) ? size : size - 1);
+  return cast(alpha - beta * cos(turns * (2 * std::numbers::pi)),
+              dataTypeFromOnnx(node.attr("output_datatype", 1)));
 }
 
 /// Triangles whose corners are evenly spaced on the mel scale, and then rounded down to bins.
@@ -126,8 +87,9 @@ Value melWeightMatrix(const Node& node) {
 void addSignals(Registry& registry) {
   registry.add("DFT", dft, {.constant = {1, 2}});
   registry.add("MelWeightMatrix", melWeightMatrix, {.constant = {0, 1, 2, 3, 4}});
+  registry.add("HammingWindow", hammingWindow, {.constant = {0}});
   registry.add("STFT", stft, {.constant = {1, 3}});
-  for (const char* name : {"BlackmanWindow", "HammingWindow", "HannWindow"}) {
+  for (const char* name : {"BlackmanWindow", "HannWindow"}) {
     registry.addFunctionBody(name, {.constant = {0}});
   }
 }

@@ -4,13 +4,20 @@
 #include <format>
 
 #include "compiler/onnx/limits.hpp"
+#include "compiler/onnx/narrow_values.hpp"
 #include "compiler/onnx/registry.hpp"
 #include "compiler/onnx/tensor_proto.hpp"
 
 namespace warpweld::importer {
 namespace {
 
-Value constant(const Node& node) {
+Item tensorAttribute(const Node& node, const std::string& name) {
+  if (node.hasAttr(name) && std::holds_alternative<PackedTensor>(node.definition().attributes.at(name)))
+    return narrowConstant(node.graph(), node.attr<PackedTensor>(name));
+  return node.graph().constant(node.attr<Tensor>(name));
+}
+
+Item constant(const Node& node) {
   Graph& graph = node.graph();
   if (node.hasAttr("value_int")) return graph.integer(node.attr<int64_t>("value_int"));
   if (node.hasAttr("value_ints")) return graph.integers(node.attr<Shape>("value_ints"));
@@ -20,16 +27,17 @@ Value constant(const Node& node) {
     return graph.constant(DataType::F32, {std::ssize(numbers)}, numbers);
   }
   if (node.hasAttr("value_string") || node.hasAttr("value_strings")) unsupported("strings are not supported");
-  return graph.constant(node.attr<Tensor>(node.hasAttr("sparse_value") ? "sparse_value" : "value"));
+  return tensorAttribute(node, node.hasAttr("sparse_value") ? "sparse_value" : "value");
 }
 
-Value constantOfShape(const Node& node) {
-  if (!node.hasAttr("value")) return node.graph().splat(DataType::F32, node.extents(0), 0);
-  return broadcast(reshape(node.graph().constant(node.attr<Tensor>("value")), {}), node.extents(0));
+Items constantOfShape(const Node& node) {
+  if (!node.hasAttr("value")) return {node.graph().splat(DataType::F32, node.extents(0), 0)};
+  const Item value = tensorAttribute(node, "value");
+  return {Item::narrow(broadcast(reshape(value.codes(), {}), node.extents(0)), value.narrowType())};
 }
 
 Value shape(const Node& node) {
-  const Extents all = node.input(0).extents();
+  const Extents all = node.item(0).codes().extents();
   const int64_t rank = std::ssize(all);
   auto place = [&](int64_t axis) { return std::clamp<int64_t>(axis < 0 ? axis + rank : axis, 0, rank); };
   const int64_t start = place(node.attr("start", 0));
@@ -37,7 +45,7 @@ Value shape(const Node& node) {
   return node.graph().integers(all.slice(start, end));
 }
 
-Value size(const Node& node) { return node.graph().integer(node.input(0).count()); }
+Value size(const Node& node) { return node.graph().integer(node.item(0).codes().count()); }
 
 /// A scalar input as an extent, if it is a whole number. A float is one if it is only a cast of an integer.
 std::optional<Extent> wholeNumber(const Node& node, size_t index) {
@@ -132,7 +140,7 @@ Values dropout(const Node& node) {
 }  // namespace
 
 void addSources(Registry& registry) {
-  registry.add("Constant", constant);
+  registry.add("Constant", [](const Node& node) { return Items{constant(node)}; });
   registry.add("ConstantOfShape", constantOfShape, {.constant = {0}});
   registry.add("Shape", shape, {.shapeOnly = {0}});
   registry.add("Size", size, {.shapeOnly = {0}});

@@ -261,7 +261,8 @@ Value spaceToDepth(const Node& node) {
   const Value whole =
       x.extents().isConstant() ? x : conform(x, {x.extent(0), x.dim(1), rows * b, columns * b});
   const Value blocks = reshape(whole, {x.extent(0), x.dim(1), rows, b, columns, b});
-  return reshape(transpose(blocks, {0, 3, 5, 1, 2, 4}), {x.extent(0), x.dim(1) * b * b, rows, columns});
+  const auto order = node.choice<Shape>("mode", {{"DCR", {0, 3, 5, 1, 2, 4}}, {"CRD", {0, 1, 3, 5, 2, 4}}});
+  return reshape(transpose(blocks, order), {x.extent(0), x.dim(1) * b * b, rows, columns});
 }
 
 }  // namespace

@@ -133,6 +133,8 @@ Submodel SubmodelExtractor::cut(std::span<const size_t> nodes) {
       computed.push_back(name);
     } else {
       model.graph.initializers[name] = whole.graph.initializers.at(name);
+      if (const auto narrow = whole.graph.narrow.find(name); narrow != whole.graph.narrow.end())
+        model.graph.narrow.insert(*narrow);
     }
   }
   fetch(computed, nodes);

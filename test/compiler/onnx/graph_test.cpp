@@ -50,16 +50,15 @@ TEST_CASE("every unsupported node is listed at once", "[importer]") {
   const Model model = parse(R"(g (float[1,1,2,2] x, float[1,1,1,2] at) => (a, b, c, d, e, f) {
     [first] a = Mystery(x)
     [second] b = com.example.Warp(a)
-    [third] c = Cast<to=17>(x)
+    [third] c = Cast<to = 14>(x)
     [fourth] d = Relu<slope=1>(x)
     [fifth] e = GridSample<mode="lanczos">(x, at)
     [fine] f = Relu(a) })");
   CHECK(model.unsupported().size() == 4);
   checkFails(
       [&] { importedIr(model); }, ErrorKind::Unsupported,
-      {"\"first\" (Mystery)", "\"second\" (com.example.Warp)",
-       "\"third\" (Cast): the element type float8e4m3fn", "\"fourth\" (Relu): it has no attribute \"slope\"",
-       "\"fifth\" (GridSample): mode is \"lanczos\""});
+      {"\"first\" (Mystery)", "\"second\" (com.example.Warp)", "\"third\" (Cast): the element type complex64",
+       "\"fourth\" (Relu): it has no attribute \"slope\"", "\"fifth\" (GridSample): mode is \"lanczos\""});
 }
 
 TEST_CASE("chance, strings, sequences and unknown opsets are refused by name", "[importer]") {
