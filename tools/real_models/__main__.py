@@ -11,8 +11,24 @@ from pathlib import Path
 from benchmark.peers_environment import peers_python
 
 ROOT = Path(__file__).resolve().parents[2]
-EXPORTED = ["dinov2", "detr", "rt_detr", "ssdlite", "mask_rcnn", "interpolator_f16"]
-NAMES = ["minilm-published", *(f"{name}-{way}" for name in EXPORTED for way in ("torchscript", "dynamo"))]
+EXPORTED = [
+    "dinov2",
+    "detr",
+    "rt_detr",
+    "ssdlite",
+    "mask_rcnn",
+    "interpolator_f16",
+    "whisper_encoder",
+    "whisper_decoder",
+]
+PUBLISHED = [
+    *(f"minilm-{form}" for form in ("published", "optimised", "quantised")),
+    *(f"rapidocr-{role}" for role in ("det", "cls", "rec")),
+    "piper-published",
+    "kokoro-published",
+    "yolo-nms",
+]
+NAMES = [*PUBLISHED, *(f"{name}-{way}" for name in EXPORTED for way in ("torchscript", "dynamo"))]
 
 
 def main() -> int:

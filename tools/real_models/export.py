@@ -13,20 +13,9 @@ from typing import Any
 
 import numpy as np
 import torch
-import transformers
-from huggingface_hub import hf_hub_download
 
 from real_models.networks import NETWORKS
-
-SENTENCES = ["A warp moves each pixel along the flow.", "Resize, then crop.", "The depth of a convolution"]
-
-
-def write_minilm(folder: Path) -> None:
-    shutil.copyfile(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"), folder / "model.onnx")
-    tokenizer = transformers.AutoTokenizer.from_pretrained("sentence-transformers/all-MiniLM-L6-v2")
-    for number, text in enumerate([SENTENCES, [" ".join(SENTENCES * 5)]]):
-        tokens = tokenizer(text, padding=True, return_tensors="np", return_token_type_ids=True)
-        np.savez(folder / f"inputs_{number}.npz", **tokens)
+from real_models.published import PUBLISHED
 
 
 def write_network(name: str, dynamo: bool, folder: Path) -> None:
@@ -34,11 +23,12 @@ def write_network(name: str, dynamo: bool, folder: Path) -> None:
     network = NETWORKS[name]
     module, sets = network.build().eval(), network.inputs()
     names = [f"x{i}" for i in range(len(sets[0]))]
-    symbolic: dict[str, Any] = {"dynamic_axes": dict.fromkeys(names, network.axes)}
+    axes = [network.axes, *(network.later_axes or [network.axes] * (len(names) - 1))]
+    symbolic: dict[str, Any] = {"dynamic_axes": dict(zip(names, axes, strict=True))}
     if dynamo:
         shapes = torch.export.ShapesCollection()
-        for tensor in sets[0]:
-            shapes[tensor] = dict.fromkeys(network.axes, torch.export.Dim.DYNAMIC)
+        for tensor, own in zip(sets[0], axes, strict=True):
+            shapes[tensor] = dict.fromkeys(own, torch.export.Dim.DYNAMIC)
         symbolic = {"dynamic_shapes": shapes.dynamic_shapes(module, sets[0])}
     try:
         torch.onnx.export(
@@ -53,13 +43,14 @@ def write_network(name: str, dynamo: bool, folder: Path) -> None:
 
 
 def write(folder: Path) -> None:
-    """The folder's name is the model's and its exporter's. It appears only when it is complete."""
+    """The folder's name is the model's and its form's. It appears only when it is complete."""
     name, _, exporter = folder.name.partition("-")
     partial = folder.with_name(folder.name + ".partial")
     shutil.rmtree(partial, ignore_errors=True)
     partial.mkdir(parents=True)
-    if name == "minilm":
-        write_minilm(partial)
+    if folder.name in PUBLISHED:
+        for number, feed in enumerate(PUBLISHED[folder.name](partial)):
+            np.savez(partial / f"inputs_{number}.npz", **feed)
     else:
         write_network(name, exporter == "dynamo", partial)
     partial.rename(folder)
@@ -67,4 +58,4 @@ def write(folder: Path) -> None:
 
 if __name__ == "__main__":
     warnings.filterwarnings("ignore")
-    write(Path(sys.argv[1]))
+    write(Path(sys.argv[1]).resolve())

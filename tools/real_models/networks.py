@@ -25,8 +25,9 @@ Inputs = tuple[Tensor, ...]
 class Network:
     build: Callable[[], nn.Module]
     inputs: Callable[[], list[Inputs]]
-    # The symbolic axes of every input.
+    # The symbolic axes of the first input, and of the later ones where those differ.
     axes: dict[int, str]
+    later_axes: tuple[dict[int, str], ...] = ()
 
 
 def photo(batch: int, height: int, width: int) -> Tensor:
@@ -106,6 +107,31 @@ def frames(*shapes: tuple[int, int]) -> Callable[[], list[Inputs]]:
     return lambda: [tuple(photo(2, *shape).half().split(1)) for shape in shapes]
 
 
+def whisper() -> Any:
+    return transformers.WhisperForConditionalGeneration.from_pretrained("openai/whisper-tiny").eval()
+
+
+def spectrograms(batch: int) -> Tensor:
+    """Of rising tones, padded to Whisper's 30 seconds."""
+    time = np.arange(80_000) / 16_000
+    sounds = [np.sin(2 * np.pi * (100 + 70 * i) * time * (1 + time)) for i in range(batch)]
+    extractor = transformers.WhisperFeatureExtractor()
+    return extractor(sounds, sampling_rate=16_000, return_tensors="pt").input_features
+
+
+def next_tokens(net: Any, ids: Tensor, sound: Tensor) -> Tensor:
+    mask = torch.ones_like(ids)
+    return net(
+        encoder_outputs=(sound,), decoder_input_ids=ids, decoder_attention_mask=mask, use_cache=False
+    ).logits
+
+
+def transcripts(*shapes: tuple[int, int]) -> list[Inputs]:
+    with torch.no_grad():
+        sound = whisper().model.encoder(spectrograms(2)).last_hidden_state
+    return [(torch.randint(50_000, (batch, length)), sound[:batch]) for batch, length in shapes]
+
+
 IMAGES = {0: "batch", 2: "height", 3: "width"}
 NETWORKS = {
     "dinov2": Network(
@@ -121,4 +147,10 @@ NETWORKS = {
     "mask_rcnn": Network(
         mask_rcnn, lambda: [(photo(1, 300, 400)[0],), (photo(1, 480, 360)[0],)], {1: "height", 2: "width"}),
     "interpolator_f16": Network(interpolator, frames((256, 320), (384, 640)), {2: "height", 3: "width"}),
+    "whisper_encoder": Network(
+        lambda: fields(whisper().model.encoder, "last_hidden_state"),
+        lambda: [(spectrograms(2),), (spectrograms(1),)], {0: "batch"}),
+    "whisper_decoder": Network(
+        lambda: Fn(next_tokens, whisper()), lambda: transcripts((2, 5), (1, 40)),
+        {0: "batch", 1: "tokens"}, ({0: "batch"},)),
 }  # fmt: skip

@@ -30,8 +30,9 @@ std::vector<double> fourierTable(Transform transform, int64_t inputs, int64_t in
       const auto turns = static_cast<double>(input * (column / outParts) % transform.length) / length;
       const double angle = 2 * std::numbers::pi * (transform.inverse ? turns : -turns);
       const int64_t quarter = column % outParts - row % inParts;
-      table.push_back(weight *
-                      (quarter == 0 ? std::cos(angle) : static_cast<double>(quarter) * std::sin(angle)));
+      const double entry = quarter == 0 ? std::cos(angle) : static_cast<double>(quarter) * std::sin(angle);
+      // An exact 0 keeps the last bin of a real signal real, so that its phase does not flip at random.
+      table.push_back(std::abs(entry) < 1e-12 ? 0 : weight * entry);
     }
   }
   return table;
