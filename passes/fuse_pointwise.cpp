@@ -4,6 +4,7 @@
 #include <deque>
 #include <format>
 
+#include "compiler/ir/attention.hpp"
 #include "compiler/ir/data_sizes.hpp"
 #include "compiler/ir/graph.hpp"
 #include "passes/fusion_cost.hpp"
@@ -91,6 +92,7 @@ class Fuser {
 
   void run() {
     repeatDecoders(function_);
+    findAttentions();
     growEpilogues();
     findReductions();
     for (mlir::Operation& op : llvm::reverse(function_.front())) {
@@ -148,6 +150,20 @@ class Fuser {
     add(op, std::move(member));
   }
 
+  void findAttentions() {
+    for (const ww::MatmulOp matmul : function_.front().getOps<ww::MatmulOp>()) {
+      const auto attention =
+          matmul->hasAttr(ww::attentionAttribute) ? ww::matchAttention(matmul) : std::nullopt;
+      if (!attention) continue;
+      Group& ops = attentions_[matmul];
+      ops.push_back(attention->scores);
+      llvm::append_range(ops, attention->steps);
+      llvm::append_range(ops, attention->softmax);
+      llvm::erase_if(ops, isFree);
+      inAttention_.insert_range(ops);
+    }
+  }
+
   /// Starts a cluster for each conv and matmul, and adds the pointwise ops after it as its epilogue. An op
   /// joins only if its other operands can be computed before that kernel runs.
   void growEpilogues() {
@@ -176,8 +192,12 @@ class Fuser {
                (other.epilogue == origin.epilogue && other.path == origin.path);
       });
       if (origin.latest <= lastClosed) origin.epilogue = nullptr;
-      if (isContraction(&op)) {
+      if (inAttention_.contains(&op)) origin.epilogue = nullptr;
+      if (isContraction(&op) && !inAttention_.contains(&op)) {
         origin = {++count, &clusters_.emplace_back(Cluster{.contraction = count})};
+        for (mlir::Operation* inner : attentions_.lookup(&op)) add(inner, whole(inner, *origin.epilogue));
+        // The limit on its size is for the epilogue alone.
+        origin.epilogue->codeSize = 0;
         add(&op, whole(&op, *origin.epilogue));
         if (ww::mayFillWithZeros(&op)) origin.epilogue = nullptr;
       } else if (origin.epilogue != nullptr && isPermutation(&op)) {
@@ -209,8 +229,9 @@ class Fuser {
     if (producer->hasAttr(ww::roundsOperandAttribute))
       producer = sourceOf(producer->getOperand(0)).getDefiningOp();
     auto product = mlir::dyn_cast<ww::MulOp>(producer);
-    if (!product || use.getOperandNumber() != 0 || !product->hasOneUse() ||
-        ww::dataType(product) != DataType::F32)
+    // An attention's keys are scaled as its queries are.
+    const bool mayBeProduct = use.getOperandNumber() == 0 || inAttention_.contains(use.getOwner());
+    if (!product || !mayBeProduct || !product->hasOneUse() || ww::dataType(product) != DataType::F32)
       return false;
     if (auto conv = mlir::dyn_cast<ww::ConvOp>(use.getOwner())) {
       if (conv.getTransposed() || conv.getGroups() != 1 ||
@@ -399,6 +420,9 @@ class Fuser {
   Notes* notes_;
   std::deque<Cluster> clusters_;
   llvm::DenseMap<mlir::Operation*, Member> members_;
+  /// For each matmul that ends an attention, the ops before it in its kernel; and all of those.
+  llvm::DenseMap<mlir::Operation*, Group> attentions_;
+  llvm::DenseSet<mlir::Operation*> inAttention_;
   /// For each value that is computed from a reduction's result, the size of that reduction's input.
   llvm::DenseMap<mlir::Value, int64_t> reducedFrom_;
 };

@@ -84,6 +84,14 @@ void eliminateCommonSubexpressions(mlir::func::FuncOp function, Notes& notes);
 /// Erases ops whose results are unused.
 void eliminateDeadCode(mlir::func::FuncOp function, Notes& notes);
 
+/// Marks each matmul that ends an attention, so that the whole of it becomes one kernel, which stores no
+/// scores.
+///
+///   %s = ww.matmul %q, %k
+///   %p = softmax (pointwise %s)
+///   %y = ww.matmul %p, %v         =>   %y = ww.matmul %p, %v {ww.attention}
+void markAttention(mlir::func::FuncOp function, Notes& notes);
+
 /// Splits a long reduction with few results into two, so that threads can share the first.
 ///
 ///                                        %r = ww.reshape %x : [32, 2048]
@@ -155,6 +163,7 @@ struct Pass {
   /// Code generation relies on the pass, so it cannot be disabled.
   bool required = false;
   bool cpuOnly = false;
+  bool gpuOnly = false;
 
   void run(mlir::func::FuncOp graph, const Settings& settings, Notes& notes) const;
 };

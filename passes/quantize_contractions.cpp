@@ -52,13 +52,21 @@ std::optional<Quantized> quantizedOf(mlir::Value operand, Rewriter& rewriter) {
   return found.scale && found.zero ? std::optional(found) : std::nullopt;
 }
 
-/// Whether the scales and zero points are the same for all terms of a sum.
+bool isAll(mlir::Value value, double number) {
+  const auto numbers = numbersOf(value);
+  return numbers && llvm::all_of(*numbers, [&](double one) { return one == number; });
+}
+
+/// Whether the scales and zero points can be taken out of the sums.
 bool holdsAlongSums(mlir::Operation* op, const Quantized& lhs, const Quantized& rhs) {
   const size_t rank = ww::rankOf(op->getResult(0));
   auto conv = mlir::dyn_cast<ww::ConvOp>(op);
   if (!conv) return !lhs.variesAlong(rank - 1) && !rhs.variesAlong(rank - 2);
   if (!lhs.variesOnlyAlong({})) return false;
   if (!conv.getTransposed()) return rhs.variesOnlyAlong({0});
+  // No cheap sum takes out the zero point of a transposed conv's weights. In floats they at least stay 8
+  // bits.
+  if (!isAll(rhs.zero, ww::dataType(rhs.zero) == DataType::I8 ? 0 : 128)) return false;
   const bool isDepthwise = ww::extentsOf(conv.getFilter())[0] == static_cast<int64_t>(conv.getGroups());
   return isDepthwise ? rhs.variesOnlyAlong({0, 1}) : rhs.variesOnlyAlong({1});
 }
@@ -69,11 +77,6 @@ mlir::Value withOtherSign(mlir::Value levels, Rewriter& rewriter) {
   const mlir::Value topBit = rewriter.number(ww::dataType(levels), ww::rankOf(levels), isSigned ? -128 : 128);
   return rewriter.pointwise<ww::BitcastOp>(isSigned ? DataType::U8 : DataType::I8,
                                            rewriter.binary<ww::LogicalXorOp>(levels, topBit));
-}
-
-bool isAll(mlir::Value value, double number) {
-  const auto numbers = numbersOf(value);
-  return numbers && llvm::all_of(*numbers, [&](double one) { return one == number; });
 }
 
 /// For each 8-bit value, the same levels with the other sign.
@@ -107,7 +110,7 @@ class Contraction {
   /// The sum of (x - xZero) (w - wZero).
   mlir::Value sum(mlir::Value x, mlir::Value xZero, mlir::Value w, mlir::Value wZero) {
     const bool isSymmetric = isAll(wZero, 0);
-    if (!isSymmetric && conv_ && (conv_.getTransposed() || ww::extentsOf(w)[1] == 1))
+    if (!isSymmetric && conv_ && ww::extentsOf(w)[1] == 1)
       return multiply(x, xZero,
                       rewriter_.binary<ww::SubOp>(rewriter_.cast(w, DataType::I16),
                                                   rewriter_.cast(wZero, DataType::I16)));

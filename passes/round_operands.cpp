@@ -53,13 +53,12 @@ class Rounder {
 
 void roundOperands(mlir::func::FuncOp function, const Settings& settings) {
   if (settings.precision == Precision::F32) return;
-  const llvm::DenseSet<mlir::Operation*> gridProducers = ww::gridProducers(function);
+  const llvm::DenseSet<mlir::Operation*> exact = ww::coordinateProducers(function);
   const auto isKept = [&](const std::string& node) { return llvm::is_contained(settings.keepF32, node); };
   const DataType narrow = settings.precision == Precision::BF16 ? DataType::BF16 : DataType::F16;
   Rounder rounder(narrow, function.getLoc());
   for (mlir::Operation& op : function.front()) {
-    if (!gainsFromRounding(&op) || gridProducers.contains(&op) || llvm::any_of(ww::nodeNames(&op), isKept))
-      continue;
+    if (!gainsFromRounding(&op) || exact.contains(&op) || llvm::any_of(ww::nodeNames(&op), isKept)) continue;
     mlir::Value sum = op.getResult(0);
     const bool isTf32 = settings.precision == Precision::Tf32;
     if (ww::dataType(sum) == DataType::F32) {

@@ -17,6 +17,8 @@ struct Architecture {
   int warpSize = 32;
 
   bool isCuda() const { return target == Target::Cuda; }
+  /// Whether `cp.async` copies from global to shared memory without registers.
+  bool copiesDirectly() const { return isCuda() && version >= 80; }
   /// gfx90a's f16 matrix instructions take subnormal operands as zero. Other GPUs' do not.
   bool flushesHalvesInMatrices() const { return !isCuda() && version == 0x90a; }
 };

@@ -1,8 +1,10 @@
 #include "codegen/gpu/source.hpp"
 
+#include <llvm/ADT/StringExtras.h>
+
 #include <format>
 
-#include "codegen/gpu/prelude.hpp"
+#include "codegen/gpu/prelude/prelude.hpp"
 #include "runtime/gpu/emulator/abi.hpp"
 
 namespace warpweld::gpu {
@@ -21,8 +23,29 @@ std::string definitionOf(const KernelSource& kernel) {
                      parameters, kernel.body);
 }
 
+/// `code` with a call of `ww_counted` around each subscript of one of the `arrays`.
+std::string withCountedSubscripts(std::string_view code, const std::set<std::string, std::less<>>& arrays) {
+  std::string text;
+  // For each open bracket, whether it is that of such a subscript.
+  std::vector<bool> brackets;
+  size_t word = 0;
+  for (const char c : code) {
+    if (c == '[') {
+      brackets.push_back(arrays.contains(std::string_view(text).substr(word)));
+      if (brackets.back()) text.insert(word, "ww_counted(");
+    }
+    text += c;
+    if (c == ']') {
+      if (brackets.back()) text += ')';
+      brackets.pop_back();
+    }
+    if (!llvm::isAlnum(c) && c != '_') word = text.size();
+  }
+  return text;
+}
+
 /// A kernel's shared memory gets a section of its own, whose ends the linker names.
-std::string emulatedDefinitionOf(const KernelSource& kernel, const Architecture& arch) {
+std::string emulatedDefinitionOf(KernelSource kernel, const Architecture& arch) {
   std::string text;
   std::string shared = "nullptr, nullptr";
   if (kernel.sharedBytes > 0) {
@@ -31,6 +54,14 @@ std::string emulatedDefinitionOf(const KernelSource& kernel, const Architecture&
         "extern \"C\" char __start_shared_{0}[], __stop_shared_{0}[];",
         kernel.name);
     shared = std::format("__start_shared_{0}, __stop_shared_{0}", kernel.name);
+  }
+  if (kernel.isCounted) {
+    std::set<std::string, std::less<>> arrays = kernel.sharedArrays;
+    for (size_t i = 0; i < kernel.parameterTypes.size(); ++i) arrays.insert(parameterName(i));
+    kernel.body = withCountedSubscripts(kernel.body, arrays);
+    text += std::format(
+        "\nextern \"C\" __attribute__((visibility(\"default\"))) ww_counter* const {}{} = &ww_counting;",
+        emulator::counterPrefix, kernel.name);
   }
   std::string arguments;
   for (size_t i = 0; i < kernel.parameterTypes.size(); ++i)
@@ -66,7 +97,8 @@ std::string emulatedSource(std::span<const KernelSource* const> kernels, const A
     traits += std::format("constexpr unsigned ww_warp = {};\n", arch.warpSize);
   if (mentions(prelude, "ww_flushes_halves"))
     traits += std::format("constexpr bool ww_flushes_halves = {};\n", arch.flushesHalvesInMatrices());
-  return std::format("{}\nstatic ww_machine ww;\n{}{}{}", emulator::abiSource, traits, prelude, code);
+  return std::format("{}\nstatic ww_machine ww;\nstatic ww_counter ww_counting = {{nullptr, {}}};\n{}{}{}",
+                     emulator::abiSource, arch.warpSize, traits, prelude, code);
 }
 
 }  // namespace warpweld::gpu

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <set>
 #include <span>
 #include <string>
 #include <vector>
@@ -27,6 +28,10 @@ struct KernelSource {
   Extent blocks = 1;
   int threads = 0;
   int64_t sharedBytes = 0;
+  /// Whether the emulator can count every access: each is a call of a helper, or a subscript of a parameter
+  /// or of one of `sharedArrays`.
+  bool isCounted = false;
+  std::set<std::string, std::less<>> sharedArrays;
   /// Tells NVIDIA's compiler that one block on a multiprocessor is enough. Else it may spill to fit more.
   bool takesAllRegisters = false;
 };

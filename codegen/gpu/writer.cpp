@@ -114,6 +114,10 @@ KernelSource Writer::finish() {
     source.buffers.push_back(buffer);
     source.parameterTypes.push_back(spellPointer(kernel_.buffers[buffer].type, written));
   }
+  for (const auto& [buffer, name] : localNames_) {
+    if (!inRegisters_.contains(buffer)) source.sharedArrays.insert(name);
+  }
+  source.isCounted = true;
   std::string text = "const int thread = threadIdx.x;\n" + assembleParts(source);
   if (sharedBytes_ > 0)
     text.insert(0, std::format("__shared__ __attribute__((aligned(16))) char shared[{}];\n", sharedBytes_));
@@ -217,6 +221,11 @@ std::string Writer::nameOf(int buffer) {
   return std::format("{}{}", parameterMark, buffer);
 }
 
+std::string Writer::nameOfWritten(int buffer) {
+  parameters_[buffer] = true;
+  return nameOf(buffer);
+}
+
 std::string Writer::freshName(std::string_view hint) {
   const std::string stem = llvm::StringRef(hint).rtrim("0123456789").str();
   const int count = nameCounts_[stem]++;
@@ -292,9 +301,8 @@ void Writer::compute(Expr node) {
     case Op::Likely: return define(node, value(node.operand(2)));
     case Op::Prefetch: return define(node, value(node.operand(0)));
     case Op::Check: {
-      const int status = kernel_.statusBuffer();
-      parameters_[status] = true;
-      line(std::format("if (!{}) *{} = {};", value(node.operand(1)), nameOf(status), node.integer()));
+      const std::string status = nameOfWritten(kernel_.statusBuffer());
+      line(std::format("if (!{}) *{} = {};", value(node.operand(1)), status, node.integer()));
       return define(node, value(node.operand(0)));
     }
     default: return declare(node, spellNode(node));
@@ -403,8 +411,7 @@ void Writer::store(llvm::ArrayRef<kernel::Store> stores) {
   survey(roots);
   for (const std::vector<size_t>& group : groupAccesses(accesses, known())) {
     const kernel::Store& first = stores[group.front()];
-    const std::string buffer = nameOf(first.buffer);
-    if (!localNames_.contains(first.buffer)) parameters_[first.buffer] = true;
+    const std::string buffer = isLocal(first.buffer) ? nameOf(first.buffer) : nameOfWritten(first.buffer);
     std::vector<std::string> values;
     for (const size_t i : group) values.push_back(value(stores[i].value));
     if (group.size() > 1 && !inRegisters_.contains(first.buffer)) {

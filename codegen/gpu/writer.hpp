@@ -50,6 +50,8 @@ class Writer {
   /// Opens a loop over `variable`. With `lane`, the iterations are dealt round-robin to the threads that
   /// differ in `lane`. If their number is symbolic, it must be given as `lanes`.
   void openLoop(Expr variable, Expr lane = {}, const std::optional<Extent>& lanes = {});
+  /// Tells the compiler to leave the loop that was just opened as it is.
+  void forbidUnrolling() { scopes_.back().head.insert(0, "#pragma unroll 1\n"); }
   void close(int scopes = 1);
   void barrier() { line("__syncthreads();"); }
 
@@ -57,7 +59,8 @@ class Writer {
   void bind(Expr variable, Expr to);
   /// Delinearizes the flat index `position` into `variables`, which are listed outermost first.
   void bindAll(llvm::ArrayRef<Expr> variables, Expr position);
-  /// Records that the C++ variable `name` already holds `node`. The innermost scope must be pinned.
+  /// Records that the C++ variable `name` already holds `node`. The innermost scope must be pinned, or
+  /// bind one of the node's variables.
   void define(Expr node, const std::string& name);
 
   /// Declare an array in shared memory, or in a thread's registers, and return its buffer number. Registers
@@ -65,9 +68,13 @@ class Writer {
   /// up to the widest access.
   int addShared(std::string_view name, Type type, const Extent& elements);
   int addRegisters(std::string_view name, Type type, int64_t elements);
-  /// Later shared buffers of this part take the place of the earlier ones.
-  void reuseShared() { sharedOffset_ = 0; }
+  /// Later shared buffers take the place of those that were added since `sharedInUse` gave `kept`.
+  void reuseShared(const Extent& kept) { sharedOffset_ = kept; }
+  const Extent& sharedInUse() const { return sharedOffset_; }
+  bool isLocal(int buffer) const { return localNames_.contains(buffer); }
   std::string nameOf(int buffer);
+  /// The name of a parameter that the code writes to.
+  std::string nameOfWritten(int buffer);
   std::string freshName(std::string_view hint);
 
   /// Writes the code that computes `node` if needed, and returns its variable's name or a literal.

@@ -16,11 +16,16 @@ std::vector<Expr*> expressionsOf(Kernel& kernel) {
   if (kernel.contraction) {
     Contraction& contraction = *kernel.contraction;
     addAll(contraction.variables);
-    addAll(contraction.lhs.variables);
-    addAll(contraction.rhs.variables);
-    fields.insert(fields.end(), {&contraction.lhs.value, &contraction.rhs.value, &contraction.accumulator});
-    for (Expr* field :
-         {&contraction.lhs.narrow, &contraction.rhs.narrow, &contraction.zero, &contraction.padding}) {
+    fields.push_back(&contraction.accumulator);
+    std::vector operands{&contraction.lhs, &contraction.rhs};
+    if (contraction.scores)
+      operands.insert(operands.end(), {&contraction.scores->queries, &contraction.scores->keys});
+    for (Accessor* operand : operands) {
+      addAll(operand->variables);
+      fields.push_back(&operand->value);
+      if (operand->narrow) fields.push_back(&operand->narrow);
+    }
+    for (Expr* field : {&contraction.zero, &contraction.padding}) {
       if (*field) fields.push_back(field);
     }
   }

@@ -44,6 +44,8 @@ void readFourBits(Kernel& kernel) {
   if (!kernel.contraction) return;
   for (Accessor* operand : {&kernel.contraction->lhs, &kernel.contraction->rhs})
     operand->value = substitution(operand->value);
+  if (std::optional<Scores>& scores = kernel.contraction->scores)
+    scores->keys.value = substitution(scores->keys.value);
 }
 
 }  // namespace warpweld::kernel

@@ -35,6 +35,7 @@ struct Buffer {
     Temporary,    ///< Arena memory that passes between the launches of one fusion.
     Local,        ///< Memory of one CPU task or GPU block; not an argument.
     Status,       ///< One int32, written by Check.
+    Counters,     ///< int32 with which a GPU's blocks count each other. A launch finds and leaves them zero.
     Scalars,      ///< The values of `Context::scalars`, as int64.
     ResizeTable,  ///< The starts, as int32, or else the weights of `resize`.
   };
@@ -81,6 +82,18 @@ struct Accessor {
   Expr at(llvm::ArrayRef<Expr> index) const;
 };
 
+/// The first half of an attention kernel, which only GPUs get: the matmul of queries and keys, whose result
+/// has the shape and the variables of the second matmul's `lhs`.
+struct Scores {
+  Accessor queries;
+  Accessor keys;
+  Precision precision = Precision::F32;
+  /// Whether a row of the softmax that is -inf throughout gives zeros. Else it gives NaN.
+  bool zerosIfMasked = false;
+  /// Whether every row that would be NaN gives zeros.
+  bool zerosIfNan = false;
+};
+
 /// A conv or matmul, which a back end schedules as a whole. The attributes are those of `ww.conv`.
 struct Contraction {
   enum class Kind : uint8_t { Matmul, Conv, TransposedConv };
@@ -104,6 +117,9 @@ struct Contraction {
   Expr zero;
   /// What a tap on the padding reads, if that is not 0. See `takeZeroPoint`.
   Expr padding;
+  /// If set, the left operand is the softmax along the last axis of `lhs.value`, rounded to the type of
+  /// `rhs`. In that value, `accumulator` stands for the score.
+  std::optional<Scores> scores;
 
   Shape shape() const { return extents.fixed(); }
 };

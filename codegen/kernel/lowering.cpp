@@ -6,6 +6,7 @@
 #include "codegen/kernel/elements.hpp"
 #include "codegen/kernel/long_sums.hpp"
 #include "codegen/kernel/scalar.hpp"
+#include "compiler/ir/attention.hpp"
 #include "compiler/ir/graph.hpp"
 #include "runtime/plan/symbolic_plan.hpp"
 
@@ -73,13 +74,17 @@ class Lowering {
     const mlir::Value sum = anchor->getResult(0);
     const Index variables = variablesFor(context, sum);
     const Expr zero = anchor->getNumOperands() > 2 ? elements_.at(anchor->getOperand(2), {}) : Expr();
-    Contraction contraction{.lhs = accessorOf(anchor->getOperand(0), ww::dataType(sum)),
-                            .rhs = accessorOf(anchor->getOperand(1), ww::dataType(sum)),
-                            .extents = ww::extentsOf(sum),
-                            .variables = {variables.begin(), variables.end()},
-                            .accumulator = context.accumulator(computeType(ww::dataType(sum))),
-                            .precision = precisionOf(anchor),
-                            .zero = zero};
+    const std::optional<ww::Attention> attention = anchor->hasAttr(ww::attentionAttribute)
+                                                       ? ww::matchAttention(mlir::cast<ww::MatmulOp>(anchor))
+                                                       : std::nullopt;
+    Contraction contraction{
+        .lhs = attention ? logitsOf(*attention) : accessorOf(anchor->getOperand(0), ww::dataType(sum)),
+        .rhs = accessorOf(anchor->getOperand(1), ww::dataType(sum)),
+        .extents = ww::extentsOf(sum),
+        .variables = {variables.begin(), variables.end()},
+        .accumulator = context.accumulator(computeType(ww::dataType(sum))),
+        .precision = precisionOf(anchor),
+        .zero = zero};
     if (zero) contraction.lhs.value = contraction.lhs.value - cast(Type::I32, zero);
     if (auto conv = mlir::dyn_cast<ww::ConvOp>(anchor)) {
       contraction.kind = conv.getTransposed() ? Contraction::Kind::TransposedConv : Contraction::Kind::Conv;
@@ -92,6 +97,13 @@ class Lowering {
     if (!contraction.lhs.extents.back().isConstant() && contraction.kind == Contraction::Kind::Matmul)
       proveOrGuard(termsPerBlock * blocksPerBlock, contraction.lhs.extents.back());
     kernel_->flops = flopsOf(anchor, contraction);
+    if (attention) {
+      mlir::Operation* scores = attention->scores;
+      const DataType type = ww::dataType(scores->getResult(0));
+      contraction.scores = {accessorOf(scores->getOperand(0), type), accessorOf(scores->getOperand(1), type),
+                            precisionOf(scores), attention->zerosIfMasked, attention->zerosIfNan};
+      kernel_->flops += 2 * contraction.lhs.extents.product() * contraction.scores->queries.extents.back();
+    }
     elements_.define(sum, variables, contraction.accumulator);
     kernel_->contraction = std::move(contraction);
 
@@ -134,6 +146,18 @@ class Lowering {
             {variables.begin(), variables.end()},
             cast(computeType(sums), element),
             ww::dataType(value) == sums ? Expr() : narrow(element, ww::dataType(value))};
+  }
+
+  /// The input of an attention's softmax, in terms of the accumulator of its scores.
+  Accessor logitsOf(const ww::Attention& attention) {
+    const mlir::Value scores = attention.scores->getResult(0);
+    const Index variables = variablesFor(*kernel_->context, scores);
+    elements_.define(scores, variables, kernel_->context->accumulator(Type::F32));
+    llvm::DenseMap<mlir::Value, Index> indices{{scores, variables}};
+    for (mlir::Operation* op : attention.steps) carryForward(op, indices);
+    return {ww::extentsOf(scores),
+            {variables.begin(), variables.end()},
+            elements_.at(attention.logits, indices[attention.logits])};
   }
 
   /// `indices` maps each value of the epilogue to the index of its current element. Adds the result of `op`,
@@ -179,9 +203,9 @@ class Lowering {
   Elements elements_;
 };
 
-/// The fusion's conv or matmul, unless it has nothing to compute.
+/// The fusion's last conv or matmul, unless it has nothing to compute.
 mlir::Operation* anchorOf(ww::FusionOp fusion) {
-  for (mlir::Operation& op : *fusion.getBody()) {
+  for (mlir::Operation& op : llvm::reverse(*fusion.getBody())) {
     if (!mlir::isa<ww::ConvOp, ww::MatmulOp>(op)) continue;
     const bool empty =
         ww::isEmpty(op.getOperand(0)) || ww::isEmpty(op.getOperand(1)) || ww::isEmpty(op.getResult(0));

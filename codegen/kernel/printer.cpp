@@ -42,11 +42,20 @@ void printContraction(Printer& printer, const Contraction& contraction) {
     for (const Expr variable : variables) text += (text.empty() ? "" : ", ") + printer(variable);
     return text;
   };
-  for (const Accessor* side : {&contraction.lhs, &contraction.rhs}) {
-    const std::string index = indexText(side->variables);
+  const auto print = [&](std::string_view name, const Accessor& side) {
+    const std::string index = indexText(side.variables);
+    printer.line(std::format("{}[{}] = {}", name, index, printer(side.value)));
+  };
+  if (const std::optional<Scores>& scores = contraction.scores) {
+    print("queries", scores->queries);
+    print("keys", scores->keys);
     printer.line(
-        std::format("{}[{}] = {}", side == &contraction.lhs ? "lhs" : "rhs", index, printer(side->value)));
+        std::format("accumulator = matmul, and lhs its softmax{}", scores->zerosIfNan ? " or zeros for NaN"
+                                                                   : scores->zerosIfMasked ? " or zeros"
+                                                                                           : ""));
   }
+  print("lhs", contraction.lhs);
+  print("rhs", contraction.rhs);
   constexpr auto kinds = std::to_array<std::string_view>({"matmul", "conv", "transposed_conv"});
   printer.line(std::format("accumulator[{}] = {} strides {} dilations {} low {} groups {}",
                            indexText(contraction.variables), kinds[static_cast<size_t>(contraction.kind)],

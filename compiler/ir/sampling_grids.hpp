@@ -17,4 +17,9 @@ bool isLayer(mlir::Operation* op);
 /// fusions are found too.
 llvm::DenseSet<mlir::Operation*> gridProducers(mlir::func::FuncOp function);
 
+/// The ops that any coordinate comes from: a grid, a RoiAlign's boxes or a gather's indices. Behind the
+/// nearest layers these go on for as long as the ops are linear, as in a spline, since those values are
+/// coordinates too.
+llvm::DenseSet<mlir::Operation*> coordinateProducers(mlir::func::FuncOp function);
+
 }  // namespace warpweld::ww

@@ -50,7 +50,9 @@ KernelParameter parameterFor(const CompiledFusion& fusion, const kernel::Buffer&
             .strides = {1}};
   }
   // A temporary is filled by the first launch that takes it, and read by the later ones.
-  return {.value = buffer.kind == Kind::Status ? "status word" : "temporary",
+  return {.value = buffer.kind == Kind::Status     ? "status word"
+                   : buffer.kind == Kind::Counters ? "counters"
+                                                   : "temporary",
           .type = buffer.type == kernel::Type::Index ? DataType::I64 : static_cast<DataType>(buffer.type),
           .shape = knownShape({buffer.bounds.high + 1}),
           .strides = {1},

@@ -80,7 +80,7 @@ std::vector<std::string> runPasses(mlir::ModuleOp module, const CompileOptions& 
   for (const auto [number, pass] : llvm::enumerate(passes::pipeline())) {
     throwIfStopped();
     if (llvm::is_contained(options.disabledPasses, pass.name)) continue;
-    if (pass.cpuOnly && options.target != Target::Cpu) continue;
+    if (options.target == Target::Cpu ? pass.gpuOnly : pass.cpuOnly) continue;
     for (const mlir::func::FuncOp function : module.getOps<mlir::func::FuncOp>())
       pass.run(function, settings, notes);
     verifyAfter(pass.name, module);

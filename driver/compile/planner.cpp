@@ -114,6 +114,13 @@ Planner::Place Planner::place(ww::FusionOp fusion, const kernel::Kernel& kernel,
     return {Space::Status, 0, std::exchange(plan_->statusBytes, plan_->statusBytes + bytesOf(buffer).fixed()),
             bytesOf(buffer)};
   }
+  if (buffer.kind == Kind::Counters) {
+    // Launches follow each other and leave their counters zero, so all can have the same ones.
+    const int64_t bytes = bytesOf(buffer).fixed();
+    if (counters_.bytes.fixed() < bytes)
+      counters_ = {Space::Status, 0, std::exchange(plan_->statusBytes, plan_->statusBytes + bytes), bytes};
+    return counters_;
+  }
   if (buffer.kind == Kind::ResizeTable) return {Space::Constant, resizeTable(buffer), 0, bytesOf(buffer)};
   if (buffer.kind == Kind::Scalars) {
     sizes_.scalars.push_back({placeholder(), shapes_->add(kernel.context->scalars())});

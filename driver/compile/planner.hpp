@@ -66,6 +66,7 @@ class Planner {
   Plan* plan_;
   ShapeProgramBuilder* shapes_;
   PlanSizes sizes_;
+  Place counters_;
   llvm::DenseMap<mlir::Value, Part> parts_;
   llvm::DenseMap<mlir::Value, Place> values_;
   std::vector<Allocation> allocations_;

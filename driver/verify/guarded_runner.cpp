@@ -118,15 +118,12 @@ GuardedKernelRunner::Block GuardedKernelRunner::guardedBlock(const kernel::Buffe
   // sooner.
   int64_t bytes = std::max<int64_t>(buffer.bounds.high.fixed() + 1, 0) * width;
   const Argument bound = memoryOf(reference);
-  if (buffer.kind == Kind::Status) {
-    bytes = sizeof(int32_t);
-  } else {
-    bytes = std::clamp<int64_t>(std::ssize(bound.memory) - bound.origin, 0, bytes);
-  }
+  const bool startsAsZeros = reference.space == Space::Status;
+  if (!startsAsZeros) bytes = std::clamp<int64_t>(std::ssize(bound.memory) - bound.origin, 0, bytes);
   const auto size = static_cast<size_t>(origin + bytes);
   Block block{.owner = allocateGuarded(size, edge_, reference.space == Space::Input ? 1 : cacheLineBytes)};
   block.argument = {.memory = {block.owner.get(), size}, .origin = origin};
-  if (buffer.kind != Kind::Status) std::ranges::fill(block.argument.memory, fill_);
+  if (!startsAsZeros) std::ranges::fill(block.argument.memory, fill_);
   if (buffer.kind == Kind::Operand || reference.space == Space::Constant || reference.space == Space::Scalars)
     copyShared(bound, block.argument);
   return block;

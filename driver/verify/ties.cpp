@@ -21,6 +21,11 @@ mlir::Operation* quantizeBehind(mlir::Value value) {
   return value.getDefiningOp<ww::QuantizeOp>();
 }
 
+bool followsQuantizeInKernel(mlir::Operation* op) {
+  return mlir::isa<ww::FusionOp>(op->getParentOp()) &&
+         *op->getBlock()->getOps<ww::QuantizeOp>().begin() != op;
+}
+
 }  // namespace
 
 bool quantizes(mlir::Operation* op) {
@@ -39,16 +44,15 @@ std::function<bool(int64_t, double)> isOnTie(std::span<const Tensor> operands, d
   };
 }
 
-void Levels::add(mlir::Operation* quantize, const Tensor& levels) {
-  for (const std::string& node : ww::nodeNames(quantize)) byNode_[node].push_back(levels);
-}
-
 std::vector<Tensor> Levels::record(mlir::func::FuncOp function, std::span<const Tensor> arguments,
                                    const llvm::DenseMap<mlir::Operation*, std::vector<Tensor>>& computed) {
   llvm::DenseMap<mlir::Operation*, Tensor> fromTarget;
   const auto recording = [&](mlir::Operation* op, std::span<const Tensor> operands) {
     std::vector<Tensor> results = reference::evaluate(op, operands);
-    if (mlir::isa<ww::QuantizeOp>(op)) add(op, fromTarget.lookup_or(op, results[0]));
+    if (!mlir::isa<ww::QuantizeOp>(op)) return results;
+    const Tensor levels = fromTarget.lookup_or(op, results[0]);
+    for (const std::string& node : ww::nodeNames(op))
+      byNode_[node].push_back({levels, followsQuantizeInKernel(op) ? results[0] : levels});
     return results;
   };
   return reference::runBlock(
@@ -65,25 +69,30 @@ std::vector<Tensor> Levels::record(mlir::func::FuncOp function, std::span<const 
       });
 }
 
-Tensor Levels::closestTo(mlir::Operation* quantize, const Tensor& own) const {
+std::optional<Levels::Recorded> Levels::closestTo(mlir::Operation* quantize, const Tensor& own) const {
   const std::vector<std::string> nodes = ww::nodeNames(quantize);
   const auto found = nodes.empty() ? byNode_.end() : byNode_.find(nodes.front());
   if (found == byNode_.end()) return {};
-  const std::vector<double> wanted = toVector<double>(own);
-  Tensor closest;
-  int64_t mostEqual = -1;
-  // A node may have several quantize ops.
-  for (const Tensor& recorded : found->second) {
-    if (recorded.shape() != own.shape() || sizeOf(recorded.type()) != sizeOf(own.type())) continue;
+  const auto inOwnType = [&](const Tensor& recorded) {
     const double shift =
         reference::limitsOf<double>(own.type()).first - reference::limitsOf<double>(recorded.type()).first;
     std::vector<double> levels = toVector<double>(recorded);
+    for (double& level : levels) level += shift;
+    return levels;
+  };
+  const std::vector<double> wanted = toVector<double>(own);
+  std::optional<Recorded> closest;
+  int64_t mostEqual = -1;
+  // A node may have several quantize ops.
+  for (const auto& [recorded, unflipped] : found->second) {
+    if (recorded.shape() != own.shape() || sizeOf(recorded.type()) != sizeOf(own.type())) continue;
+    const std::vector<double> levels = inOwnType(recorded);
     int64_t equal = 0;
-    for (const auto [level, other] : llvm::zip_equal(levels, wanted))
-      equal += (level += shift) == other ? 1 : 0;
+    for (const auto [level, other] : llvm::zip_equal(levels, wanted)) equal += level == other ? 1 : 0;
     if (equal <= mostEqual) continue;
     mostEqual = equal;
-    closest = reference::fromVector(own.type(), own.shape(), levels);
+    closest = {reference::fromVector(own.type(), own.shape(), levels),
+               reference::fromVector(own.type(), own.shape(), inOwnType(unflipped))};
   }
   return closest;
 }
@@ -92,15 +101,17 @@ Levels::Truth Levels::truthOf(const ImportedModel& imported) const {
   Truth truth;
   const auto evaluateAndCompare = [&](mlir::Operation* op, std::span<const Tensor> operands) {
     std::vector<Tensor> results = reference::evaluate(op, operands);
-    const Tensor theirs = mlir::isa<ww::QuantizeOp>(op) ? closestTo(op, results[0]) : Tensor();
-    if (!theirs.defined()) return results;
+    const auto theirs = mlir::isa<ww::QuantizeOp>(op) ? closestTo(op, results[0]) : std::nullopt;
+    if (!theirs) return results;
     const auto allows =
         isOnTie(operands, usualTolerance(operands[0], imported.computedIn(op->getOperand(0))).relative);
-    const std::vector<double> levels = toVector<double>(theirs);
-    AdoptedElements adopted{.source = theirs};
+    const std::vector<double> levels = toVector<double>(theirs->levels);
+    const std::vector<double> unflipped = toVector<double>(theirs->unflipped);
+    AdoptedElements adopted{.source = theirs->levels};
     for (const auto [position, own] : llvm::enumerate(toVector<double>(results[0]))) {
       const auto at = static_cast<int64_t>(position);
-      if (own != levels[position] && allows(at, levels[position])) adopted.positions.push_back(at);
+      if (own != levels[position] && (allows(at, levels[position]) || allows(at, unflipped[position])))
+        adopted.positions.push_back(at);
     }
     truth.flipped += std::ssize(adopted.positions);
     if (!adopted.positions.empty()) truth.adoptions[op] = std::move(adopted);

@@ -35,12 +35,18 @@ class Levels {
   Truth truthOf(const ImportedModel& imported) const;
 
  private:
-  void add(mlir::Operation* quantize, const Tensor& levels);
-  /// The recorded levels that are likeliest to be those of `quantize`, in the type of its `own`. May be
-  /// undefined.
-  Tensor closestTo(mlir::Operation* quantize, const Tensor& own) const;
+  struct Recorded {
+    Tensor levels;
+    /// After another quantize in its kernel: what the reference gave on the same operands. The two may differ
+    /// by more than a tie, if a level that never leaves the kernel was on one. The kernel's own check says
+    /// whether that is all.
+    Tensor unflipped;
+  };
 
-  llvm::StringMap<std::vector<Tensor>> byNode_;
+  /// The recorded levels that are likeliest to be those of `quantize`, in the type of its `own`.
+  std::optional<Recorded> closestTo(mlir::Operation* quantize, const Tensor& own) const;
+
+  llvm::StringMap<std::vector<Recorded>> byNode_;
 };
 
 }  // namespace warpweld::verifier

@@ -6,6 +6,7 @@
 #include <initializer_list>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -59,6 +60,21 @@ struct KernelParameter {
   bool isWritten = false;
 };
 
+/// What the GPU emulator counted in one launch. docs/gpu.md says how. A request is one load or store of a
+/// warp.
+struct GpuCounts {
+  /// The bytes of global memory that the requests asked for, and those in the 32-byte sectors that they
+  /// touched.
+  int64_t askedBytes = 0;
+  int64_t sectorBytes = 0;
+  int64_t requests = 0;
+  /// The most words of shared memory that one request needed from one bank at once. 1 is no conflict, and 0
+  /// no request.
+  int64_t worstConflict = 0;
+  /// The barriers that the blocks passed, in all.
+  int64_t barriers = 0;
+};
+
 /// Describes one kernel launch of a run.
 struct KernelInfo {
   std::string name;
@@ -71,6 +87,9 @@ struct KernelInfo {
   double seconds = 0;
   /// The kernel's use of a GPU, as text: registers, shared memory and occupancy.
   std::string resources;
+  /// Only `Program::profile` of an emulated program sets these, and not for a sort, scatter or non-max
+  /// suppression.
+  std::optional<GpuCounts> counts;
   /// How the kernel's loops are tiled and ordered. This and `parameters` are empty in a loaded program, and
   /// `parameters` is empty where the code is for any shape.
   std::string schedule;

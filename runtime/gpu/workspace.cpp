@@ -1,10 +1,18 @@
 #include "runtime/gpu/workspace.hpp"
 
+#include <algorithm>
 #include <utility>
 
 #include "runtime/plan/status.hpp"
 
 namespace warpweld::gpu {
+namespace {
+
+bool hasChecks(const Plan& plan) {
+  return std::ranges::any_of(plan.steps, [](const Step& step) { return !step.sites.empty(); });
+}
+
+}  // namespace
 
 Workspace::Workspace(const LoadedPlan& loaded)
     : loaded_(loaded),
@@ -14,7 +22,7 @@ Workspace::Workspace(const LoadedPlan& loaded)
       arena_(context_, GrowingMemory::Kind::Device),
       tables_(context_),
       status_(context_.allocate(loaded.plan().statusBytes)),
-      hostStatus_(context_.allocatePinned(loaded.plan().statusBytes)),
+      hostStatus_(context_.allocatePinned(hasChecks(loaded.plan()) ? loaded.plan().statusBytes : 0)),
       addresses_(loaded.plan().inputs.size() + loaded.plan().outputs.size()),
       arguments_(loaded.plan().steps.size()),
       graph_(loaded) {
@@ -66,7 +74,7 @@ void Workspace::enqueue(const std::shared_ptr<const Plan>& plan, Handle stream, 
     graph_.launch(*plan_, arguments_, stream);
   }
   for (size_t i = inputs; i < staging_.size(); ++i) staging_[i].sendOutput(tensors_[i], stream);
-  if (status_)
+  if (hostStatus_)
     context_.check(driver.download(hostStatus_.get(), status_.get(), statusBytes, stream),
                    "read the status words");
   context_.check(driver.recordEvent(ended_.get(), stream), "record an event");
@@ -116,7 +124,7 @@ void Workspace::finish(std::vector<double>* stepSeconds) {
   const Plan& plan = *plan_;
   const std::vector<Tensor> tensors = std::exchange(tensors_, {});
   context_.check(context_.driver().waitForEvent(ended_.get()), "run the kernels");
-  if (status_) {
+  if (hostStatus_) {
     for (const Step& step : plan.steps) throwIfFailed(step, bytesOf(hostStatus_));
   }
   for (size_t i = plan.inputs.size(); i < staging_.size(); ++i) staging_[i].deliverOutput(tensors[i]);

@@ -10,6 +10,7 @@
 #include "runtime/base/block_pool.hpp"
 #include "runtime/base/float_mode.hpp"
 #include "runtime/base/stop.hpp"
+#include "runtime/gpu/emulator/counts.hpp"
 #include "runtime/gpu/executable.hpp"
 #include "runtime/plan/compilation.hpp"
 #include "runtime/plan/pinned_sizes.hpp"
@@ -462,7 +463,10 @@ std::vector<KernelInfo> Program::profile(const NamedTensors& inputs, int runs,
   if (runs < 1)
     throw Error(ErrorKind::InvalidInput, std::format("a profile needs at least one run, not {}", runs));
   RunTimes first;
-  std::vector<KernelInfo> kernels = impl_->run(inputs, outputs, nullptr, &first)->compilation().kernels;
+  std::vector<KernelInfo> kernels;
+  const std::vector<gpu::emulator::CountedLaunch> counted = gpu::emulator::countLaunches(
+      [&] { kernels = impl_->run(inputs, outputs, nullptr, &first)->compilation().kernels; });
+  gpu::emulator::assignCounts(counted, kernels);
   const size_t launches = kernels.size();
   kernels.insert(kernels.end(), first.copies.begin(), first.copies.end());
   std::vector<std::vector<double>> times(kernels.size());

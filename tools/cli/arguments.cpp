@@ -163,7 +163,7 @@ void addTargetOptions(CLI::App& command, Arguments& arguments) {
                   {"tf32", Precision::Tf32},
                   {"fp16", Precision::F16},
                   {"bf16", Precision::BF16}},
-                 "What a GPU's conv and matmul may round their operands to (default: f32)");
+                 "What convs and matmuls may round their operands to (default: f32)");
   options.list("--keep-f32", "NODE", compile.keepF32, "Exempt a node from --precision (repeatable)");
   options.number("--threads", compile.threads, 0, "The most threads to use (default: every core)");
   options.flag("--no-spin", compile.spin, "Let threads sleep at once between kernels", false);

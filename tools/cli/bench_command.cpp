@@ -76,6 +76,25 @@ void printProfile(const std::vector<KernelInfo>& kernels) {
   printTable(rows, "lrrrrl");
 }
 
+/// What the emulator counted takes the place of its times.
+void printCounts(const std::vector<KernelInfo>& kernels) {
+  std::vector<std::vector<std::string>> rows{
+      {"kernel", "requests", "in sectors", "asked for", "bank conflict", "barriers", "resources"}};
+  for (const KernelInfo& kernel : kernels) {
+    if (!kernel.counts) {
+      rows.push_back({kernel.name, "-", "-", "-", "-", "-", kernel.resources});
+      continue;
+    }
+    const auto [asked, inSectors, requests, ways, barriers] = *kernel.counts;
+    rows.push_back({kernel.name, std::to_string(requests), formatBytes(inSectors),
+                    inSectors > 0 ? std::format("{}%", 100 * asked / inSectors) : "-",
+                    ways > 1 ? std::format("{} ways", ways) : "none", std::to_string(barriers),
+                    kernel.resources});
+  }
+  print("\ncounts of one emulated run");
+  printTable(rows, "lrrrrrl");
+}
+
 void printTimings(const Compiled& compiled, const Timings& timings) {
   print(std::format("{} on {}", compiled.describeKernels(), compiled.describeTarget()));
   printTable({{"load", formatSeconds(timings.load)},
@@ -86,7 +105,7 @@ void printTimings(const Compiled& compiled, const Timings& timings) {
               {"99th percentile", formatSeconds(timings.percentile99)},
               {"peak memory", formatBytes(timings.peakMemoryBytes)}},
              "lrl");
-  if (!timings.profile.empty()) printProfile(timings.profile);
+  if (!timings.profile.empty()) (compiled.program.isEmulated() ? printCounts : printProfile)(timings.profile);
 }
 
 }  // namespace

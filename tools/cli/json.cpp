@@ -28,6 +28,13 @@ Json jsonOf(const KernelInfo& kernel) {
   Json json{{"name", kernel.name}, {"nodes", kernel.nodes}, {"bytes", kernel.bytes}, {"flops", kernel.flops}};
   if (!kernel.schedule.empty()) json["schedule"] = kernel.schedule;
   if (!kernel.resources.empty()) json["resources"] = kernel.resources;
+  if (const std::optional<GpuCounts>& counts = kernel.counts) {
+    json["counts"] = {{"asked_bytes", counts->askedBytes},
+                      {"sector_bytes", counts->sectorBytes},
+                      {"requests", counts->requests},
+                      {"worst_bank_conflict", counts->worstConflict},
+                      {"barriers", counts->barriers}};
+  }
   if (kernel.grid[0] > 0) {
     json["grid"] = kernel.grid;
     json["block"] = kernel.block;

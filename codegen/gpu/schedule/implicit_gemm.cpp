@@ -15,16 +15,11 @@ namespace {
 using kernel::Accessor;
 using kernel::Contraction;
 
-bool isContiguousAlong(const Accessor& accessor, size_t axis) {
-  const Expr element = storedElement(accessor.value);
-  return element.op() == Op::Load && isContiguous(element, accessor.variables[axis]);
-}
-
 /// A matmul's leading axes that the right operand is the same along join the rows. Those before are the
-/// batch.
+/// batch. An attention's keys may differ along any of them.
 size_t firstRowAxisOf(const Contraction& matmul) {
   size_t axis = matmul.extents.size() - 2;
-  while (axis > 0 && !matmul.rhs.value.dependsOn(matmul.rhs.variables[axis - 1])) --axis;
+  while (axis > 0 && !matmul.scores && !matmul.rhs.value.dependsOn(matmul.rhs.variables[axis - 1])) --axis;
   return axis;
 }
 
@@ -34,7 +29,7 @@ Extents rowShapeOf(const Contraction& matmul) {
   return matmul.extents.slice(firstRowAxisOf(matmul), matmul.extents.size() - 1);
 }
 
-void indexMatmul(kernel::Kernel& kernel, const MatrixUnit* unit, Gemm& gemm) {
+void indexMatmul(kernel::Kernel& kernel, Gemm& gemm) {
   const Contraction& matmul = *kernel.contraction;
   const size_t last = matmul.extents.size() - 1;
   const Extents batchShape = batchShapeOf(matmul);
@@ -46,13 +41,13 @@ void indexMatmul(kernel::Kernel& kernel, const MatrixUnit* unit, Gemm& gemm) {
     index.push_back(innermost);
     return index;
   };
-  // FMAs read the right operand along its rows, and matrix units along its columns.
+
   Accessor rhs = matmul.rhs;
   for (size_t axis = batchShape.size(); axis + 1 < last; ++axis)
     rhs.variables[axis] = kernel.context->index(0);
   Shape order(last + 1);
   std::iota(order.begin(), order.end(), 0);
-  if (unit != nullptr) std::swap(order[last - 1], order[last]);
+  std::swap(order[last - 1], order[last]);
   rhs = packed(kernel, rhs, order);
 
   const Expr always = kernel.context->boolean(true);
@@ -194,6 +189,11 @@ void indexConv(kernel::Kernel& kernel, Gemm& gemm) {
 
 }  // namespace
 
+bool isContiguousAlong(const Accessor& accessor, size_t axis) {
+  const Expr element = storedElement(accessor.value);
+  return element.op() == Op::Load && isContiguous(element, accessor.variables[axis]);
+}
+
 GemmShape gemmShapeOf(const kernel::Kernel& kernel) {
   const Contraction& contraction = *kernel.contraction;
   const bool isMatmul = contraction.kind == Contraction::Kind::Matmul;
@@ -208,10 +208,10 @@ GemmShape gemmShapeOf(const kernel::Kernel& kernel) {
   return shape;
 }
 
-Gemm asGemm(kernel::Kernel& kernel, const MatrixUnit* unit) {
+Gemm asGemm(kernel::Kernel& kernel) {
   Gemm gemm{gemmShapeOf(kernel)};
   if (kernel.contraction->kind == Contraction::Kind::Matmul) {
-    indexMatmul(kernel, unit, gemm);
+    indexMatmul(kernel, gemm);
   } else {
     indexConv(kernel, gemm);
   }

@@ -48,8 +48,10 @@ struct Gemm : GemmShape {
 /// The shape of the kernel's conv or matmul as a GEMM.
 GemmShape gemmShapeOf(const kernel::Kernel& kernel);
 
-/// The kernel's conv or matmul as a GEMM. Packs a constant filter in the order that the matrix unit
-/// reads, or that plain FMAs read if `unit` is null.
-Gemm asGemm(kernel::Kernel& kernel, const MatrixUnit* unit);
+/// The kernel's conv or matmul as a GEMM. Packs a constant filter so that it is contiguous along the depth.
+Gemm asGemm(kernel::Kernel& kernel);
+
+/// Whether neighbouring elements along `axis` are neighbours in memory.
+bool isContiguousAlong(const kernel::Accessor& accessor, size_t axis);
 
 }  // namespace warpweld::gpu

@@ -2,71 +2,64 @@
 
 #include <memory>
 
+#include "codegen/gpu/schedule/matrix_units.hpp"
 #include "codegen/gpu/schedule/tuning.hpp"
+#include "codegen/gpu/wide_access.hpp"
 #include "codegen/gpu/writer.hpp"
 
 namespace warpweld::gpu {
 
-/// A warp's instruction that adds a [16, depth] by [depth, columns] product to its sums. With no columns, it
-/// is one thread's dot product of two words instead.
-struct MatrixUnit {
-  /// The name of the function in the prelude that issues the instruction.
-  std::string_view helper;
-  std::string_view name;
-  /// The operands' type in shared memory: F16, BF16, I8, or F32 for tf32. The sums of I8 are I32, and others
-  /// F32.
-  Type type = Type::F16;
-  int64_t columns = 0;
-  int64_t depth = 0;
-  /// Whether a subnormal operand counts as zero.
-  bool flushesSubnormals = false;
+/// An operand's tile in shared memory is a list of lines: the rows of the left operand, or the columns of the
+/// right one. A line is four chunks of 16 bytes along the depth. The chunks are rotated by half the line's
+/// number, so that the same chunk of eight neighbouring lines lies in eight different groups of banks.
+inline constexpr int64_t chunksEachLine = 4;
+inline constexpr int64_t lineBytes = chunksEachLine * widestAccessBytes;
 
-  bool isDotProduct() const { return columns == 0; }
-};
+/// The place of a chunk in its tile, counted in chunks.
+inline Expr placeOfChunk(Expr line, Expr chunk) {
+  return line * chunksEachLine + floorMod(chunk + floorDiv(line, 2), chunksEachLine);
+}
 
-/// The GPU's matrix instruction for that precision, or null if it has none.
-const MatrixUnit* matrixUnitOf(const Architecture& arch, Precision precision);
-
-/// The GPU's fastest instruction for signed bytes. Every GPU has one, if only as plain multiplications.
-const MatrixUnit* byteUnitOf(const Architecture& arch);
-
-/// The depth of the operands' tiles in shared memory, for that unit or for FMAs if it is null.
+/// The elements in a line, for that unit or for FMAs if it is null.
 int64_t tileDepthOf(const MatrixUnit* unit);
-
-/// The layout of a tile in shared memory. A line is a row of the left operand or a column of the right one.
-/// `line` is the stride between lines, `along` the stride within one, and `size` the number of elements.
-struct TileLayout {
-  int64_t line = 0;
-  int64_t along = 0;
-  int64_t size = 0;
-};
 
 /// Multiplies tiles that lie in shared memory into sums that lie in registers.
 class Multiplier {
  public:
+  Multiplier(const Tile& tile, const MatrixUnit* unit) : tile_(tile), unit_(unit) {}
   virtual ~Multiplier() = default;
 
+  const Tile& tile() const { return tile_; }
   /// The type and depth of the operands' tiles.
-  virtual Type type() const = 0;
-  virtual int64_t depth() const = 0;
+  Type type() const { return unit_ != nullptr ? unit_->type : Type::F32; }
+  int64_t depth() const { return tileDepthOf(unit_); }
   Type sumType() const { return type() == Type::I8 ? Type::I32 : Type::F32; }
-  /// The layout of an operand's tile that has that many rows or columns.
-  virtual TileLayout layoutOf(int64_t lines) const = 0;
 
-  /// The extents of `sums`, a thread's array of accumulators.
-  virtual Shape sumExtents() const = 0;
-  /// Declares the thread's place in the tile, and `sums`.
-  virtual void declareSums(Writer& writer) const = 0;
+  /// Declares the thread's place in the tile, and `sums`, its array of accumulators.
+  void declareSums(Writer& writer) const;
+  /// Declares an array of zeros like `sums`.
+  void declareArray(Writer& writer, std::string_view name) const;
+
   /// `lhs` and `rhs` are the addresses of the tiles.
   virtual void multiply(Writer& writer, const std::string& lhs, const std::string& rhs) const = 0;
-  /// Writes the thread's sums to the shared memory at `to`, where each line of `layout` is a row of the
-  /// result.
-  virtual void storeSums(Writer& writer, const std::string& to, TileLayout layout) const = 0;
 
-  /// Declares an array of zeros with the extents of `sums`.
-  void declareArray(Writer& writer, std::string_view name) const;
-  /// Adds one such array to another, and sets the first to zero.
-  void moveInto(Writer& writer, std::string_view from, std::string_view to) const;
+  /// Writes `statement` for each of the thread's sums, or for the first of each `step` neighbours in `sums`.
+  /// It may name the fields `{at}`, the subscripts; `{number}`, their flat position; and `{row}` and
+  /// `{column}` in the tile.
+  void forEachSum(Writer& writer, std::string_view statement, int64_t step = 1) const;
+
+ protected:
+  const MatrixUnit* unit() const { return unit_; }
+
+ private:
+  /// `sums[m][n][r]` has these extents, of which the last is a multiple of 4.
+  virtual std::array<int64_t, 3> sumExtents() const = 0;
+  virtual void declarePlace(Writer& writer) const = 0;
+  /// The row and the column of `sums[m][n][r]`, as source.
+  virtual std::pair<std::string, std::string> placeOfSum() const = 0;
+
+  Tile tile_;
+  const MatrixUnit* unit_;
 };
 
 /// With no unit, each thread multiplies a block of its own with FMAs.

@@ -120,7 +120,7 @@ void combine(Writer& writer, const Teams& teams, Expr node, const std::string& t
     merge(std::format("ww_shuffle_xor({}, {})", total, mask));
   if (mask == end) return;
 
-  writer.reuseShared();
+  writer.reuseShared(0);
   const std::string parts = writer.nameOf(writer.addShared("parts", node.type(), writer.threads()));
   writer.line(std::format("{}[thread] = {};", parts, total));
   writer.barrier();

@@ -7,7 +7,6 @@
 
 #include "codegen/kernel/clone.hpp"
 #include "codegen/kernel/four_bits.hpp"
-#include "codegen/kernel/zero_point.hpp"
 
 namespace warpweld::gpu {
 namespace {
@@ -16,6 +15,7 @@ namespace {
 std::vector<Variation> variations() {
   std::vector<Variation> list{{}};
   for (size_t rank = 1; rank < tuning::candidateTiles; ++rank) list.push_back({.tileRank = rank});
+  for (const int64_t stages : tuning::otherStages) list.push_back({.stages = stages});
   list.insert(list.end(),
               {{.work = Variation::Work::Less}, {.work = Variation::Work::More}, {.otherKind = true}});
   for (const int threads : tuning::otherThreads) list.push_back({.threads = threads});
@@ -23,24 +23,20 @@ std::vector<Variation> variations() {
 }
 
 /// A later choice depends on what the earlier ones make of the kernel, so they are tried on a copy.
-Schedule choose(const kernel::Kernel& original, const Architecture& arch, Variation variation) {
+Schedule choose(const kernel::Kernel& original, const Architecture& arch, const Variation& variation) {
   if (original.opaque) return {.anchor = chooseOpaque(original, variation), .threads = variation.threads};
   kernel::Kernel kernel = kernel::clone(original);
   readFourBits(kernel);
   Schedule schedule;
   if (kernel.contraction) {
+    if (kernel.contraction->scores)
+      return {.anchor = chooseAttention(kernel, arch, variation), .threads = tuning::threads};
     if (const std::optional<DepthwiseSchedule> depthwise = chooseDepthwise(kernel, variation))
       return {.anchor = *depthwise, .threads = variation.threads};
-    if (const std::optional<GemmSchedule> gemm = chooseGemm(kernel, arch, variation)) {
-      schedule.anchor = *gemm;
-      takeZeroPoint(kernel);
-      takeEpilogue(kernel, kernel.context->variable("split", gemm->splits));
-      // Adding up the parts of a split sum takes too little time to vary.
-      variation = {};
-    } else {
-      schedule.anchor = AsReduction();
-      expandContraction(kernel);
-    }
+    if (const std::optional<GemmSchedule> gemm = chooseGemm(kernel, arch, variation))
+      return {.anchor = *gemm, .threads = tuning::threads};
+    schedule.anchor = AsReduction();
+    expandContraction(kernel);
     simplifyLoops(kernel);
   }
   schedule.threads = variation.threads;
@@ -55,13 +51,12 @@ std::vector<KernelSource> writeLaunches(kernel::Kernel& kernel, const Schedule& 
     return writeOpaque(kernel, *opaque, schedule.threads);
   if (const auto* depthwise = std::get_if<DepthwiseSchedule>(&schedule.anchor))
     return {writeDepthwise(kernel, *depthwise, arch, schedule.threads)};
+  if (const auto* gemm = std::get_if<GemmSchedule>(&schedule.anchor)) return {writeGemm(kernel, *gemm, arch)};
+  if (const auto* attention = std::get_if<AttentionSchedule>(&schedule.anchor))
+    return {writeAttention(kernel, *attention, arch)};
   std::vector<KernelSource> launches;
   if (kernel.contraction) {
-    if (const auto* gemm = std::get_if<GemmSchedule>(&schedule.anchor)) {
-      launches.push_back(writeGemm(kernel, *gemm, arch));
-    } else {
-      expandContraction(kernel);
-    }
+    expandContraction(kernel);
     simplifyLoops(kernel);
   }
   writeStages(kernel, kernel.stages, schedule.stages, arch, schedule.threads, launches);
@@ -92,6 +87,12 @@ kernel::ScheduleSummary summarize(const Schedule& schedule) {
     summary.sumParts = nominalSize(gemm->splits);
     summary.operands = gemm->operands;
     summary.flushesSubnormals = gemm->unit != nullptr && gemm->unit->flushesSubnormals;
+  } else if (const auto* attention = std::get_if<AttentionSchedule>(&schedule.anchor)) {
+    launches.push_back(describe(*attention));
+    for (const GemmSchedule* product : {&attention->scores, &attention->values}) {
+      if (product->operands != Precision::F32) summary.operands = product->operands;
+      summary.flushesSubnormals |= product->unit != nullptr && product->unit->flushesSubnormals;
+    }
   } else if (const auto* depthwise = std::get_if<DepthwiseSchedule>(&schedule.anchor)) {
     launches.push_back(describe(*depthwise));
   } else if (const auto* opaque = std::get_if<OpaqueSchedule>(&schedule.anchor)) {

@@ -4,6 +4,7 @@
 #include <variant>
 #include <vector>
 
+#include "codegen/gpu/schedule/attention.hpp"
 #include "codegen/gpu/schedule/depthwise.hpp"
 #include "codegen/gpu/schedule/gemm.hpp"
 #include "codegen/gpu/schedule/opaque.hpp"
@@ -19,9 +20,10 @@ struct AsReduction {};
 /// nodes by their positions, so it is valid for any copy of the kernel.
 struct Schedule {
   /// The schedule of the kernel's conv, matmul or opaque op, if it has one.
-  std::variant<std::monostate, GemmSchedule, DepthwiseSchedule, AsReduction, OpaqueSchedule> anchor;
-  /// A schedule for each stage that the anchor's launch leaves to compute. These stages share the last
-  /// launch.
+  std::variant<std::monostate, GemmSchedule, AttentionSchedule, DepthwiseSchedule, AsReduction,
+               OpaqueSchedule>
+      anchor;
+  /// Without an anchor, or with `AsReduction`: a schedule for each stage. The stages share the last launch.
   std::vector<StageSchedule> stages;
   /// The threads of a block. A GEMM's own launch has those of its tile.
   int threads = 0;

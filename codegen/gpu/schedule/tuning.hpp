@@ -94,13 +94,23 @@ inline constexpr int64_t longStrip = 4;
 inline constexpr int64_t shortStrip = 2;
 
 // GEMMs.
-inline constexpr std::array<Tile, 7> tiles{{{128, 64, 256},
+inline constexpr std::array<Tile, 8> tiles{{{128, 128, 256},
+                                            {128, 64, 256},
                                             {64, 64, 256},
                                             {128, 32, 256},
                                             {64, 32, 128},
                                             {32, 64, 128},
                                             {128, 16, 128},
                                             {32, 32, 64}}};
+/// The most sums in a tile that is multiplied without a warp's matrix instructions.
+inline constexpr int64_t largestTileOfThreads = 8192;
+/// The most sums that pass through shared memory at once, on their way to the epilogue.
+inline constexpr int64_t sumsEachBand = 4096;
+/// The tiles along the depth that are in shared memory or on their way there, where copies are direct.
+inline constexpr int64_t stages = 3;
+inline constexpr std::array<int64_t, 2> otherStages{2, 4};
+/// What a block may declare.
+inline constexpr int64_t mostSharedBytes = 48 << 10;
 /// How many of the tiles are candidates, the cheapest first.
 inline constexpr size_t candidateTiles = 4;
 /// A thinner product would waste most of the smallest tile.
@@ -110,14 +120,19 @@ inline constexpr int64_t leastDepth = 8;
 /// About as many as a large GPU has.
 inline constexpr int64_t multiprocessors = 128;
 inline constexpr int64_t mostSplits = 16;
-/// No candidate splits a product that has this many blocks without a split.
+/// No candidate splits a product that has this many blocks without a split. A run has a counter for each.
 inline constexpr int64_t mostBlocksToSplit = 512;
 /// The cost model, in FMAs of one step along the depth. Starting and ending a block cost a few steps.
 inline constexpr int64_t costOfLoad = 24;
 inline constexpr int64_t costOfLatency = 5000;
-inline constexpr int64_t costOfLaunch = 40000;
+inline constexpr int64_t costOfMeeting = 15000;
 inline constexpr int64_t speedOfMatrixUnit = 4;
 inline constexpr int64_t stepsOfOverhead = 3;
+
+// Attention: queries by keys, and queries by a value's elements. The first tile that wastes little is the
+// default.
+inline constexpr std::array<Tile, 4> attentionTiles{
+    {{64, 64, 256}, {32, 64, 128}, {64, 32, 128}, {32, 32, 64}}};
 
 // Sorts.
 inline constexpr int64_t firstRun = 256;
@@ -136,6 +151,7 @@ struct Variation {
   /// The place of a GEMM's tile among all tiles, from the cheapest on.
   size_t tileRank = 0;
   int threads = tuning::threads;
+  int64_t stages = tuning::stages;
 
   /// An amount of work, halved or doubled as `work` says.
   template <typename Number>

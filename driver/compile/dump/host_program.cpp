@@ -69,7 +69,8 @@ class Recorder final : public StepDevice {
     std::string status;
     for (const auto [buffer, address] : llvm::zip_equal(step.arguments, launch.arguments)) {
       if (buffer.space != Space::Scalars) arguments.push_back(spellAddress(address));
-      if (buffer.space == Space::Status) status = arguments.back();
+      // A status word comes before any counters.
+      if (buffer.space == Space::Status && !step.sites.empty() && status.empty()) status = arguments.back();
     }
     if (!launch.scalars.empty()) {
       arguments.push_back(std::format("k{}::ww_extents<{}>{{{{{}}}}}", step.kernel, launch.scalars.size(),

@@ -1,5 +1,6 @@
 // Bounds for reductions, matmul and conv, whose terms may be taken in any order.
 
+#include "compiler/ir/attention.hpp"
 #include "compiler/ir/graph.hpp"
 #include "compiler/reference/operations.hpp"
 #include "driver/verify/bounds/rules.hpp"
@@ -223,12 +224,21 @@ Tensor contractionError(mlir::Operation* op, const Bounded& lhs, const Bounded& 
     return arithmetic.flushesSubnormals ? leastNormalHalf * std::sqrt(terms) * (a + b) : 0;
   };
 
+  // An attention kernel rounds each weight at the share that it has among the keys so far, and the reference
+  // at its final one.
+  const auto roundingOfWeights = [&](double a, double b) {
+    const DataType type = lhs.value.type();
+    if (!op->hasAttr(ww::attentionAttribute) || type == DataType::F32) return 0.0;
+    return 2 * (formatOf(type).storeUnit * a + formatOf(type).tiny * std::sqrt(terms)) * b;
+  };
+
   // NaN and infinity must come out as they do in the reference, unless a filter has them.
   Norms norms(op, tiled);
   const Tensor zeros = reference::filled(DataType::F64, norms.shape(), 0);
   const Tensor error = mapElements(
       [&](double value, double a, double aError, double b, double bError) {
-        return rounding(value, a * b, aError * (b + bError) + a * bError + narrowing(a, b));
+        return rounding(value, a * b,
+                        aError * (b + bError) + a * bError + narrowing(a, b) + roundingOfWeights(a, b));
       },
       Norms::reshaped(result, norms.shape()), norms.ofLhs(squaresOf(lhs.value, 0)),
       lhs.error.defined() ? norms.ofLhs(squaresOf(lhs.error, anything)) : zeros,

@@ -154,6 +154,8 @@ Finding kernelsFinding(const VerifyReport& report) {
     sentence += std::format(
         " In {}, NaN or infinity meets a finite number where no bound holds, as after an overflow.",
         counted(unchecked, "kernel"));
+  } else if (report.culprit && report.precisionLoss && report.precisionLoss->withinBudget) {
+    sentence += " But no list of nodes in f32 meets the error budget.";
   } else if (report.culprit) {
     sentence += " So the model amplifies rounding on these inputs. --rtol and --atol set what you accept.";
   }

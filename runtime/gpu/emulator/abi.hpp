@@ -25,6 +25,11 @@
     unsigned warpSize;                                                                                       \
     /* The int64 in a parameter after the pointers. Its argument is the address of the first. */             \
     unsigned scalars;                                                                                        \
+  };                                                                                                         \
+  struct ww_counter {                                                                                        \
+    /* If set, it is told of each access to global or shared memory. A site is a line of the source. */      \
+    void (*access)(unsigned site, const void* address, unsigned bytes);                                      \
+    unsigned warpSize;                                                                                       \
   };)
 // clang-format on
 
@@ -40,5 +45,7 @@ inline constexpr std::string_view abiSource = WARPWELD_EMULATOR_ABI(WARPWELD_TEX
 
 /// A kernel's `ww_entry` is exported as this prefix followed by the kernel's name.
 inline constexpr std::string_view entryPrefix = "ww_entry_";
+/// So is a pointer to the module's `ww_counter`, if the kernel tells it of all its accesses.
+inline constexpr std::string_view counterPrefix = "ww_counter_";
 
 }  // namespace warpweld::gpu::emulator

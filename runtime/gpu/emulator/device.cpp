@@ -9,6 +9,7 @@
 #include <format>
 
 #include "runtime/base/memory.hpp"
+#include "runtime/gpu/emulator/counts.hpp"
 #include "runtime/gpu/emulator/grid.hpp"
 #include "runtime/tensor/shape.hpp"
 
@@ -19,7 +20,18 @@ constexpr uint64_t mostThreads = 1024;
 constexpr ptrdiff_t mostSharedBytes = 48 << 10;
 constexpr size_t mostParameterBytes = 4096;
 
+/// Set while this thread is within `countLaunches`.
+thread_local std::vector<CountedLaunch>* counted = nullptr;
+
 }  // namespace
+
+std::vector<CountedLaunch> countLaunches(const std::function<void()>& work) {
+  std::vector<CountedLaunch> launches;
+  counted = &launches;
+  const std::unique_ptr<void, void (*)(void*)> end(counted, [](void*) { counted = nullptr; });
+  work();
+  return launches;
+}
 
 Module::Module(const void* image) {
   Elf64_Ehdr header;
@@ -46,7 +58,10 @@ Module::~Module() {
 Function* Module::find(const std::string& name) {
   const void* entry = dlsym(library_, (std::string(entryPrefix) + name).c_str());
   if (entry == nullptr) throw Failure{status::notFound, "no such kernel"};
-  return &(functions_[name] = {name, static_cast<const ww_entry*>(entry)});
+  const auto* counter =
+      static_cast<ww_counter* const*>(dlsym(library_, (std::string(counterPrefix) + name).c_str()));
+  return &(functions_[name] = {name, static_cast<const ww_entry*>(entry),
+                               counter != nullptr ? *counter : nullptr});
 }
 
 Launch::Launch(const KernelCall& call)
@@ -77,8 +92,16 @@ void Launch::run(bool reverse) const {
   };
   std::vector<void*> arguments = pointers_;
   arguments.push_back(const_cast<int64_t*>(scalars_.data()));
-  switch (runGrid(*function_->entry, grid_, threads_, arguments.data(), reverse)) {
-    case Fault::None: return;
+  std::optional<AccessCounter> counter;
+  if (function_->counter != nullptr) {
+    if (counted != nullptr) counter.emplace(*function_->entry, function_->counter->warpSize);
+    function_->counter->access = counter ? countAccess : nullptr;
+  }
+  switch (
+      runGrid(*function_->entry, grid_, threads_, arguments.data(), reverse, counter ? &*counter : nullptr)) {
+    case Fault::None:
+      if (counter) counted->push_back({function_->name, counter->counts()});
+      return;
     case Fault::IllegalAddress: throw failure(status::illegalAddress, "an illegal memory access");
     case Fault::MisalignedAddress: throw failure(status::illegalAddress, "a misaligned memory access");
     case Fault::IllegalInstruction: throw failure(status::launchFailed, "an illegal instruction");

@@ -32,6 +32,8 @@ struct Object {
 struct Function {
   std::string name;
   const ww_entry* entry = nullptr;
+  /// Null if its accesses cannot be counted.
+  ww_counter* counter = nullptr;
 };
 
 class Module : public Object {

@@ -20,6 +20,7 @@ constexpr std::array<int, 4> faultSignals{SIGSEGV, SIGBUS, SIGILL, SIGFPE};
 struct Scheduler {
   const ww_entry* entry = nullptr;
   void* const* arguments = nullptr;
+  AccessCounter* counter = nullptr;
   std::array<Fiber, 1024> threads;
   Fiber main;
   Stop stop = Stop::Exit;
@@ -111,16 +112,20 @@ void runBlockOnFibers(uint32_t threads, bool reverse) {
         state.main.switchTo(state.threads[thread]);
         return state.stop;
       });
+      if (state.counter != nullptr) state.counter->endRequests();
     }
     return stop;
   };
   for (uint32_t thread = 0; thread < threads; ++thread) state.threads[thread].reset(runThread);
-  while (together(threads / warpSize, reverse, advanceWarp) != Stop::Exit) continue;
+  while (together(threads / warpSize, reverse, advanceWarp) != Stop::Exit) {
+    if (state.counter != nullptr) state.counter->addBarrier();
+  }
 }
 
 void runBlocks(const ww_entry& entry, const std::array<uint32_t, 3>& grid, uint32_t threads,
                void* const* arguments, bool reverse) {
   ww_place& block = entry.machine->block;
+  AccessCounter* const counter = scheduler().counter;
   for (block.z = 0; block.z < grid[2]; ++block.z) {
     for (block.y = 0; block.y < grid[1]; ++block.y) {
       for (block.x = 0; block.x < grid[0]; ++block.x, reverse = !reverse) {
@@ -132,6 +137,7 @@ void runBlocks(const ww_entry& entry, const std::array<uint32_t, 3>& grid, uint3
         for (uint32_t i = 0; i < threads; ++i) {
           entry.machine->thread.x = reverse ? threads - 1 - i : i;
           entry.run(arguments);
+          if (counter != nullptr && (i + 1) % counter->warpSize() == 0) counter->endRequests();
         }
       }
     }
@@ -140,9 +146,14 @@ void runBlocks(const ww_entry& entry, const std::array<uint32_t, 3>& grid, uint3
 
 }  // namespace
 
+void countAccess(unsigned site, const void* address, unsigned bytes) {
+  scheduler().counter->add(site, address, bytes);
+}
+
 Fault runGrid(const ww_entry& entry, const std::array<uint32_t, 3>& grid, uint32_t threads,
-              void* const* arguments, bool reverse) {
+              void* const* arguments, bool reverse, AccessCounter* counter) {
   Scheduler& state = scheduler();
+  state.counter = counter;
   state.entry = &entry;
   state.arguments = arguments;
   *entry.machine = {.barrier = [] { yield(Stop::Barrier); },

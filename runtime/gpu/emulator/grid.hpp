@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "runtime/gpu/emulator/abi.hpp"
+#include "runtime/gpu/emulator/access_counter.hpp"
 
 namespace warpweld::gpu::emulator {
 
@@ -14,8 +15,11 @@ enum class Fault : uint8_t { None, IllegalAddress, MisalignedAddress, IllegalIns
 ///
 /// Each warp runs as far ahead as the barriers let it, and shared memory starts as NaN, so that a missing
 /// barrier gives a wrong result. The order of warps and lanes alternates from block to block, and is also
-/// reversed by `reverse` and by a warp size of 64.
+/// reversed by `reverse` and by a warp size of 64. `counter` may be null.
 Fault runGrid(const ww_entry& entry, const std::array<uint32_t, 3>& grid, uint32_t threads,
-              void* const* arguments, bool reverse);
+              void* const* arguments, bool reverse, AccessCounter* counter);
+
+/// What a module's `ww_counter` calls. It passes the access to the `counter` of the launch that is running.
+void countAccess(unsigned site, const void* address, unsigned bytes);
 
 }  // namespace warpweld::gpu::emulator
