@@ -4,11 +4,11 @@
 #include <deque>
 #include <format>
 
-#include "compiler/ir/attention.hpp"
 #include "compiler/ir/data_sizes.hpp"
 #include "compiler/ir/graph.hpp"
 #include "passes/fusion_cost.hpp"
 #include "passes/groups.hpp"
+#include "passes/marked_kernels.hpp"
 #include "passes/passes.hpp"
 #include "passes/views.hpp"
 #include "runtime/tensor/shape.hpp"
@@ -92,7 +92,7 @@ class Fuser {
 
   void run() {
     repeatDecoders(function_);
-    findAttentions();
+    takeMarked();
     growEpilogues();
     findReductions();
     for (mlir::Operation& op : llvm::reverse(function_.front())) {
@@ -150,17 +150,15 @@ class Fuser {
     add(op, std::move(member));
   }
 
-  void findAttentions() {
-    for (const ww::MatmulOp matmul : function_.front().getOps<ww::MatmulOp>()) {
-      const auto attention =
-          matmul->hasAttr(ww::attentionAttribute) ? ww::matchAttention(matmul) : std::nullopt;
-      if (!attention) continue;
-      Group& ops = attentions_[matmul];
-      ops.push_back(attention->scores);
-      llvm::append_range(ops, attention->steps);
-      llvm::append_range(ops, attention->softmax);
-      llvm::erase_if(ops, isFree);
-      inAttention_.insert_range(ops);
+  void takeMarked() {
+    for (const ww::MatmulOp matmul : function_.front().getOps<ww::MatmulOp>())
+      marked_.insert_range(prologues_[matmul] = prologueOf(matmul));
+    for (const Group& group : unrolledGroups(function_)) {
+      Cluster& cluster = clusters_.emplace_back(Cluster{.isClosed = true});
+      for (mlir::Operation* op : group) add(op, whole(op, cluster));
+      // Nothing else joins it.
+      cluster.codeSize = maxCodeSize;
+      marked_.insert_range(group);
     }
   }
 
@@ -192,10 +190,10 @@ class Fuser {
                (other.epilogue == origin.epilogue && other.path == origin.path);
       });
       if (origin.latest <= lastClosed) origin.epilogue = nullptr;
-      if (inAttention_.contains(&op)) origin.epilogue = nullptr;
-      if (isContraction(&op) && !inAttention_.contains(&op)) {
+      if (marked_.contains(&op)) origin.epilogue = nullptr;
+      if (isContraction(&op) && !marked_.contains(&op)) {
         origin = {++count, &clusters_.emplace_back(Cluster{.contraction = count})};
-        for (mlir::Operation* inner : attentions_.lookup(&op)) add(inner, whole(inner, *origin.epilogue));
+        for (mlir::Operation* inner : prologues_.lookup(&op)) add(inner, whole(inner, *origin.epilogue));
         // The limit on its size is for the epilogue alone.
         origin.epilogue->codeSize = 0;
         add(&op, whole(&op, *origin.epilogue));
@@ -230,7 +228,7 @@ class Fuser {
       producer = sourceOf(producer->getOperand(0)).getDefiningOp();
     auto product = mlir::dyn_cast<ww::MulOp>(producer);
     // An attention's keys are scaled as its queries are.
-    const bool mayBeProduct = use.getOperandNumber() == 0 || inAttention_.contains(use.getOwner());
+    const bool mayBeProduct = use.getOperandNumber() == 0 || marked_.contains(use.getOwner());
     if (!product || !mayBeProduct || !product->hasOneUse() || ww::dataType(product) != DataType::F32)
       return false;
     if (auto conv = mlir::dyn_cast<ww::ConvOp>(use.getOwner())) {
@@ -420,9 +418,10 @@ class Fuser {
   Notes* notes_;
   std::deque<Cluster> clusters_;
   llvm::DenseMap<mlir::Operation*, Member> members_;
-  /// For each matmul that ends an attention, the ops before it in its kernel; and all of those.
-  llvm::DenseMap<mlir::Operation*, Group> attentions_;
-  llvm::DenseSet<mlir::Operation*> inAttention_;
+  /// For each matmul, the ops that are marked to come before it in its kernel; and all ops that are marked
+  /// for a kernel.
+  llvm::DenseMap<mlir::Operation*, Group> prologues_;
+  llvm::DenseSet<mlir::Operation*> marked_;
   /// For each value that is computed from a reduction's result, the size of that reduction's input.
   llvm::DenseMap<mlir::Value, int64_t> reducedFrom_;
 };

@@ -24,7 +24,7 @@ std::span<const Pass> pipeline() {
       {.name = "tile_chains", .function = tileChains, .cpuOnly = true},
       {"split_reductions", splitReductions},
       {"insert_copies", insertCopies, true},
-      {.name = "mark_attention", .function = markAttention, .gpuOnly = true},
+      {.name = "mark_kernels", .function = markKernels, .gpuOnly = true},
       {"fuse_pointwise", fusePointwise},
       {"outline_kernels", outlineKernels, true},
       {"assign_layouts", assignLayouts},

@@ -84,14 +84,6 @@ void eliminateCommonSubexpressions(mlir::func::FuncOp function, Notes& notes);
 /// Erases ops whose results are unused.
 void eliminateDeadCode(mlir::func::FuncOp function, Notes& notes);
 
-/// Marks each matmul that ends an attention, so that the whole of it becomes one kernel, which stores no
-/// scores.
-///
-///   %s = ww.matmul %q, %k
-///   %p = softmax (pointwise %s)
-///   %y = ww.matmul %p, %v         =>   %y = ww.matmul %p, %v {ww.attention}
-void markAttention(mlir::func::FuncOp function, Notes& notes);
-
 /// Splits a long reduction with few results into two, so that threads can share the first.
 ///
 ///                                        %r = ww.reshape %x : [32, 2048]
@@ -124,6 +116,15 @@ inline constexpr llvm::StringLiteral storedAttribute = "ww.stored";
 /// Also splits a concat with more operands than a kernel takes, and puts each opaque op (sort, scatter, nms,
 /// loop) in a fusion of its own with dense operands.
 void insertCopies(mlir::func::FuncOp function, Notes& notes);
+
+/// Marks the ops that make one GPU kernel although the cost model would part them: an attention, which then
+/// stores no scores; a deformable conv, which stores no samples; and small geometry, which costs a launch for
+/// each step.
+///
+///   %s = ww.matmul %q, %k
+///   %p = softmax (pointwise %s)
+///   %y = ww.matmul %p, %v         =>   %y = ww.matmul %p, %v {ww.attention}
+void markKernels(mlir::func::FuncOp function, Notes& notes);
 
 /// Merges pointwise ops, with the views, gathers, samplers and reductions between them and the conv or
 /// matmul before them, into `ww.fusion` regions.

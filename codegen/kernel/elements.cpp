@@ -7,6 +7,8 @@
 #include "codegen/kernel/linear.hpp"
 #include "codegen/kernel/scalar.hpp"
 #include "compiler/ir/graph.hpp"
+#include "compiler/ir/unrolled.hpp"
+#include "runtime/tensor/shape.hpp"
 
 namespace warpweld::kernel {
 namespace {
@@ -145,6 +147,18 @@ Expr Elements::lower(mlir::Operation* op, const Index& index) {
       .Case([&](ww::ConcatOp concat) { return lowerConcat(concat, index); })
       .Case([&](ww::GatherOp gather) { return lowerGather(gather, index); })
       .Case([&](ww::ReduceOp reduction) { return lowerReduce(reduction, index); })
+      .Case([&](ww::MatmulOp product) {
+        Index left = index;
+        Index right = index;
+        Expr sum;
+        for (int64_t k = 0; k < ww::extentsOf(product.getLhs()).back().fixed(); ++k) {
+          left.back() = right.end()[-2] = context_->index(k);
+          const Expr a = at(product.getLhs(), left);
+          const Expr b = at(product.getRhs(), right);
+          sum = fma(a, b, sum ? sum : like(a, 0));
+        }
+        return sum;
+      })
       .Case([&](ww::WindowReduceOp window) { return lowerWindowReduce(window, index); })
       .Case([&](ww::GridSampleOp sampler) { return lowerGridSample(sampler, index, elementAt); })
       .Case([&](ww::ResizeOp resize) { return lowerResize(resize, index, elementAt, *kernel_); })
@@ -246,6 +260,18 @@ Expr Elements::lowerReduce(ww::ReduceOp op, const Index& index) {
   for (const int64_t axis : op.getAxes()) {
     source[axis] =
         reduction.variables.emplace_back(context_->variable("r", ww::extentsOf(op.getInput())[axis]));
+  }
+  if (op->hasAttr(ww::unrolledAttribute)) {
+    Shape extents;
+    for (const Expr variable : std::exchange(reduction.variables, {}))
+      extents.push_back(variable.length().fixed());
+    for (int64_t term = 0; term < elementCount(extents); ++term) {
+      for (const auto [axis, coordinate] :
+           llvm::zip_equal(op.getAxes(), delinearize(context_->index(term), extents)))
+        source[axis] = coordinate;
+      reduction.terms.push_back(at(op.getInput(), source));
+    }
+    return reduce(reduction);
   }
   reduction.terms = {at(op.getInput(), source)};
   return reduce(reduction);

@@ -4,10 +4,12 @@
 #include <llvm/ADT/StringExtras.h>
 
 #include "codegen/kernel/elements.hpp"
+#include "codegen/kernel/index.hpp"
 #include "codegen/kernel/long_sums.hpp"
 #include "codegen/kernel/scalar.hpp"
 #include "compiler/ir/attention.hpp"
 #include "compiler/ir/graph.hpp"
+#include "compiler/ir/unrolled.hpp"
 #include "runtime/plan/symbolic_plan.hpp"
 
 namespace warpweld::kernel {
@@ -65,6 +67,30 @@ class Lowering {
       addStore(kernel_->stages[space - spaces.begin()], result, space->second, space->second);
     }
     simplifyLoops(*kernel_);
+  }
+
+  /// A stage loops over the results' first axis, and has a store for each element along the others.
+  void lowerUnrolled() {
+    Context& context = *kernel_->context;
+    llvm::SmallVector<Expr> members;
+    for (const mlir::OpResult result : fusion_.getResults()) {
+      const Extents extents = ww::extentsOf(result);
+      // A lone matrix or vector is one member.
+      const bool isBatch =
+          !extents.empty() && (!extents.isConstant() || ww::sizeOf(result) > ww::mostUnrolledElements);
+      const Extent count = isBatch ? extents.front() : 1;
+      auto* member = llvm::find_if(members, [&](Expr other) { return other.length() == count; });
+      if (member == members.end()) {
+        member = &members.emplace_back(context.variable("i", count));
+        kernel_->stages.emplace_back();
+      }
+      const Extents rest = extents.slice(isBatch ? 1 : 0, extents.size());
+      for (int64_t element = 0; element < rest.product().fixed(); ++element) {
+        Index index = delinearize(context.index(element), rest);
+        if (isBatch) index.insert(index.begin(), *member);
+        addStore(kernel_->stages[member - members.begin()], result, index, {*member});
+      }
+    }
   }
 
   /// Lowers a fusion around the conv or matmul `anchor`. The epilogue loops over the anchor's result, so that
@@ -203,6 +229,11 @@ class Lowering {
   Elements elements_;
 };
 
+bool isUnrolled(ww::FusionOp fusion) {
+  return llvm::any_of(*fusion.getBody(),
+                      [](mlir::Operation& op) { return op.hasAttr(ww::unrolledAttribute); });
+}
+
 /// The fusion's last conv or matmul, unless it has nothing to compute.
 mlir::Operation* anchorOf(ww::FusionOp fusion) {
   for (mlir::Operation& op : llvm::reverse(*fusion.getBody())) {
@@ -260,6 +291,8 @@ Kernel lowerFusion(ww::FusionOp fusion) {
   Lowering lowering(fusion, kernel);
   if (mlir::Operation* opaque = ww::opaqueIn(fusion)) {
     lowerOpaque(opaque, kernel);
+  } else if (isUnrolled(fusion)) {
+    lowering.lowerUnrolled();
   } else if (mlir::Operation* anchor = anchorOf(fusion)) {
     lowering.lowerContraction(anchor);
   } else {

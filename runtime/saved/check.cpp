@@ -53,7 +53,7 @@ int64_t roomFor(const Plan& plan, const BufferRef& buffer) {
       return constant.size() * static_cast<int64_t>(sizeOf(constant.type()));
     }
     case Space::Status:
-      require(buffer.bytes == sizeof(int32_t), "a status word has the wrong size");
+      require(buffer.bytes >= int64_t{sizeof(int32_t)}, "a status word has the wrong size");
       return plan.statusBytes;
     case Space::Arena: break;
   }

@@ -1,7 +1,7 @@
 """Times Warpweld, ONNX Runtime, OpenVINO and PyTorch in turn, on the same threads, and checks their outputs.
 
 A whole `suite`, `sweep`, `service` or `precision` with the default peers also rewrites its part of
-docs/performance.md.
+docs/performance.md. `gpu` times nothing: it reads the GPU kernels' machine code and counts, for docs/gpu.md.
 """
 
 from __future__ import annotations
@@ -17,7 +17,7 @@ import textwrap
 from dataclasses import asdict
 from pathlib import Path
 
-from benchmark import report
+from benchmark import gpu_code, report
 from benchmark.peers_environment import peers_python
 from benchmark.records import TITLES, WARPWELD, Cost, Row, Task
 from benchmark.runner import KEEP_MEMORY, QUIET_NUMPY, Runner, json_from
@@ -36,7 +36,7 @@ def parse_options() -> argparse.Namespace:
         default=["suite"],
         metavar="NAME",
         help="suite (the default), sweep, a workload, or a family such as sampling or sweep-model; "
-        "or service or precision, followed by any of its workloads",
+        "or service, precision or gpu, followed by any of its workloads",
     )
     add("--threads", type=int, default=min(2, len(os.sched_getaffinity(0))), help="default: %(default)s")
     add("--seconds", type=float, default=1.5, help="to time each engine on each workload (default: 1.5)")
@@ -150,6 +150,16 @@ def run_part(options: argparse.Namespace, python: Path, publishes: bool) -> int:
     return result.returncode
 
 
+def run_gpu(runner: Runner, options: argparse.Namespace) -> int:
+    chosen = options.names[1:]
+    tasks = export(runner, chosen or ["sampling", "pointwise", *gpu_code.NETWORKS])
+    text = gpu_code.tables(runner.workloads, ROOT / "build/bin/warpweld", [task.name for task in tasks])
+    print(text)
+    if not chosen and not options.no_docs:
+        report.replace_section(ROOT / "docs", "gpu", text, "gpu.md")
+    return 0
+
+
 def main() -> int:
     options = parse_options()
     python = options.python or peers_python(options.cache / "peers", options.torch_index)
@@ -160,6 +170,8 @@ def main() -> int:
     definitions = ("export.py", "graphs.py", "suite.py", "sweep.py")
     workloads = options.workloads or default_workloads(options.cache, python, definitions)
     runner = Runner(python.absolute(), workloads, options.threads, options.seconds)
+    if options.names[0] == "gpu":
+        return run_gpu(runner, options)
     tasks = export(runner, options.names)
     rows = measure(runner, tasks, [WARPWELD, *options.peers])
     conditions = describe_conditions(rows, options, add_floors(rows, options.threads))

@@ -109,9 +109,9 @@ def chart(rows: list[Row]) -> str:
     return "\n".join([*parts, "</svg>\n"])
 
 
-def replace_section(docs: Path, section: str, body: str) -> None:
-    """Replaces what lies between the section's two markers in performance.md."""
-    page = docs / "performance.md"
+def replace_section(docs: Path, section: str, body: str, name: str = "performance.md") -> None:
+    """Replaces what lies between the section's two markers in a page."""
+    page = docs / name
     begin, end = f"<!-- begin {section} -->", f"<!-- end {section} -->"
     before, _, rest = page.read_text().partition(begin)
     _, found, after = rest.partition(end)

@@ -62,7 +62,8 @@ int64_t costOf(const GemmSchedule& schedule, const GemmShape& shape) {
                             ? tuning::speedOfMatrixUnit
                             : 1;
   const int64_t blockCost =
-      tile.rows * tile.columns / speed + tuning::costOfLoad * (tile.rows + tile.columns);
+      tile.rows * tile.columns / speed +
+      tuning::costOfLoad * (tile.rows + tile.columns * (shape.isSampled ? tuning::loadsEachSample : 1));
   const int64_t blocksEach =
       ceilDiv((blocksOf(shape, tile) * schedule.splits).fixed(), tuning::multiprocessors);
   const int64_t stepCost = blocksEach * blockCost + tuning::costOfLatency;
@@ -155,7 +156,7 @@ std::optional<GemmSchedule> chooseGemm(const kernel::Kernel& kernel, const Archi
     return std::nullopt;
   const Extents extents{shape.batches, shape.rows, shape.columns, shape.depth};
   const Shape sizes = extents.nominal();
-  const GemmShape nominal{sizes[0], sizes[1], sizes[2], sizes[3]};
+  const GemmShape nominal{sizes[0], sizes[1], sizes[2], sizes[3], shape.alongColumns, shape.isSampled};
   const kernel::Contraction& contraction = *kernel.contraction;
   GemmSchedule schedule = contraction.accumulator.type() == Type::I32
                               ? GemmSchedule{.unit = byteUnitOf(arch)}

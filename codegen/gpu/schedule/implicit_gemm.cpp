@@ -29,8 +29,58 @@ Extents rowShapeOf(const Contraction& matmul) {
   return matmul.extents.slice(firstRowAxisOf(matmul), matmul.extents.size() - 1);
 }
 
+bool isSampled(const Accessor& operand) {
+  return llvm::any_of(nodesOf(operand.value, Op::Load),
+                      [](Expr load) { return !nodesOf(load.operand(0), Op::Load).empty(); });
+}
+
+/// The depth of a sampled operand counts channels, and within each its taps. Returns the number of taps: the
+/// stride at which elements share the most work.
+int64_t tapsOf(const Accessor& operand, int64_t depth) {
+  const Expr k = operand.variables.end()[-2];
+  const auto nodesOfTwo = [&](int64_t stride) {
+    const auto at = [&](int64_t position) {
+      return kernel::Substitution(k, k.context().index(position))(operand.value);
+    };
+    return kernel::reachable({at(0), at(stride)}).size();
+  };
+  std::vector<int64_t> strides{1};
+  for (int64_t stride = 2; stride < depth; ++stride) {
+    if (depth % stride == 0) strides.push_back(stride);
+  }
+  return std::ranges::min(strides, {}, nodesOfTwo);
+}
+
+/// Makes the channels of a sampled right operand the inner part of the depth, so that a thread's chunk shares
+/// its coordinates.
+void putChannelsInside(kernel::Kernel& kernel) {
+  Contraction& matmul = *kernel.contraction;
+  const int64_t depth = matmul.lhs.extents.back().fixed();
+  const int64_t taps = tapsOf(matmul.rhs, depth);
+  const int64_t channels = depth / taps;
+  const Expr tap = kernel.context->variable("tap", taps);
+  const Expr channel = kernel.context->variable("channel", channels);
+  // The left operand with its depth as two axes, in their new order.
+  Accessor filter = matmul.lhs;
+  filter.value = kernel::Substitution(filter.variables.back(), channel * taps + tap)(filter.value);
+  filter.extents.back() = taps;
+  filter.extents.push_back(channels);
+  filter.variables.back() = tap;
+  filter.variables.push_back(channel);
+  Shape order(filter.extents.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::vector<Expr> index = matmul.lhs.variables;
+  index.back() = floorDiv(matmul.lhs.variables.back(), channels);
+  index.push_back(floorMod(matmul.lhs.variables.back(), channels));
+  matmul.lhs.value = packed(kernel, filter, order).at(index);
+  const Expr k = matmul.rhs.variables.end()[-2];
+  matmul.rhs.value =
+      kernel::Substitution(k, floorMod(k, channels) * taps + floorDiv(k, channels))(matmul.rhs.value);
+}
+
 void indexMatmul(kernel::Kernel& kernel, Gemm& gemm) {
   const Contraction& matmul = *kernel.contraction;
+  if (gemm.isSampled && matmul.lhs.extents.back().isConstant()) putChannelsInside(kernel);
   const size_t last = matmul.extents.size() - 1;
   const Extents batchShape = batchShapeOf(matmul);
   const Extents rowShape = rowShapeOf(matmul);
@@ -60,7 +110,7 @@ void indexMatmul(kernel::Kernel& kernel, Gemm& gemm) {
                 index[last - 1] = k;
                 return Gemm::Element{always, rhs.at(index)};
               },
-              !isContiguousAlong(rhs, last)};
+              !isContiguousAlong(rhs, last) && !gemm.isSampled};
   gemm.place = [=](Expr batch, Expr row, Expr column) {
     return Gemm::Place{always, indexOf(batch, row, column)};
   };
@@ -205,6 +255,7 @@ GemmShape gemmShapeOf(const kernel::Kernel& kernel) {
   const Expr column = isMatmul ? contraction.variables.back() : contraction.variables[1];
   const std::vector<Expr>& inMemoryOrder = kernel.stages.front().variables;
   shape.alongColumns = !inMemoryOrder.empty() && inMemoryOrder.back() == column;
+  shape.isSampled = isMatmul && isSampled(contraction.rhs);
   return shape;
 }
 

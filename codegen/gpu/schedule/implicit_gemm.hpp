@@ -15,6 +15,8 @@ struct GemmShape {
   Extent depth = 1;
   /// Whether the results are contiguous along a row.
   bool alongColumns = true;
+  /// Whether the right operand is gathered, at addresses that come from the data.
+  bool isSampled = false;
 };
 
 /// An implicit GEMM: a GemmShape with functions that give each operand's element from its indices. So a

@@ -21,15 +21,14 @@ kernel::Accessor packed(kernel::Kernel& kernel, const kernel::Accessor& operand,
   Shape strides;
   std::vector<Expr> index;
   for (const int64_t axis : order) {
-    shape.push_back(view->shape()[axis]);
+    // An axis along which the operand repeats is stored once.
+    shape.push_back(view->strides()[axis] == 0 ? 1 : view->shape()[axis]);
     strides.push_back(view->strides()[axis]);
     index.push_back(shape.back() == 1 ? kernel.context->index(0) : operand.variables[axis]);
   }
   const Tensor ordered = view->strided(shape, strides);
 
-  // A splat stays as small as it is.
-  const bool repeats = view->size() > kernel.buffers[stored.integer()].data.size();
-  if (repeats || ordered.isDense()) return operand;
+  if (ordered.isDense()) return operand;
 
   const Tensor table = ordered.dense();
   const Expr element = load(kernel::typeOf(table.type()), kernel.addTable(table),

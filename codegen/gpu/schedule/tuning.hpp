@@ -124,6 +124,7 @@ inline constexpr int64_t mostSplits = 16;
 inline constexpr int64_t mostBlocksToSplit = 512;
 /// The cost model, in FMAs of one step along the depth. Starting and ending a block cost a few steps.
 inline constexpr int64_t costOfLoad = 24;
+inline constexpr int64_t loadsEachSample = 6;
 inline constexpr int64_t costOfLatency = 5000;
 inline constexpr int64_t costOfMeeting = 15000;
 inline constexpr int64_t speedOfMatrixUnit = 4;

@@ -79,6 +79,14 @@ Value scatterElements(const Node& node) {
     if (i != axis && !requireAtLeast(x.extent(i), points[i])) invalid(misfit);
   }
   if (updates.isEmpty()) return x;
+  // One update for each line along the axis, as exported for `x[:, i] = y`, is a select that can fuse.
+  Extents lines = x.extents();
+  lines[axis] = 1;
+  if (points == lines && updateOf(node) == ww::Update::Replace && updates.type() == x.type() &&
+      !x.isEmpty()) {
+    const Value positions = cast(positionsAlong(x.graph(), x.extent(axis), axis, x.rank()), DataType::I64);
+    return where(equal(positions, checkedIndices(chosen, x.extent(axis))), updates, x);
+  }
   Value indices = chosen;
   while (indices.rank() > axis + 1 && points.back() == x.extent(indices.rank() - 1) &&
          isExpandedAlong(chosen, points.size() - 1)) {

@@ -14,7 +14,7 @@ const Driver& driver(Target target);
 
 /// Settings with which tests vary the emulated GPUs and inject failures.
 struct Settings {
-  /// Reverses the order in which the warps and lanes of each block run.
+  /// Reverses the order in which the blocks run, and the warps and lanes of each.
   bool reverseThreads = false;
   /// Puts the start of each allocation against its guard pages, rather than the end.
   bool guardStarts = false;

@@ -21,6 +21,7 @@ struct Scheduler {
   const ww_entry* entry = nullptr;
   void* const* arguments = nullptr;
   AccessCounter* counter = nullptr;
+  bool reversesBlocks = false;
   std::array<Fiber, 1024> threads;
   Fiber main;
   Stop stop = Stop::Exit;
@@ -126,9 +127,11 @@ void runBlocks(const ww_entry& entry, const std::array<uint32_t, 3>& grid, uint3
                void* const* arguments, bool reverse) {
   ww_place& block = entry.machine->block;
   AccessCounter* const counter = scheduler().counter;
+  const bool backwards = scheduler().reversesBlocks;
   for (block.z = 0; block.z < grid[2]; ++block.z) {
     for (block.y = 0; block.y < grid[1]; ++block.y) {
-      for (block.x = 0; block.x < grid[0]; ++block.x, reverse = !reverse) {
+      for (uint32_t x = 0; x < grid[0]; ++x, reverse = !reverse) {
+        block.x = backwards ? grid[0] - 1 - x : x;
         std::fill(entry.sharedBegin, entry.sharedEnd, static_cast<char>(0xff));
         if (entry.warpSize != 0) {
           runBlockOnFibers(threads, reverse);
@@ -154,6 +157,7 @@ Fault runGrid(const ww_entry& entry, const std::array<uint32_t, 3>& grid, uint32
               void* const* arguments, bool reverse, AccessCounter* counter) {
   Scheduler& state = scheduler();
   state.counter = counter;
+  state.reversesBlocks = reverse;
   state.entry = &entry;
   state.arguments = arguments;
   *entry.machine = {.barrier = [] { yield(Stop::Barrier); },

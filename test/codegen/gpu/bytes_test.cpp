@@ -17,7 +17,9 @@ TEST_CASE("every GPU's instruction for bytes gives the exact sums", "[gpu][quant
       {"sm_90", 0, "int8 tensor cores"},
       {"sm_75", 12, "dot products of 4 bytes"},
       {"gfx942", 20, "int8 matrix cores"},
-      {"gfx1100", 30, "dot products of 4 bytes"},
+      {"gfx90a", 20, "int8 matrix cores"},
+      {"gfx1100", 30, "int8 WMMA"},
+      {"gfx1201", 30, "int8 WMMA"},
   }));
   const CompileOptions options = emulated(arch.starts_with("sm") ? Target::Cuda : Target::Hip, arch);
   std::vector<test::Case> cases;
@@ -33,7 +35,8 @@ TEST_CASE("every GPU's instruction for bytes gives the exact sums", "[gpu][quant
 
 TEST_CASE("GEMMs of bytes and of bf16 compile for real, with no local memory",
           "[gpu][toolchain][quantized]") {
-  const std::string arch = GENERATE("sm_75", "sm_90", "gfx900", "gfx90a", "gfx942", "gfx1030", "gfx1100");
+  const std::string arch =
+      GENERATE("sm_75", "sm_90", "gfx900", "gfx90a", "gfx942", "gfx1030", "gfx1100", "gfx1201");
   const Model model =
       test::parse(R"(g (uint8[256,128] x, int8[128,64] w, float[256,64] a, float[64,64] b) => (y, z) {
     y = MatMulInteger(x, w)  z = MatMul(a, b) })");

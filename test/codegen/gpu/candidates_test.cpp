@@ -135,7 +135,8 @@ TEST_CASE("a GPU schedule names a precision only if it rounds the operands", "[g
           {"sm_75", "float", 16, Precision::Tf32, Precision::F32},
           {"sm_90", "float", 1, Precision::F16, Precision::F32},
           {"sm_90", "float16", 16, Precision::Tf32, Precision::F32},
-          {"gfx1100", "float", 16, Precision::F16, Precision::F32},
+          {"gfx1030", "float", 16, Precision::F16, Precision::F32},
+          {"gfx1100", "float", 16, Precision::BF16, Precision::BF16},
       }));
   CompileOptions options = emulated(arch.starts_with("sm") ? Target::Cuda : Target::Hip, arch);
   options.precision = asked;

@@ -175,7 +175,10 @@ TEST_CASE("an f16 file uses matrix units with no flag, if the GPU has them", "[g
              ContainsSubstring("f16 tensor cores"));
   CHECK_THAT(compareWithReference(model, emulated(Target::Hip), inputs),
              ContainsSubstring("f16 matrix cores"));
-  CHECK_THAT(compareWithReference(model, emulated(Target::Hip, "gfx1100"), inputs),
+  for (const char* arch : {"gfx1100", "gfx1201"})
+    CHECK_THAT(compareWithReference(model, emulated(Target::Hip, arch), inputs),
+               ContainsSubstring("f16 WMMA"));
+  CHECK_THAT(compareWithReference(model, emulated(Target::Hip, "gfx1030"), inputs),
              ContainsSubstring("on FMAs"));
 }
 

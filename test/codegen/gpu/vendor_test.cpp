@@ -35,7 +35,7 @@ std::string ptxOf(const std::string& text, const std::string& arch = "sm_90",
 
 bool hasWideLoad(const std::string& ptx) {
   return ptx.find("ld.global.nc.v4") != std::string::npos ||
-         ptx.find("ld.global.nc.v2.u64") != std::string::npos;
+         ptx.find("ld.global.nc.v2.u64") != std::string::npos || ptx.find("cp.async.cg") != std::string::npos;
 }
 
 /// Every kind of kernel and every helper, and the arithmetic of every type.
@@ -147,6 +147,24 @@ TEST_CASE("PTX for symbolic extents has wide accesses, and divides no integers",
                       !ContainsSubstring("div.u") && !ContainsSubstring("rem."));
 }
 
+TEST_CASE("attention, a deformable conv and the largest tile compile for real, with no local memory",
+          "[gpu][toolchain]") {
+  const Model model =
+      Model::fromText(R"(g (float[1,2,70,64] q, float[1,2,64,90] k, float[1,2,90,64] v, float[1,16,20,20] x,
+      float[24,16,3,3] w, float[1,18,20,20] offsets, float16[4096,16384] a, float16[16384,4096] b) => (y, z, product) {
+    scores = MatMul(q, k)  weights = Softmax(scores)  y = MatMul(weights, v)
+    z = DeformConv<pads = [1,1,1,1]>(x, w, offsets)
+    product = MatMul(a, b) })");
+  const std::string arch = GENERATE("sm_80", "gfx942", "gfx1201");
+  std::string schedules;
+  for (const KernelInfo& kernel : compile(model, real(arch, Precision::F16)).prepareShapes().kernels) {
+    INFO(arch << " " << kernel.name << " " << kernel.schedule);
+    CHECK_THAT(kernel.resources, ContainsSubstring("registers, 0 B local"));
+    schedules += kernel.schedule;
+  }
+  CHECK_THAT(schedules, ContainsSubstring("attention") && ContainsSubstring("128x128"));
+}
+
 TEST_CASE("local memory is seen where a GPU kernel has it", "[gpu][toolchain]") {
   const Architecture arch = architectureFor(real(GENERATE("sm_90", "gfx942")));
   const Resources resources = resourcesIn(vendorCompiler(arch)
@@ -180,7 +198,9 @@ TEST_CASE("GEMM PTX has the matrix instruction of its architecture", "[gpu][tool
   CHECK_THAT(ptxOf(matmul, "sm_75", Precision::F16),
              ContainsSubstring("mma.sync.aligned.m16n8k8.row.col.f32.f16"));
   CHECK_THAT(ptxOf(matmul, "sm_90", Precision::F16),
-             ContainsSubstring("mma.sync.aligned.m16n8k16.row.col.f32.f16"));
+             ContainsSubstring("mma.sync.aligned.m16n8k16.row.col.f32.f16") && ContainsSubstring("ldmatrix"));
+  CHECK_THAT(ptxOf(matmul, "sm_80"), ContainsSubstring("cp.async.wait_group 1"));
+  CHECK_THAT(ptxOf(matmul, "sm_75"), !ContainsSubstring("cp.async"));
   CHECK_THAT(ptxOf(matmul, "sm_90", Precision::Tf32),
              ContainsSubstring("mma.sync.aligned.m16n8k8.row.col.f32.tf32"));
   CHECK_THAT(ptxOf("g (float[64,512] x) => (y) { y = Softmax(x) }"), ContainsSubstring("shfl.sync.bfly"));
