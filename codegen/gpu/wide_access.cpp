@@ -29,9 +29,7 @@ Extent symbolicFactorOf(kernel::Expr term) {
   return kernel::isScaled(term) ? term.operand(1).scalar() : 1;
 }
 
-}  // namespace
-
-std::vector<std::vector<size_t>> groupAccesses(llvm::ArrayRef<Access> accesses, const Multiples& known) {
+std::map<std::vector<int64_t>, Family> familiesOf(llvm::ArrayRef<Access> accesses, const Multiples& known) {
   std::map<std::vector<int64_t>, Family> families;
   for (size_t i = 0; i < accesses.size(); ++i) {
     const kernel::Sum index(accesses[i].index);
@@ -45,6 +43,30 @@ std::vector<std::vector<size_t>> groupAccesses(llvm::ArrayRef<Access> accesses, 
     family.widest = widest;
     family.byOffset.emplace(index.constant, i);
   }
+  return families;
+}
+
+}  // namespace
+
+std::vector<ByteRun> findByteRuns(llvm::ArrayRef<Access> accesses) {
+  std::vector<ByteRun> runs;
+  for (const auto& [key, family] : familiesOf(accesses, {})) {
+    for (auto next = family.byOffset.begin(); next != family.byOffset.end();) {
+      ByteRun run;
+      for (const int64_t first = next->first;
+           next != family.byOffset.end() && next->first < first + widestAccessBytes; ++next) {
+        run.members.push_back(next->second);
+        run.offsets.push_back(next->first - first);
+      }
+      const int64_t words = (run.offsets.back() + 7) / 4;
+      if (2 * words <= std::ssize(run.members)) runs.push_back(std::move(run));
+    }
+  }
+  return runs;
+}
+
+std::vector<std::vector<size_t>> groupAccesses(llvm::ArrayRef<Access> accesses, const Multiples& known) {
+  auto families = familiesOf(accesses, known);
   std::vector<std::vector<size_t>> groups;
   for (auto& [key, family] : families) {
     while (!family.byOffset.empty()) {

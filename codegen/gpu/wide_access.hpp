@@ -21,4 +21,15 @@ struct Access {
 /// which may be its own.
 std::vector<std::vector<size_t>> groupAccesses(llvm::ArrayRef<Access> accesses, const Multiples& known);
 
+/// Bytes that lie close together at an address of any alignment, such as the channels of two pixels.
+struct ByteRun {
+  /// Positions in `accesses`, by address.
+  std::vector<size_t> members;
+  /// Of each member from the first.
+  std::vector<int64_t> offsets;
+};
+
+/// The runs among loads of bytes that take fewer loads as whole words.
+std::vector<ByteRun> findByteRuns(llvm::ArrayRef<Access> accesses);
+
 }  // namespace warpweld::gpu

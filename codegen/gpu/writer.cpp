@@ -250,6 +250,29 @@ void Writer::survey(llvm::ArrayRef<Expr> roots) {
     if (run.size() == 1) continue;
     for (const Expr load : run) runs_[load.node()] = run;
   }
+  surveyBytes(loads);
+}
+
+void Writer::surveyBytes(llvm::ArrayRef<Expr> loads) {
+  byteRuns_.clear();
+  std::vector<Expr> bytes;
+  std::vector<Access> accesses;
+  for (const Expr load : loads) {
+    const auto buffer = static_cast<int>(load.integer());
+    const kernel::Bounds& bounds = kernel_.buffers[buffer].bounds;
+    // A word must not reach past the buffer.
+    if (kernel::bitsOf(load.type()) != 8 || isLocal(buffer) || runs_.lookup(load.node()).size() >= 4 ||
+        bounds.low != 0 || known().widthFor(bounds.high + 1, 4) < 4)
+      continue;
+    bytes.push_back(load);
+    accesses.push_back({buffer, load.type(), load.operand(0)});
+  }
+  for (const ByteRun& found : findByteRuns(accesses)) {
+    std::vector<std::pair<Expr, int64_t>> run;
+    for (const auto [member, offset] : llvm::zip(found.members, found.offsets))
+      run.emplace_back(bytes[member], offset);
+    for (const size_t member : found.members) byteRuns_[bytes[member].node()] = run;
+  }
 }
 
 int Writer::levelOf(Expr node) const {
@@ -323,6 +346,14 @@ void Writer::declare(Expr node, const std::string& text) {
 
 void Writer::computeLoad(Expr node) {
   const std::string buffer = nameOf(static_cast<int>(node.integer()));
+  if (const auto bytes = byteRuns_.lookup(node.node()); !bytes.empty()) {
+    const std::string index = value(bytes.front().first.operand(0));
+    const std::string name = freshName("t");
+    line(std::format("const ww_byte_run<{}> {}({}, {});", bytes.back().second + 1, name, buffer, index));
+    for (const auto& [load, offset] : bytes)
+      define(load, std::format("{}.at<{}>({})", name, spell(node.type()), offset));
+    return;
+  }
   const std::vector<Expr> run = runs_.lookup(node.node());
   if (run.empty()) return declare(node, std::format("{}[{}]", buffer, value(node.operand(0))));
   const std::string index = value(run.front().operand(0));

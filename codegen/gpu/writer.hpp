@@ -110,6 +110,7 @@ class Writer {
   void compute(Expr node);
   void declare(Expr node, const std::string& text);
   void computeLoad(Expr node);
+  void surveyBytes(llvm::ArrayRef<Expr> loads);
   void computeReductions(llvm::ArrayRef<Expr> nodes, Expr lane);
   std::vector<Expr> siblingsOf(Expr reduction) const;
 
@@ -130,6 +131,8 @@ class Writer {
   /// Found by `survey`: for each load, the adjacent loads that share one wide access with it; and the
   /// reductions that may be computed in one loop.
   llvm::DenseMap<const kernel::Node*, std::vector<Expr>> runs_;
+  /// Likewise for bytes whose alignment is not known: the loads of the run, each with its offset.
+  llvm::DenseMap<const kernel::Node*, std::vector<std::pair<Expr, int64_t>>> byteRuns_;
   std::vector<Expr> reductions_;
 };
 

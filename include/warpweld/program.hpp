@@ -68,6 +68,10 @@ struct GpuCounts {
   int64_t askedBytes = 0;
   int64_t sectorBytes = 0;
   int64_t requests = 0;
+  /// The same, where a block's bytes and sectors count once however often it asks for them, as with a perfect
+  /// cache.
+  int64_t distinctBytes = 0;
+  int64_t distinctSectorBytes = 0;
   /// The most words of shared memory that one request needed from one bank at once. 1 is no conflict, and 0
   /// no request.
   int64_t worstConflict = 0;

@@ -68,7 +68,7 @@ def network_row(workloads: Workloads, name: str, arch: str, precision: str) -> t
         print(f"in {name} for {arch} in {precision}, loads are waited for in", *waiting, file=sys.stderr)
     spilling = {launch["name"] for launch in launches if not re.search(r"\b0 B local", launch["resources"])}
     counted = workloads.counted(name, arch, precision)
-    moved = total(counted, "sector_bytes")
+    moved = total(counted, "distinct_sector_bytes")
     cells = [len(launches), f"{len(gemms) - len(waiting)} of {len(gemms)}", len(spilling), worst_conflict(counted)]
     return [f"{name}, {arch}, {precision}", *map(str, cells), f"{moved / 1e6:.0f}"], moved
 
@@ -80,7 +80,11 @@ def network_rows(workloads: Workloads, name: str, arch: str) -> list[list[str]]:
 
 def sampling_row(workloads: Workloads, name: str) -> list[str]:
     runs = [workloads.counted(name, arch) for arch in ARCHITECTURES]
-    shares = [f"{total(run, 'asked_bytes') / total(run, 'sector_bytes'):.0%}" for run in runs]
+    shares = [
+        f"{total(run, 'distinct_bytes') / total(run, 'distinct_sector_bytes'):.0%} "
+        f"({total(run, 'asked_bytes') / total(run, 'sector_bytes'):.0%})"
+        for run in runs
+    ]
     return [name, str(len(runs[0])), *shares, worst_conflict([launch for run in runs for launch in run])]
 
 
@@ -92,5 +96,5 @@ def tables(folder: Path, command: Path, names: list[str]) -> str:
         sampling = pool.map(lambda name: sampling_row(workloads, name), [name for name in names if name not in NETWORKS])
         rows = [row for pair in pool.map(lambda case: network_rows(workloads, *case), networks) for row in pair]
     header = ["network", "launches", "GEMMs whose loads overlap", "kernels that spill", "worst bank conflict"]
-    first = table([*header, "MB in sectors", "of f32"], rows)
+    first = table([*header, "MB moved", "of f32"], rows)
     return f"{first}\n\n{table(['sectors used', 'launches', *ARCHITECTURES, 'worst bank conflict'], list(sampling))}"

@@ -32,6 +32,8 @@ Json jsonOf(const KernelInfo& kernel) {
     json["counts"] = {{"asked_bytes", counts->askedBytes},
                       {"sector_bytes", counts->sectorBytes},
                       {"requests", counts->requests},
+                      {"distinct_bytes", counts->distinctBytes},
+                      {"distinct_sector_bytes", counts->distinctSectorBytes},
                       {"worst_bank_conflict", counts->worstConflict},
                       {"barriers", counts->barriers}};
   }

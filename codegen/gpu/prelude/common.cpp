@@ -94,6 +94,24 @@ static __device__ __forceinline__ ww_vector<unsigned, 4> ww_round_to_tf32(ww_vec
   return words;
 }
 )"},
+    {"ww_byte_run", R"(
+// N bytes from any index on, read as the aligned words that hold them.
+template <int N>
+struct ww_byte_run {
+  unsigned words[(N + 3) / 4 + 1];
+  template <class Index>
+  __device__ __forceinline__ ww_byte_run(const void* buffer, Index index) {
+    const unsigned* first = (const unsigned*)buffer + (index >> 2);
+    const int skipped = index & 3, last = (skipped + N - 1) >> 2;
+#pragma unroll
+    for (int i = 0; i <= (N + 3) / 4; ++i) words[i] = i < (N + 6) / 4 ? ww_load<1>(first + (i <= (N - 1) / 4 ? i : last)).at[0] : 0;
+#pragma unroll
+    for (int i = 0; i < (N + 3) / 4; ++i) words[i] = ((unsigned long long)words[i + 1] << 32 | words[i]) >> 8 * skipped;
+  }
+  template <class T>
+  __device__ __forceinline__ T at(int i) const { return (T)(words[i / 4] >> i % 4 * 8); }
+};
+)"},
     {"ww_fetched", R"(
 // The bits of one load, in whole registers. To unpack them would wait for the load, so only `take` does.
 template <int Bytes>

@@ -9,15 +9,18 @@
 #include "runtime/tensor/shape.hpp"
 
 namespace warpweld::gpu {
-namespace {
 
-/// Whether the load's address is itself loaded, and differs along `variable`.
 bool followsData(Expr load, Expr variable) {
   return llvm::any_of(nodesOf(load.operand(0), Op::Load),
                       [&](Expr inner) { return inner.dependsOn(variable); });
 }
 
-}  // namespace
+bool countsByteChannels(llvm::ArrayRef<Expr> roots, Expr variable) {
+  return variable.length().isConstant() && variable.extent() <= tuning::longestInnermostLoop &&
+         llvm::any_of(nodesOf(roots, Op::Load), [&](Expr load) {
+           return kernel::bitsOf(load.type()) == 8 && isContiguous(load, variable);
+         });
+}
 
 int64_t nominalCountOf(llvm::ArrayRef<Expr> variables) {
   int64_t count = 1;

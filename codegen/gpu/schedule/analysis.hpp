@@ -24,6 +24,13 @@ bool dependsOnlyOn(Expr node, llvm::ArrayRef<Expr> variables);
 /// Whether neighbouring values of `variable` load neighbouring elements.
 bool isContiguous(Expr load, Expr variable);
 
+/// Whether the load's address is itself loaded, and differs along `variable`.
+bool followsData(Expr load, Expr variable);
+
+/// Whether `variable` counts the few channels of a picture of bytes that `roots` read. One thread should take
+/// them all.
+bool countsByteChannels(llvm::ArrayRef<Expr> roots, Expr variable);
+
 /// The members of `variables` that one of `nodes` depends on, and the others.
 std::pair<std::vector<Expr>, std::vector<Expr>> partitionByUse(llvm::ArrayRef<Expr> variables,
                                                                llvm::ArrayRef<Expr> nodes);

@@ -76,6 +76,25 @@ Expr extractLoop(Stage& stage, Expr variable, const Extent& length) {
   return loop;
 }
 
+void writeInPatches(Writer& writer, const Stage& stage, Expr loop, int64_t width,
+                    const std::string& description, const Condition& condition) {
+  const int64_t height = writer.threads() / width;
+  const Expr y = stage.variables.end()[-2];
+  const Expr x = stage.variables.back();
+  std::vector<Expr> patches = stage.variables;
+  patches.end()[-2] = writer.context().variable("patch", ceilDiv(y.length(), height));
+  patches.back() = writer.context().variable("patch", ceilDiv(x.length(), width));
+  writer.bindAll(patches, writer.beginPart(tripsOf(patches), description, condition));
+  const Expr row = patches.end()[-2] * height + floorDiv(writer.thread(), width);
+  const Expr column = patches.back() * width + floorMod(writer.thread(), width);
+  writer.openIf((row < y.length()) & (column < x.length()));
+  writer.openPinned();
+  writer.bind(y, row);
+  writer.bind(x, column);
+  if (loop) writer.openLoop(loop);
+  writer.store(stage.stores);
+}
+
 void writePart(Writer& writer, const Stage& stage, Expr loop, const std::string& description,
                const Condition& condition) {
   const Extent count = tripsOf(stage.variables);
@@ -88,9 +107,22 @@ void writePart(Writer& writer, const Stage& stage, Expr loop, const std::string&
   writer.store(stage.stores);
 }
 
-}  // namespace
+/// Whether the last two axes that the schedule leaves to threads are the rows and columns of a sampler.
+bool suitsPatches(const Stage& stage, const MapSchedule& schedule, int threads) {
+  std::vector<Expr> axes = stage.variables;
+  const bool lastIsLoop = schedule.loopLength != 1 && schedule.loopAxis + 1 == axes.size();
+  if (lastIsLoop && schedule.loopLength == axes.back().length()) axes.pop_back();
+  if (schedule.width > 1 || axes.size() < 2 ||
+      (schedule.loopLength != 1 && schedule.loopAxis < axes.size() && schedule.loopAxis + 2 >= axes.size()))
+    return false;
+  const Expr y = axes.end()[-2];
+  const Expr x = axes.back();
+  return x.nominal() >= 2 * tuning::patchWidth && y.nominal() >= 2 * threads / tuning::patchWidth &&
+         llvm::any_of(nodesOf(rootsOf(stage), Op::Load),
+                      [&](Expr load) { return followsData(load, x) && followsData(load, y); });
+}
 
-MapSchedule chooseMap(const Stage& stage, const Variation& variation) {
+MapSchedule chooseThreadsWork(const Stage& stage, const Variation& variation) {
   const int64_t widest = widestVector(stage, variation);
   const Extent last = stage.variables.empty() ? 1 : stage.variables.back().length();
   const int64_t proved = Multiples().widthFor(last, widest);
@@ -105,7 +137,18 @@ MapSchedule chooseMap(const Stage& stage, const Variation& variation) {
   const int64_t length =
       extent.isConstant() ? largestDivisor(extent.fixed(), wanted) : variation.scaleWork(tuning::usualLoop);
   const bool staysWhole = inner->savesReduction || length < variation.scaleWork(tuning::shortestLoop);
+  if (countsByteChannels(rootsOf(stage), stage.variables[inner->axis]))
+    return {.width = width, .loopAxis = inner->axis, .loopLength = extent, .unrollsLoop = true};
   return {.width = width, .loopAxis = inner->axis, .loopLength = staysWhole ? extent : length};
+}
+
+}  // namespace
+
+MapSchedule chooseMap(const Stage& stage, const Variation& variation) {
+  MapSchedule schedule = chooseThreadsWork(stage, variation);
+  if (!variation.otherKind && suitsPatches(stage, schedule, variation.threads))
+    schedule.patchWidth = tuning::patchWidth;
+  return schedule;
 }
 
 std::string describe(const MapSchedule& schedule) {
@@ -114,6 +157,7 @@ std::string describe(const MapSchedule& schedule) {
   if (schedule.hasTail) text += "; a tail";
   if (schedule.loopLength != 1)
     text += std::format(", in a loop of {} that shares the rest", describe(schedule.loopLength));
+  if (schedule.patchWidth > 0) text += ", in patches";
   return text;
 }
 
@@ -132,9 +176,16 @@ void writeMap(Writer& writer, const Stage& stage, const MapSchedule& schedule, c
   for (const Condition& part : condition.splitBy(divides ? Multiples() : Multiples{{last}, width})) {
     Stage rest = wholeVectors(stage, part.known.widthFor(last, width));
     Expr loop;
-    if (schedule.loopLength != 1)
+    if (schedule.unrollsLoop) {
+      rest = unroll(rest, stage.variables.at(schedule.loopAxis), schedule.loopLength.fixed());
+    } else if (schedule.loopLength != 1) {
       loop = extractLoop(rest, stage.variables.at(schedule.loopAxis), schedule.loopLength);
-    writePart(writer, rest, loop, description, part);
+    }
+    if (schedule.patchWidth > 0) {
+      writeInPatches(writer, rest, loop, schedule.patchWidth, description, part);
+    } else {
+      writePart(writer, rest, loop, description, part);
+    }
   }
 }
 

@@ -23,6 +23,11 @@ struct MapSchedule {
   /// extent, but the last loop along a symbolic one may be shorter.
   size_t loopAxis = 0;
   Extent loopLength = 1;
+  /// Whether the loop is written out, so that its loads can be merged.
+  bool unrollsLoop = false;
+  /// If not 0, a block takes a patch of the last two axes that is this wide, rather than a run along the
+  /// last. A sampler's neighbouring rows read the same memory, and then find it in the cache.
+  int64_t patchWidth = 0;
 };
 
 MapSchedule chooseMap(const Stage& stage, const Variation& variation);

@@ -56,16 +56,19 @@ bool isReadAgain(const Stage& stage, const Row& row) {
 }
 
 /// Divides a stage into the steps that one block takes for its rows, which are neighbours along the last of
-/// the rows' variables.
+/// the rows' variables, or along the channels of bytes.
 class RowGroup {
  public:
-  RowGroup(const Stage& stage, const Row& row, const Extent& rowsEachBlock) : stage_(stage) {
+  RowGroup(const Stage& stage, const Row& row, const SeparableSchedule& schedule)
+      : stage_(stage), takesChannels_(schedule.byteChannels.has_value()) {
+    const Extent& rowsEachBlock = schedule.rowsEachBlock;
     kernel::Context& context = row.value.context();
     std::tie(blocks_, inner_) = partitionByUse(stage.variables, row.value);
     grouped_ = blocks_.empty() ? context.index(0) : blocks_.back();
+    if (schedule.byteChannels) grouped_ = stage.variables.at(*schedule.byteChannels);
     member_ = context.variable("row", rowsEachBlock);
     group_ = context.variable("rows", ceilDiv(grouped_.length(), rowsEachBlock));
-    if (!blocks_.empty()) blocks_.back() = group_;
+    llvm::replace(blocks_, grouped_, group_);
   }
 
   /// The variables that tell one block from another.
@@ -73,7 +76,11 @@ class RowGroup {
 
   /// The step that fills `buffer` with the block's rows of one Resize.
   Stage fill(const Row& row, int buffer) const {
-    return forEachMember({{row.position}, {{buffer, member_ * pitchOf(row) + row.position, row.value}}});
+    const Stage step =
+        forEachMember({{row.position}, {{buffer, member_ * pitchOf(row) + row.position, row.value}}});
+    if (!takesChannels_) return step;
+    return unroll(unroll(step, member_, member_.extent()), row.position,
+                  isAtLeast(row.position.length(), 2) ? 2 : 1);
   }
 
   /// Has the last step read the row from `buffer`.
@@ -104,6 +111,7 @@ class RowGroup {
   }
 
   Stage stage_;
+  bool takesChannels_;
   std::vector<Expr> blocks_;
   std::vector<Expr> inner_;
   /// The stage's variable `grouped_` is `group_ * rowsEachBlock + member_`.
@@ -122,6 +130,19 @@ Extent rowsThatFit(llvm::ArrayRef<Row> rows, llvm::ArrayRef<SeparableSchedule::K
                            ? tuning::mostSharedRowBytes
                            : Writer::symbolicSharedBytes - widestAccessBytes * std::ssize(kept);
   return floorDiv(room, max(bytes, 1));
+}
+
+/// 1 where a vector would take its elements one by one, as with a padded row: the lanes of each load would
+/// lie apart.
+int64_t fillWidth(const Stage& fill, int threads) {
+  const int64_t width = sharedWidth(fill, threads);
+  const auto countLoads = [](const Stage& stage) {
+    std::vector<Access> accesses;
+    for (const Expr load : nodesOf(rootsOf(stage), Op::Load))
+      accesses.push_back({static_cast<int>(load.integer()), load.type(), load.operand(0)});
+    return groupAccesses(accesses, {}).size();
+  };
+  return countLoads(wholeVectors(fill, width)) <= countLoads(fill) ? width : 1;
 }
 
 /// At most `most` rows, and at least one. A constant divides a constant `length`.
@@ -151,7 +172,12 @@ std::optional<SeparableSchedule> chooseSeparable(kernel::Kernel& kernel, const S
   if (room.nominal() == 0) return std::nullopt;
   schedule.fits = whetherAtLeast(room, 1);
   if (schedule.fits != 1) schedule.direct = chooseMap(withoutLookups(stage), variation);
-  if (!outer.empty()) {
+  const auto channels =
+      llvm::find_if(stage.variables, [&](Expr variable) { return countsByteChannels(last.value, variable); });
+  if (channels != stage.variables.end() && isAtLeast(room, channels->length())) {
+    schedule.byteChannels = channels - stage.variables.begin();
+    schedule.rowsEachBlock = channels->length();
+  } else if (!outer.empty()) {
     const Extent elementsEachRow = max(resultsOf(stage, last), pitchOf(last));
     Extent wanted = outer.back() == stage.variables.back()
                         ? tuning::channelsEachBlock
@@ -161,12 +187,12 @@ std::optional<SeparableSchedule> chooseSeparable(kernel::Kernel& kernel, const S
     schedule.rowsEachBlock = groupSize(outer.back().length(), min(variation.scaleWork(wanted), room));
   }
 
-  RowGroup group(stage, last, schedule.rowsEachBlock);
+  RowGroup group(stage, last, schedule);
   for (auto& [position, width] : schedule.kept) {
     const Row& row = rows[position];
     const int buffer = kernel.addBuffer(kernel::Buffer::Kind::Local, row.value.type(),
                                         nominalSize(schedule.rowsEachBlock * pitchOf(row)));
-    width = sharedWidth(group.fill(row, buffer), variation.threads);
+    width = schedule.byteChannels ? 1 : fillWidth(group.fill(row, buffer), variation.threads);
     group.readFrom(row, buffer);
   }
   schedule.width = sharedWidth(group.lastStep(), variation.threads);
@@ -179,7 +205,7 @@ std::string describe(const SeparableSchedule& schedule) {
 
 void writeSeparable(Writer& writer, const Stage& stage, const SeparableSchedule& schedule) {
   const std::vector<Row> rows = rowsOf(stage);
-  RowGroup group(stage, rows.at(schedule.kept.back().position), schedule.rowsEachBlock);
+  RowGroup group(stage, rows.at(schedule.kept.back().position), schedule);
   writer.bindAll(group.blocks(),
                  writer.beginPart(tripsOf(group.blocks()), describe(schedule), {schedule.fits}));
   auto write = [&](Stage step, int64_t width) {

@@ -29,6 +29,9 @@ struct SeparableSchedule {
 
   std::vector<Kept> kept;
   Extent rowsEachBlock = 1;
+  /// If set, a block's rows are the channels of a picture of bytes, at this position among the stage's
+  /// variables. A thread then blends all channels of two pixels, whose bytes it loads as words.
+  std::optional<size_t> byteChannels;
   /// The neighbouring results that a thread stores at once.
   int64_t width = 1;
   /// 0 in the runs whose symbolic rows are too long for shared memory, and else 1. Those runs use `direct`.

@@ -46,6 +46,10 @@ inline constexpr int64_t longestInnermostLoop = 4;
 inline constexpr int64_t usualLoop = 8;
 inline constexpr int64_t shortestLoop = 4;
 
+/// A patch of a sampler's result is this wide, where the result is at least twice as wide and high as a
+/// patch.
+inline constexpr int64_t patchWidth = 32;
+
 // Transposes.
 /// The least extent of both axes, and the least stride that is worth a tile.
 inline constexpr int64_t shortestTransposedSide = 12;

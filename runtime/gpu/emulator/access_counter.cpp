@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 
 namespace warpweld::gpu::emulator {
 namespace {
@@ -42,6 +43,14 @@ void AccessCounter::endRequests() {
   active_.clear();
 }
 
+void AccessCounter::endBlock() {
+  for (const auto& [sector, bytes] : used_) {
+    counts_.distinctBytes += std::popcount(bytes);
+    counts_.distinctSectorBytes += sectorBytes;
+  }
+  used_.clear();
+}
+
 /// Lanes that ask for the same bytes count each, up to what the sectors hold.
 void AccessCounter::countGlobal(const Request& request) {
   int64_t asked = 0;
@@ -50,6 +59,7 @@ void AccessCounter::countGlobal(const Request& request) {
     asked += access.bytes;
     // An access is aligned to its size, so it lies in one sector.
     sectors_.push_back(access.address / sectorBytes);
+    used_[sectors_.back()] |= ((1U << access.bytes) - 1) << access.address % sectorBytes;
   }
   std::ranges::sort(sectors_);
   const int64_t touched = (std::ranges::unique(sectors_).begin() - sectors_.begin()) * sectorBytes;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <unordered_map>
 #include <vector>
 
 #include <warpweld/program.hpp>
@@ -20,6 +21,7 @@ class AccessCounter {
   void add(unsigned site, const void* address, unsigned bytes);
   /// Called when all lanes of the warp wait or have ended.
   void endRequests();
+  void endBlock();
   void addBarrier() { ++counts_.barriers; }
 
   const GpuCounts& counts() const { return counts_; }
@@ -48,6 +50,8 @@ class AccessCounter {
   std::vector<Site> sites_;
   std::vector<unsigned> active_;
   std::vector<uintptr_t> sectors_;
+  /// For each sector that the block has touched, a bit for each byte that it has used.
+  std::unordered_map<uintptr_t, uint32_t> used_;
   GpuCounts counts_;
 };
 

@@ -15,6 +15,8 @@ void assignCounts(const std::vector<CountedLaunch>& launches, std::vector<Kernel
     kernel->counts = {.askedBytes = earlier.askedBytes + counts.askedBytes,
                       .sectorBytes = earlier.sectorBytes + counts.sectorBytes,
                       .requests = earlier.requests + counts.requests,
+                      .distinctBytes = earlier.distinctBytes + counts.distinctBytes,
+                      .distinctSectorBytes = earlier.distinctSectorBytes + counts.distinctSectorBytes,
                       .worstConflict = std::max(earlier.worstConflict, counts.worstConflict),
                       .barriers = earlier.barriers + counts.barriers};
     next = kernel + 1;

@@ -123,8 +123,16 @@ void runBlockOnFibers(uint32_t threads, bool reverse) {
   }
 }
 
-void runBlocks(const ww_entry& entry, const std::array<uint32_t, 3>& grid, uint32_t threads,
-               void* const* arguments, bool reverse) {
+void runBlockInTurn(uint32_t threads, bool reverse) {
+  const Scheduler& state = scheduler();
+  for (uint32_t i = 0; i < threads; ++i) {
+    state.entry->machine->thread.x = reverse ? threads - 1 - i : i;
+    state.entry->run(state.arguments);
+    if (state.counter != nullptr && (i + 1) % state.counter->warpSize() == 0) state.counter->endRequests();
+  }
+}
+
+void runBlocks(const ww_entry& entry, const std::array<uint32_t, 3>& grid, uint32_t threads, bool reverse) {
   ww_place& block = entry.machine->block;
   AccessCounter* const counter = scheduler().counter;
   const bool backwards = scheduler().reversesBlocks;
@@ -133,15 +141,8 @@ void runBlocks(const ww_entry& entry, const std::array<uint32_t, 3>& grid, uint3
       for (uint32_t x = 0; x < grid[0]; ++x, reverse = !reverse) {
         block.x = backwards ? grid[0] - 1 - x : x;
         std::fill(entry.sharedBegin, entry.sharedEnd, static_cast<char>(0xff));
-        if (entry.warpSize != 0) {
-          runBlockOnFibers(threads, reverse);
-          continue;
-        }
-        for (uint32_t i = 0; i < threads; ++i) {
-          entry.machine->thread.x = reverse ? threads - 1 - i : i;
-          entry.run(arguments);
-          if (counter != nullptr && (i + 1) % counter->warpSize() == 0) counter->endRequests();
-        }
+        (entry.warpSize != 0 ? runBlockOnFibers : runBlockInTurn)(threads, reverse);
+        if (counter != nullptr) counter->endBlock();
       }
     }
   }
@@ -167,7 +168,7 @@ Fault runGrid(const ww_entry& entry, const std::array<uint32_t, 3>& grid, uint32
   const FaultTrap trap;
   // NOLINTNEXTLINE(modernize-avoid-setjmp-longjmp): no exception can leave a signal handler.
   if (const int fault = sigsetjmp(state.escape, 0)) return static_cast<Fault>(fault);
-  runBlocks(entry, grid, threads, arguments, reverse != (entry.warpSize == widestWarp));
+  runBlocks(entry, grid, threads, reverse != (entry.warpSize == widestWarp));
   return Fault::None;
 }
 
