@@ -84,8 +84,8 @@ def piper(folder: Path) -> Feeds:
 
 
 def write_checked(folder: Path, feeds: Feeds, replaced: list[str], shown: list[str]) -> None:
-    """Writes the model as `checked.onnx`, with the values `shown` as further outputs, and with inputs in place
-    of the values `replaced`. Those inputs get what ONNX Runtime computes, in `checked_N.npz`."""
+    """Writes the model as `checked.onnx`, with the values `shown` as further outputs, and with inputs in
+    place of those `replaced`. Those inputs get what ONNX Runtime computes, in `checked_N.npz`."""
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     import onnxruntime
 

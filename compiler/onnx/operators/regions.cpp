@@ -137,7 +137,7 @@ Value maxRoiPool(const Node& node) {
   const auto binsAlong = [&](int64_t axis) {
     const Value start = corner(2 - axis);
     const Value size = max(corner(4 - axis) - start + 1, 1) / counts[axis];
-    const Value bin = numbersAlong(regions, counts[axis], axis + 2, 5);
+    const Value bin = numbersAlong(regions, counts[axis], axis + 1, 5);
     const auto within = [&](Value place) {
       return clip(cast(start + place, DataType::I64), 0, x.extent(axis + 2));
     };
@@ -148,17 +148,19 @@ Value maxRoiPool(const Node& node) {
   const Value images =
       failingOutside(column(0), x.extent(0), "a region names an image that is not in the batch");
   const Extent width = columns.largest(x.extent(3));
-  const Extents shape = {regions.extent(0), x.extent(1), counts[0], counts[1]};
-  // Each turn takes one row of every bin.
-  const Items maxima =
-      iterate(graph, rows.largest(x.extent(2)), {graph.splat(x.type(), joined(shape, Extents{1}), -infinity)},
-              [&](const Extent& row, const Items& carried) {
-                const Value taps = gather(x, {images, indicesAlong(graph, x.extent(1), 1, 5), rows.pixel(row),
-                                              columns.pixel(positionsAlong(graph, width, 4, 5))});
-                return Turn{.carried = {max(carried.front().tensor(), reduce(taps, ww::Combiner::Max, {4}))}};
-              });
-  return reshape(where((rows.first < rows.end) & (columns.first < columns.end), maxima.front().tensor(), 0),
-                 shape);
+  // The axes are region, bin row, bin column, tap and channel, so that a vector reads one pixel's channels.
+  const Value pixels = transpose(x, {0, 2, 3, 1});
+  const Value lowest =
+      graph.splat(x.type(), {regions.extent(0), counts[0], counts[1], 1, x.extent(1)}, -infinity);
+  const auto takeRow = [&](const Extent& row, const Items& carried) {
+    const Value taps =
+        gather(pixels, {images, rows.pixel(row), columns.pixel(positionsAlong(graph, width, 3, 5)),
+                        indicesAlong(graph, x.extent(1), 4, 5)});
+    return Turn{.carried = {max(carried.front().tensor(), reduce(taps, ww::Combiner::Max, {3}))}};
+  };
+  const Value maxima = iterate(graph, rows.largest(x.extent(2)), {lowest}, takeRow).front().tensor();
+  return transpose(squeeze(where((rows.first < rows.end) & (columns.first < columns.end), maxima, 0), 3),
+                   {0, 3, 1, 2});
 }
 
 /// `x` moved along `axis` by `before`, which may be negative, and cropped or padded with zeros to `extent`.

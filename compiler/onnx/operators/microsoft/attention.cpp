@@ -49,8 +49,11 @@ Value visibleKeys(Value mask, Value scores, const Extent& pastLength) {
     return slice(slice(mask, 2, pastLength, scores.extent(2)), 3, 0, scores.extent(3)) > 0;
   // A list starts with where each row's keys end. One of twice the batch goes on with where they begin.
   const Extent count = mask.count();
-  const bool hasStarts = !(count - batch).dependsOnData() && decideEqual(count, 2 * batch);
-  const bool hasOffsets = !(count - batch).dependsOnData() && decideEqual(count, 3 * batch + 2);
+  const auto hasLength = [&](const Extent& length) {
+    return count != batch && mask.graph().decide(areEqual(count, length));
+  };
+  const bool hasStarts = hasLength(2 * batch);
+  const bool hasOffsets = hasLength(3 * batch + 2);
   if (mask.rank() != 1 || !(hasStarts || hasOffsets || requireEqual(count, batch)))
     invalid(std::format("the mask {} does not fit the scores {}", mask.describe(), scores.describe()));
   const auto bound = [&](const Extent& first) {
