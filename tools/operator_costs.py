@@ -45,6 +45,8 @@ CASES = [
     "MaxPool<kernel_shape=[13,13],pads=[6,6,6,6]>(float[1,256,20*,20])",
     "LpPool<kernel_shape=[3,3],p=3>(float[1,32,56*,56])",
     "GlobalLpPool(float[1,256,56*,56])",
+    "DFT(float[4,6400*,2])",
+    "STFT(float[1,48000*,1], {160}, float[400])",
     "MaxUnpool<kernel_shape=[2,2],strides=[2,2]>(float[1,64,56*,56], index802816[1,64,56*,56])",
     "ConvTranspose<strides=[8,8]>(float[1,21,16*,64], float[21,21,16,16])",
     "ConvTranspose<strides=[256]>(float[1,514,100*], float[514,1,1024])",

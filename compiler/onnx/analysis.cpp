@@ -5,7 +5,7 @@
 #include "compiler/onnx/limits.hpp"
 #include "compiler/onnx/registry.hpp"
 #include "compiler/onnx/tensor_proto.hpp"
-#include "runtime/plan/seed.hpp"
+#include "runtime/base/seed.hpp"
 
 namespace warpweld::importer {
 namespace {

@@ -14,8 +14,8 @@
 #include "compiler/onnx/random_bits.hpp"
 #include "compiler/onnx/registry.hpp"
 #include "compiler/onnx/signatures.hpp"
+#include "runtime/base/seed.hpp"
 #include "runtime/base/stop.hpp"
-#include "runtime/plan/seed.hpp"
 
 namespace warpweld::importer {
 namespace {

@@ -28,9 +28,10 @@ const Registry& Registry::get() {
       addFamily(all);
     }
     all.prefix_ = "com.microsoft.";
-    for (auto* addFamily : {microsoft::addAttention, microsoft::addBlockQuantized, microsoft::addFused,
-                            microsoft::addNormalizations, microsoft::addPositions, microsoft::addQuantized,
-                            microsoft::addTensorOperators}) {
+    for (auto* addFamily :
+         {microsoft::addAttention, microsoft::addBlockQuantized, microsoft::addFused,
+          microsoft::addGroupedAttention, microsoft::addNormalizations, microsoft::addPositions,
+          microsoft::addQuantized, microsoft::addTensorOperators}) {
       addFamily(all);
     }
     all.prefix_.clear();

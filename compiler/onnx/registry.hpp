@@ -104,6 +104,7 @@ namespace microsoft {
 void addAttention(Registry& registry);
 void addBlockQuantized(Registry& registry);
 void addFused(Registry& registry);
+void addGroupedAttention(Registry& registry);
 void addNormalizations(Registry& registry);
 void addPositions(Registry& registry);
 void addQuantized(Registry& registry);

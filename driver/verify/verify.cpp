@@ -19,9 +19,9 @@
 #include "driver/verify/report/wording.hpp"
 #include "runtime/base/files.hpp"
 #include "runtime/base/float_mode.hpp"
+#include "runtime/base/seed.hpp"
 #include "runtime/base/stop.hpp"
 #include "runtime/plan/compilation.hpp"
-#include "runtime/plan/seed.hpp"
 
 namespace warpweld {
 namespace verifier {

@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "runtime/base/files.hpp"
-#include "runtime/plan/seed.hpp"
+#include "runtime/base/seed.hpp"
 #include "runtime/tensor/shape.hpp"
 
 namespace warpweld {

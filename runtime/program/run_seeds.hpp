@@ -4,7 +4,7 @@
 #include <atomic>
 #include <random>
 
-#include "runtime/plan/seed.hpp"
+#include "runtime/base/seed.hpp"
 #include "runtime/plan/signature.hpp"
 
 namespace warpweld {

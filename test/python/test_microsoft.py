@@ -176,6 +176,121 @@ def attention_cases():
     yield ms("MultiHeadAttention", step[0], packed[:, :, :, 1:], num_heads=2, expected=expected)
 
 
+def decoding_cases():
+    step, bias = [normal(4, 1, 8) for _ in range(3)], weights(24)
+    cross = [normal(4, 2, 5, 4) for _ in range(2)]
+    yield ms("DecoderMaskedMultiHeadAttention", step[0], *cross, ints([[1, 1, 1, 0, 1]] * 4), num_heads=2)
+    # Two beams for each of two inputs, three steps into buffers of five.
+    beams = draw.between(0, 2, 2, 2, 5, dtype=np.int32)
+    rows = (beams + ints([0, 2])[:, None, None]).reshape(4, 1, 5, 1)
+    past = [np.take_along_axis(t, rows, 0)[:, :, :3] for t in cross]
+    expected = ms("MultiHeadAttention", *step, bias, None, None, *past, num_heads=2, outputs=3).expected()[:1]
+    yield ms(
+        "MultiHeadAttention",
+        *step,
+        bias,
+        None,
+        None,
+        *cross,
+        ints([3]),
+        beams,
+        num_heads=2,
+        expected=expected,
+    )
+    yield ms(
+        "DecoderMaskedMultiHeadAttention",
+        np.concatenate(step, 2),
+        None,
+        None,
+        None,
+        None,
+        *cross,
+        ints([3]),
+        ints([2]),
+        beams,
+        bias,
+        num_heads=2,
+        past_present_share_buffer=1,
+        expected=expected,
+    )
+
+    heads = {"num_heads": 4, "kv_num_heads": 2, "outputs": 3}
+    prompt, one = ([normal(2, n, 64), normal(2, n, 32), normal(2, n, 32)] for n in (5, 1))
+    past, tables = [normal(2, 2, 6, 16) for _ in range(2)], [weights(9, 8), weights(9, 8)]
+    whole = ints([4, 4]), ints(5)
+    yield ms("GroupQueryAttention", *prompt, None, None, *whole, softcap=2.0, local_window_size=2, **heads)
+    yield ms(
+        "GroupQueryAttention",
+        np.concatenate(prompt, 2),
+        None,
+        None,
+        None,
+        None,
+        *whole,
+        *tables,
+        do_rotary=1,
+        smooth_softmax=1,
+        **heads,
+    )
+    yield ms(
+        "GroupQueryAttention",
+        *prompt,
+        None,
+        None,
+        *whole,
+        None,
+        None,
+        None,
+        normal(1, 4, 5, 5),
+        causal=0,
+        **heads,
+    )
+    yield ms(
+        "GroupQueryAttention",
+        *one,
+        *past,
+        ints([6, 3]),
+        ints(7),
+        *tables,
+        do_rotary=1,
+        rotary_interleaved=1,
+        **heads,
+    )
+    yield ms(
+        "GroupQueryAttention",
+        *one,
+        *past,
+        ints([3, 3]),
+        ints(4),
+        *tables,
+        np.array([[8], [1]]),
+        None,
+        weights(4),
+        do_rotary=1,
+        scale=0.3,
+        **heads,
+    )
+    gamma = weights(16)
+    normed = [
+        F.rms_norm(T(t).unflatten(2, (-1, 16)), [16], T(gamma.value), 0.1).flatten(2).numpy()
+        for t in prompt[:2]
+    ]
+    expected = ms("GroupQueryAttention", *normed, prompt[2], None, None, *whole, **heads).expected()
+    yield ms(
+        "GroupQueryAttention",
+        *prompt,
+        None,
+        None,
+        *whole,
+        *[None] * 7,
+        gamma,
+        gamma,
+        qk_norm_epsilon=0.1,
+        expected=expected,
+        **heads,
+    )
+
+
 def t5_bucket(ahead, buckets, farthest):
     exact, distance = buckets // 4, abs(ahead)
     far = exact + int(math.log(max(distance, 1) / exact) / math.log(farthest / exact) * exact + 1e-9)
@@ -260,7 +375,14 @@ def tensor_cases():
     yield ms("Unique", np.array([4, 1, 4, 3, 1, 4], np.float32), outputs=3)
 
 
-CASES = [*fused_cases(), *normalization_cases(), *attention_cases(), *position_cases(), *tensor_cases()]
+CASES = [
+    *fused_cases(),
+    *normalization_cases(),
+    *attention_cases(),
+    *decoding_cases(),
+    *position_cases(),
+    *tensor_cases(),
+]
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.type)

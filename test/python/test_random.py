@@ -61,7 +61,7 @@ def test_a_seed_gives_the_same_values_on_every_target(noise, target):
 
 
 def test_each_run_and_each_program_has_new_values_without_compiling_again(noise, tmp_path):
-    program = warpweld.compile(noise, dims={"rows": 100}, prepared_only=True)
+    program = warpweld.compile(noise, dim_ranges={"rows": (50, 100)}, prepared_only=True)
     program.save(tmp_path / "noise.ww")
     loaded = warpweld.load(tmp_path / "noise.ww")
     assert len({p.run(FEED)["uniform"].tobytes() for p in (program, program, loaded, loaded)}) == 4

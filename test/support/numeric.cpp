@@ -7,7 +7,7 @@
 
 #include "compiler/onnx/source.hpp"
 #include "compiler/reference/elements.hpp"
-#include "runtime/plan/seed.hpp"
+#include "runtime/base/seed.hpp"
 #include "test/support/data_extents.hpp"
 
 namespace warpweld::test {

@@ -153,49 +153,78 @@ Values qAttention(const Node& node) {
                       0, node.input(2).type());
 }
 
-enum Input : uint8_t { Query, Key, Val, Bias, Mask, ScoreBias, PastKey, PastValue, PastLength, Indirection };
+/// The positions of the inputs that MultiHeadAttention and DecoderMaskedMultiHeadAttention have in different
+/// places. The first three of both are the queries, the keys and the values.
+struct InputOrder {
+  size_t bias;
+  size_t mask;
+  size_t scoreBias;
+  /// The past keys. The past values and the length of both follow.
+  size_t past;
+};
 
-/// The queries, keys and values of a MultiHeadAttention, unpacked, with their biases and split into heads.
-Values projectionsOf(const Node& node) {
-  // A packed input is [batch, sequence, heads, parts, depth].
-  const auto part = [&](Input packed, int64_t index) {
-    const Value x = select(node.input(packed), 3, index);
+/// The queries, keys and values, unpacked, with their `bias` if there is one, and split into heads.
+Values projectionsOf(const Node& node, Value bias) {
+  // A packed input is [batch, sequence, heads, parts, depth], or has the three side by side.
+  const auto part = [&](size_t packed, int64_t index) {
+    const Value all = node.input(packed);
+    if (all.rank() == 3)
+      return select(reshape(all, {all.extent(0), all.extent(1), 3, all.dim(2) / 3}), 2, index);
+    const Value x = select(node.input(packed, 5), 3, index);
     return reshape(x, {x.extent(0), x.extent(1), x.dim(2) * x.dim(3)});
   };
   Values all;
-  if (node.input(Query).rank() == 5) {
-    all = {part(Query, 0), part(Query, 1), part(Query, 2)};
-  } else if (node.input(Key).rank() == 5) {
-    all = {node.input(Query, 3), part(Key, 0), part(Key, 1)};
+  if (!node.has(1)) {
+    all = {part(0, 0), part(0, 1), part(0, 2)};
+  } else if (node.input(1).rank() == 5) {
+    all = {node.input(0, 3), part(1, 0), part(1, 1)};
   } else {
-    all = {node.input(Query, 3), node.input(Key), node.input(Val, node.input(Key).rank())};
+    all = {node.input(0, 3), node.input(1), node.input(2, node.input(1).rank())};
   }
   int64_t first = 0;
   for (Value& x : all) {
     x = widen(x);
     // Keys and values that are in heads already come from a cache, and have their biases.
     if (x.rank() == 4) continue;
-    if (node.has(Bias)) x = x + slice(widen(node.input(Bias, 1)), 0, first, x.dim(-1));
+    if (bias) x = x + slice(widen(bias), 0, first, x.dim(-1));
     first += x.dim(-1);
     x = splitHeads(node, x);
   }
   return all;
 }
 
-Values multiHeadAttention(const Node& node) {
-  if (node.has(Indirection))
-    unsupported("cache_indirection belongs to ONNX Runtime's beam search, and is not supported");
-  if (node.has(PastKey) != node.has(PastValue)) invalid("it has only one of past_key and past_value");
-  const Values projections = projectionsOf(node);
+/// A beam search leaves the cache in place when it reorders its beams. `beams`, which is [batch, beam, step],
+/// says which beam's row holds each of the first `pastLength` steps.
+Value followBeams(Value cache, Value beams, const Extent& pastLength) {
+  Graph& graph = cache.graph();
+  const Value row = positionsAlong(graph, cache.extent(0), 0, 4);
+  const Value step = positionsAlong(graph, cache.extent(2), 2, 4);
+  const Value own = row % beams.extent(1);
+  const Value source = cast(gather(beams, {row / beams.extent(1), own, step}), DataType::I64);
+  return gather(
+      cache, {where(step < pastLength, row - own + source, row), indicesAlong(graph, cache.extent(1), 1, 4),
+              step, indicesAlong(graph, cache.extent(3), 3, 4)});
+}
+
+Values multiHeadAttention(const Node& node, const InputOrder& order) {
+  constexpr size_t beams = 9;
+  if (node.has(order.past) != node.has(order.past + 1)) invalid("it has only one of past_key and past_value");
+  const Values projections = projectionsOf(node, node.has(order.bias) ? node.input(order.bias, 1) : Value());
+  const bool isSharedBuffer = node.has(order.past + 2);
   Extent pastLength;
-  if (node.has(PastKey))
-    pastLength = node.has(PastLength) ? node.extent(PastLength) : node.input(PastKey, 4).extent(2);
-  const History keys = extend(node.optional(PastKey), pastLength, projections[1], node.has(PastLength));
-  const History values = extend(node.optional(PastValue), pastLength, projections[2], node.has(PastLength));
-  const auto [y, scores] = attend(node, {projections[0], keys.all, values.all, node.optional(Mask),
-                                         node.optional(ScoreBias), pastLength});
+  if (node.has(order.past))
+    pastLength = isSharedBuffer ? node.extent(order.past + 2) : node.input(order.past, 4).extent(2);
+  const History keys = extend(node.optional(order.past), pastLength, projections[1], isSharedBuffer);
+  const History values = extend(node.optional(order.past + 1), pastLength, projections[2], isSharedBuffer);
+  const auto seen = [&](const History& history) {
+    return node.has(beams) && node.has(order.past)
+               ? followBeams(history.all, node.input(beams, 3), pastLength)
+               : history.all;
+  };
+  const auto [y, scores] = attend(node, {projections[0], seen(keys), seen(values), node.optional(order.mask),
+                                         node.optional(order.scoreBias), pastLength});
   Values results{y, keys.present, values.present, scores};
-  for (Value& result : results) result = cast(result, node.input(Query).type());
+  for (Value& result : results) result = cast(result, node.input(0).type());
   return results;
 }
 
@@ -206,7 +235,20 @@ void addAttention(Registry& registry) {
   registry.add("Attention", attention)
       .takes(7, shared + " do_rotary past_present_share_buffer qkv_hidden_sizes rotary_embedding_dim");
   registry.add("QAttention", qAttention).takes(9, shared + " do_rotary past_present_share_buffer");
-  registry.add("MultiHeadAttention", multiHeadAttention).takes(10, shared);
+  registry
+      .add("MultiHeadAttention",
+           [](const Node& node) {
+             return multiHeadAttention(node, {.bias = 3, .mask = 4, .scoreBias = 5, .past = 6});
+           })
+      .takes(10, shared);
+  // Its `beam_width`, `output_qk` and `past_present_share_buffer` repeat what its other inputs and outputs
+  // say.
+  registry
+      .add("DecoderMaskedMultiHeadAttention",
+           [](const Node& node) {
+             return multiHeadAttention(node, {.bias = 10, .mask = 3, .scoreBias = 4, .past = 5});
+           })
+      .takes(11, "mask_filter_value num_heads output_qk past_present_share_buffer scale");
 }
 
 }  // namespace warpweld::importer::microsoft
