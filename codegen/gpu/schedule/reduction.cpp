@@ -133,7 +133,10 @@ void combine(Writer& writer, const Teams& teams, Expr node, const std::string& t
 }
 
 void shareReduction(Writer& writer, const Teams& teams, Expr node, Expr lane, int64_t widest) {
-  const int64_t width = writer.known().widthFor(lengthOf(node), widest);
+  // A size from the data may be known to be short. Its terms must still take more than one turn, to stay a
+  // loop.
+  const int64_t width =
+      isAtLeast(2 * widest - 1, lengthOf(node)) ? 1 : writer.known().widthFor(lengthOf(node), widest);
   const Reduction whole = kernel::reductionOf(node);
   const Expr identity = identityOf(writer.context(), whole.combiner, node.type());
   const Expr turn = writer.context().variable("k", floorDiv(lengthOf(node), width));
