@@ -1,7 +1,7 @@
 # This folder also builds on its own, against an installed Warpweld.
 cmake_minimum_required(VERSION 3.16...3.29)
 if(NOT TARGET warpweld::warpweld)
-  project(warpweld_examples LANGUAGES CXX)
+  project(warpweld_examples LANGUAGES C CXX)
   find_package(warpweld 0.1 REQUIRED)
   set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
   enable_testing()
@@ -23,3 +23,8 @@ add_executable(warpweld-deploy deploy/deploy.cpp ${CMAKE_CURRENT_BINARY_DIR}/enh
 target_link_libraries(warpweld-deploy PRIVATE warpweld::runtime)
 add_test(NAME example-deploy COMMAND warpweld-deploy enhance.ww)
 set_tests_properties(example-deploy PROPERTIES PASS_REGULAR_EXPRESSION "gave float32.1,3,180,320., from 0.2 to 0.2")
+
+add_executable(warpweld-sharpen c/sharpen.c)
+target_link_libraries(warpweld-sharpen PRIVATE warpweld::warpweld)
+add_test(NAME example-c COMMAND warpweld-sharpen sharpen.ww)
+set_tests_properties(example-c PROPERTIES PASS_REGULAR_EXPRESSION "sharp: 1 -3 9 5")

@@ -22,10 +22,11 @@ if(SKBUILD)
 endif()
 
 # Links make build/python/warpweld a whole package, which `./dev exec python` can import.
-file(GLOB sources CONFIGURE_DEPENDS warpweld/*.py warpweld/*.pyi warpweld/py.typed)
+file(GLOB sources CONFIGURE_DEPENDS warpweld/*)
+list(FILTER sources EXCLUDE REGEX "__pycache__")
 file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/warpweld)
 add_dependencies(warpweld-python warpweld)
-foreach(source IN LISTS sources ITEMS ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
+foreach(source IN LISTS sources ITEMS ${CMAKE_RUNTIME_OUTPUT_DIRECTORY} ${PROJECT_BINARY_DIR}/lib)
   cmake_path(GET source FILENAME name)
   file(CREATE_LINK ${source} ${CMAKE_CURRENT_BINARY_DIR}/warpweld/${name} SYMBOLIC)
 endforeach()

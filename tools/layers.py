@@ -37,11 +37,13 @@ LAYERS: dict[str, tuple[str, ...]] = {
     "driver/verify": ("driver/compile", "driver/io"),
     "tools/cli": ("warpweld",),
     "python": ("warpweld",),
+    "integrations/c": ("warpweld",),
+    "integrations/onnxruntime": ("warpweld", "onnx"),
     "examples": ("warpweld",),
 }
 # Tests and developers' tools may include anything, and nothing else may include them.
 UNRESTRICTED = ("test", "tools", "cmake")
-SOURCE_FOLDERS = ("runtime", "compiler", "codegen", "driver", *UNRESTRICTED)
+SOURCE_FOLDERS = ("runtime", "compiler", "codegen", "driver", "integrations", *UNRESTRICTED)
 
 
 def layer_of(path: str) -> str | None:

@@ -24,13 +24,18 @@ target_link_libraries(warpweld_portable INTERFACE warpweld_streams $<TARGET_OBJE
 target_link_options(warpweld_portable INTERFACE -nostdlib++ LINKER:--as-needed
   $<$<CONFIG:Release>:LINKER:--strip-debug>)
 
+# The libraries' file names hold the version of the C ABI, which is stable. The C++ symbols have the release's
+# version, so the loader refuses a C++ program that was built for another.
+set(abi_version 0.1)
+configure_file(exports.map exports.map @ONLY)
+
 # shared_library(TARGET FILE NAME COMPONENT...): all of the static COMPONENTs, with only the public API exported.
 function(shared_library target file name)
   add_library(${target} SHARED ${PROJECT_BINARY_DIR}/empty.cpp)
   set_target_properties(${target} PROPERTIES OUTPUT_NAME ${file} EXPORT_NAME ${name}
-    SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR}
+    SOVERSION ${abi_version}
     LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib
-    LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+    LINK_DEPENDS ${CMAKE_CURRENT_BINARY_DIR}/exports.map)
   # As objects, since the linker hides all that comes from an archive.
   foreach(component IN LISTS ARGN)
     target_sources(${target} PRIVATE $<TARGET_OBJECTS:warpweld_${component}>)
@@ -39,15 +44,26 @@ function(shared_library target file name)
   target_link_libraries(${target} PRIVATE warpweld_portable)
   # A library calls its own functions, also where the other one is loaded too. It is never unloaded, since its
   # threads live on.
-  target_link_options(${target} PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map
+  target_link_options(${target} PRIVATE LINKER:--version-script=${CMAKE_CURRENT_BINARY_DIR}/exports.map
     LINKER:-Bsymbolic-functions LINKER:-z,nodelete)
   target_compile_features(${target} INTERFACE cxx_std_20)
   target_include_directories(${target} INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
-    $<INSTALL_INTERFACE:include>)
+    $<INSTALL_INTERFACE:include> $<INSTALL_INTERFACE:include/warpweld/third_party>)
+  file(CONFIGURE OUTPUT ${file}.pc @ONLY CONTENT [[
+prefix=${pcfiledir}/../..
+
+Name: @file@
+Description: Warpweld's C API
+Version: @PROJECT_VERSION@
+Cflags: -I${prefix}/include -I${prefix}/include/warpweld/third_party
+Libs: -L${prefix}/lib -l@file@
+]])
+  install(FILES ${CMAKE_CURRENT_BINARY_DIR}/${file}.pc DESTINATION lib/pkgconfig COMPONENT development)
 endfunction()
 
-shared_library(warpweld_shared warpweld warpweld runtime onnx pipeline verify io)
-shared_library(warpweld_shared_runtime warpweld_runtime runtime runtime)
+shared_library(warpweld_shared warpweld warpweld runtime onnx pipeline verify io c_running c_compiling
+  provider)
+shared_library(warpweld_shared_runtime warpweld_runtime runtime runtime c_running)
 add_library(warpweld::runtime ALIAS warpweld_shared_runtime)
 
 add_executable(warpweld_command $<TARGET_OBJECTS:warpweld_cli>)
@@ -82,6 +98,8 @@ install(TARGETS warpweld_shared_runtime EXPORT warpweld
 make_relocatable(warpweld_shared_runtime lib small_runtime)
 
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/include/warpweld DESTINATION include COMPONENT development)
+find_file(WARPWELD_DLPACK_HEADER dlpack/dlpack.h REQUIRED)
+install(FILES ${WARPWELD_DLPACK_HEADER} DESTINATION include/warpweld/third_party/dlpack COMPONENT development)
 install(FILES ${PROJECT_SOURCE_DIR}/runtime/saved/index.fbs DESTINATION share/warpweld COMPONENT development)
 install(EXPORT warpweld NAMESPACE warpweld:: FILE warpweld-config.cmake DESTINATION lib/cmake/warpweld
   COMPONENT development)

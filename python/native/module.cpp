@@ -11,6 +11,7 @@
 
 #include <utility>
 
+#include <warpweld/constants.hpp>
 #include <warpweld/serialize.hpp>
 #include <warpweld/stream.hpp>
 #include <warpweld/warpweld.hpp>
@@ -171,6 +172,11 @@ void bindModel(nb::module_& module) {
       .def_static("from_text",
                   [](std::string_view text) { return withoutGil([&] { return Model::fromText(text); }); })
       .def("to_bytes", [](const Model& model) { return bytesFrom([&] { return serialize(model); }); })
+      .def("initializers", initializerNames)
+      .def("with_constants",
+           [](const Model& model, const Pairs& values) {
+             return withoutGil([&] { return withConstants(model, named(values)); });
+           })
       .def("inputs", [](const Model& model) { return toPython(model.inputs()); })
       .def("outputs", [](const Model& model) { return toPython(model.outputs()); })
       .def("unsupported", [](const Model& model) { return withoutGil([&] { return model.unsupported(); }); });

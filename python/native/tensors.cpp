@@ -3,6 +3,7 @@
 #include <dlpack/dlpack.h>
 #include <nanobind/ndarray.h>
 #include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
@@ -90,6 +91,35 @@ nb::ndarray<nb::numpy> toNumpy(const Tensor& tensor) {
   return {view.data, shape.size(), shape.data(), owner, view.strides, {code, view.dtype.bits, 1}};
 }
 
+/// The capsule frees the tensor, unless a consumer has taken it over by renaming the capsule.
+template <typename Managed>
+nb::object capsuleOf(Managed* managed) {
+  static constexpr const char* name = std::is_same_v<Managed, DLManagedTensor> ? "dltensor" : "dltensor_versioned";
+  return nb::steal(PyCapsule_New(managed, name, [](PyObject* capsule) {
+    if (PyCapsule_IsValid(capsule, name) == 0) return;
+    auto* unused = static_cast<Managed*>(PyCapsule_GetPointer(capsule, name));
+    unused->deleter(unused);
+  }));
+}
+
+/// A DLPack capsule, in the form from before version 1.0 unless `isVersioned`.
+nb::object toCapsule(const Tensor& tensor, bool isVersioned) {
+  DLManagedTensorVersioned* managed = toDlpack(tensor);
+  if (isVersioned) return capsuleOf(managed);
+  const auto release = [](DLManagedTensor* self) {
+    auto* inner = static_cast<DLManagedTensorVersioned*>(self->manager_ctx);
+    inner->deleter(inner);
+    delete self;
+  };
+  return capsuleOf(
+      new DLManagedTensor{.dl_tensor = managed->dl_tensor, .manager_ctx = managed, .deleter = release});
+}
+
+std::pair<int, int> dlpackDeviceOf(const Tensor& tensor) {
+  const Device device = tensor.device();
+  return {tensor.isOnHost() ? kDLCPU : device.kind == Device::Kind::Cuda ? kDLCUDA : kDLROCM, device.number};
+}
+
 }  // namespace
 
 void bindTensors(nb::module_& module) {
@@ -103,6 +133,8 @@ void bindTensors(nb::module_& module) {
       .def_prop_ro("address",
                    [](const Tensor& tensor) { return reinterpret_cast<uintptr_t>(tensor.rawData()); })
       .def_prop_ro("on_host", &Tensor::isOnHost)
+      .def_prop_ro("dlpack_device", dlpackDeviceOf)
+      .def("capsule", toCapsule)
       .def("numpy", toNumpy, nb::rv_policy::reference);
 }
 

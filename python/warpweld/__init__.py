@@ -1,6 +1,6 @@
 """Compiles ONNX models into a few fused kernels, runs them, and verifies them."""
 
-from warpweld import _native
+from warpweld import _native, capi, provider
 from warpweld._errors import (
     DeviceError,
     Error,
@@ -19,9 +19,15 @@ from warpweld._session_options import (
     GraphOptimizationLevel,
     RunOptions,
     SessionOptions,
+    disable_telemetry_events,
+    enable_telemetry_events,
+    get_all_providers,
     get_available_providers,
     get_device,
+    preload_dlls,
     set_default_logger_severity,
+    set_default_logger_verbosity,
+    set_seed,
 )
 from warpweld._verify import Report, verify
 
@@ -49,11 +55,19 @@ __all__ = [
     "UnsupportedError",
     "ValueInfo",
     "WarpweldWarning",
+    "capi",
     "compile",
+    "disable_telemetry_events",
+    "enable_telemetry_events",
+    "get_all_providers",
     "get_available_providers",
     "get_device",
     "load",
+    "preload_dlls",
+    "provider",
     "set_default_logger_severity",
+    "set_default_logger_verbosity",
+    "set_seed",
     "verify",
 ]
 

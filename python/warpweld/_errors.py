@@ -13,6 +13,18 @@ class InvalidInputError(Error, ValueError):
     """A bad argument, tensor, file or model."""
 
 
+class NoSuchFile(InvalidInputError):
+    """A session's model file does not exist."""
+
+
+class InvalidProtobuf(InvalidInputError):
+    """A session's model is not in ONNX's format."""
+
+
+class InvalidGraph(InvalidInputError):
+    """A session's model is in ONNX's format, but breaks its rules."""
+
+
 class UnsupportedError(Error):
     """A valid model that Warpweld cannot compile."""
 
@@ -40,6 +52,6 @@ KINDS = (InvalidInputError, UnsupportedError, DeviceError, InternalError, Stoppe
 def warn(message: str) -> None:
     """Issues a WarpweldWarning, attributed to the first caller outside this package."""
     frame, level = sys._getframe(), 1
-    while frame.f_back and os.path.dirname(frame.f_code.co_filename) == os.path.dirname(__file__):
+    while frame.f_back and frame.f_code.co_filename.startswith(os.path.dirname(__file__) + os.sep):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, WarpweldWarning, stacklevel=level)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -33,6 +34,10 @@ def _type_name(element_type: Any) -> str:
     return _ONNX_TYPES[element_type]
 
 
+def _size_of(type_name: str) -> int:
+    return 2 if type_name == "bfloat16" else np.dtype(type_name).itemsize
+
+
 def _stay_on_host(device_type: str) -> None:
     if device_type != "cpu":
         warn(f"the tensor lies on the host, not on {device_type}: for a GPU's memory, bind an address")
@@ -57,6 +62,19 @@ class OrtValue:
         return OrtValue(view(own, "numpy_obj"), own, is_private=True)
 
     @staticmethod
+    def ortvalue_from_numpy_with_onnx_type(data: Array, onnx_element_type: int, /) -> OrtValue:
+        """Views the bits of `data` as elements of ONNX's type, which has the same size."""
+        name = _type_name(onnx_element_type)
+        if data.itemsize != _size_of(name):
+            raise InvalidInputError(f"{data.dtype} and {name} differ in size")
+        return OrtValue(Tensor.view_buffer(data, name))
+
+    @staticmethod
+    def from_dlpack(data: Any, /) -> OrtValue:
+        """Views an object that has `__dlpack__`, or takes over a DLPack capsule."""
+        return OrtValue(view(data, "data") if hasattr(data, "__dlpack__") else Tensor.view_capsule(data))
+
+    @staticmethod
     def ortvalue_from_shape_and_type(
         shape: Sequence[int], element_type: Any, device_type: str = "cpu", device_id: int = 0
     ) -> OrtValue:
@@ -67,11 +85,34 @@ class OrtValue:
     def numpy(self) -> Array:
         return self._elements().copy() if self._is_private else self._elements()
 
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        array = self.numpy()
+        if copy is False and dtype is not None and array.dtype != dtype:
+            raise ValueError(f"converting {array.dtype} to {np.dtype(dtype)} needs a copy")
+        return array.astype(array.dtype if dtype is None else dtype, copy=bool(copy))
+
+    def __dlpack__(
+        self,
+        *,
+        stream: int | None = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> object:
+        """`stream` has nothing to wait for, since a run returns only when it has finished."""
+        if dl_device is not None and tuple(dl_device) != self.__dlpack_device__():
+            raise BufferError("an OrtValue is exported only on its own device")
+        tensor = view(self._elements().copy() if copy else self._operand(), "the OrtValue")
+        return tensor.capsule(max_version is not None and max_version[0] >= 1)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return self._tensor.dlpack_device
+
     def _elements(self) -> Array:
         return to_numpy(self._tensor) if self._array is None else self._array
 
-    def update_inplace(self, np_arr: Array) -> None:
-        mine = self._elements()
+    def update_inplace(self, np_arr: Array | OrtValue) -> None:
+        mine, np_arr = self._elements(), np.asarray(np_arr)
         if (np_arr.dtype, np_arr.shape) != (mine.dtype, mine.shape):
             raise InvalidInputError(f"{_describe(np_arr)} does not fit an OrtValue of {_describe(mine)}")
         np.copyto(mine, np_arr)
@@ -82,6 +123,12 @@ class OrtValue:
     def data_type(self) -> str:
         return type_string(self._tensor.dtype)
 
+    def element_type(self) -> int:
+        return next(number for number, name in _ONNX_TYPES.items() if name == self._tensor.dtype)
+
+    def tensor_size_in_bytes(self) -> int:
+        return math.prod(self._tensor.shape) * _size_of(self._tensor.dtype)
+
     def data_ptr(self) -> int:
         return self._tensor.address
 
@@ -90,6 +137,15 @@ class OrtValue:
 
     def is_tensor(self) -> bool:
         return True
+
+    def has_value(self) -> bool:
+        return True
+
+    def is_sparse_tensor(self) -> bool:
+        return False
+
+    def is_tensor_sequence(self) -> bool:
+        return False
 
     def _operand(self) -> Array | Tensor:
         """What to pass to a run. The array is preferred, since `_tensor` may be a stale copy of it."""
@@ -188,8 +244,9 @@ class IOBinding:
         if not self._outputs:
             raise InvalidInputError("no output is bound")
         self._results = None
-        inputs = {name: value._operand() for name, value in self._inputs.items()}
         bound = {name: value for name, value in self._outputs.items() if value is not None}
+        written = [value._tensor.numpy() for value in bound.values() if value._tensor.on_host]
+        inputs = {name: _apart_from(written, value) for name, value in self._inputs.items()}
         # A run either allocates every output or writes into the caller's.
         arrays = self._program._run(inputs, stop, stream) if len(bound) < len(self._outputs) else {}
         direct = {
@@ -202,6 +259,15 @@ class IOBinding:
         self._results = [
             bound.get(name) or OrtValue.ortvalue_from_numpy(arrays[name]) for name in self._outputs
         ]
+
+
+def _apart_from(outputs: Sequence[Array], value: OrtValue) -> Array | Tensor:
+    """An input, or a copy of it if the run would write over it, as when a state is updated in place."""
+    if outputs and value._tensor.on_host:
+        elements = value._tensor.numpy()
+        if any(np.may_share_memory(elements, output) for output in outputs):
+            return Tensor.view_buffer(elements.copy(), value._tensor.dtype)
+    return value._operand()
 
 
 def check_output_names(program: Program, names: Sequence[str]) -> None:

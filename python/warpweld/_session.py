@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import copy
+import functools
 import os
-from collections.abc import Mapping, Sequence
+import traceback
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
 from warpweld import _native
-from warpweld._errors import InvalidInputError, warn
+from warpweld._errors import InvalidGraph, InvalidInputError, InvalidProtobuf, NoSuchFile, warn
 from warpweld._io_binding import IOBinding, OrtValue, check_output_names, type_string
 from warpweld._options import FilePath, ModelSource, read_model
 from warpweld._program import Program, Signature, ValueInfo, compile_parsed, load
@@ -25,7 +28,7 @@ from warpweld._session_options import (
     translate_session_options,
     warn_ignored,
 )
-from warpweld._tensors import Array
+from warpweld._tensors import Array, view
 
 
 @dataclass(frozen=True)
@@ -55,6 +58,21 @@ def _as_saved_program(source: ModelSource) -> FilePath | bytes | None:
     return None
 
 
+def _read(source: ModelSource, initializers: Mapping[str, Array]) -> _native.Model:
+    """Reads a model, and fails with ONNX Runtime's kinds of error."""
+    try:
+        model = read_model(source)
+    except InvalidInputError as error:
+        if isinstance(source, str | os.PathLike) and not os.path.exists(source):
+            raise NoSuchFile(*error.args) from None
+        is_foreign = "is not an ONNX model" in str(error) or str(error).endswith("is empty")
+        raise (InvalidProtobuf if is_foreign else InvalidGraph)(*error.args) from None
+    # As in ONNX Runtime, options may be shared with models that lack some of their initializers.
+    known = model.initializers()
+    values = [(name, view(value, name)) for name, value in initializers.items() if name in known]
+    return model.with_constants(values) if values else model
+
+
 def _compile(model: _native.Model, options: dict[str, Any]) -> Program:
     symbols = {extent for value in Signature(model).inputs for extent in value.shape or ()}
     for name in sorted(options["dims"].keys() - symbols):
@@ -69,6 +87,21 @@ def _load(source: FilePath | bytes, options: dict[str, Any]) -> Program:
         if options[name]:
             warn(f"a saved program is compiled already, so the option {name} is ignored")
     return load(source, **usable)
+
+
+@functools.cache
+def _async_runs() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(os.cpu_count(), "warpweld-async")
+
+
+# A forked child has none of those threads.
+os.register_at_fork(after_in_child=_async_runs.cache_clear)
+
+
+def _report_failure(run: Future[None]) -> None:
+    """An exception from a callback has no caller to go to."""
+    if error := run.exception():
+        traceback.print_exception(error)
 
 
 class InferenceSession:
@@ -86,17 +119,21 @@ class InferenceSession:
         provider_options: Sequence[Mapping[str, Any]] | None = None,
         **kwargs: Any,
     ) -> None:
-        for name in kwargs:
+        for name in sorted(kwargs.keys() - {"disabled_optimizers", "enable_fallback"}):
             warn_ignored(f"the argument {name}")
+        # Libraries read this from ONNX Runtime's sessions.
+        self._model_path = os.fspath(path_or_bytes) if isinstance(path_or_bytes, str | os.PathLike) else None
         self._options = sess_options or SessionOptions()
         self._translated = translate_session_options(self._options)
         # The caller may later change the options for another session.
-        self._original_options = copy.deepcopy(self._options)
+        self._original_options = copy.deepcopy(self._options, {id(self._options._initializers): {}})
         if saved := _as_saved_program(path_or_bytes):
+            if self._options._initializers:
+                raise InvalidInputError("a saved program is compiled already, so its initializers are fixed")
             self._model: _native.Model | None = None
             self._start(saved, providers, provider_options)
         else:
-            self._model = read_model(path_or_bytes)
+            self._model = _read(path_or_bytes, self._options._initializers)
             self._start(self._model, providers, provider_options)
 
     def set_providers(
@@ -138,6 +175,26 @@ class InferenceSession:
         feed = {name: x._operand() if type(x) is OrtValue else x for name, x in input_feed.items()}
         outputs = self._program._run(feed, stop, self._provider.stream)
         return [outputs[name] for name in output_names or (y.name for y in self._program.outputs)]
+
+    def run_async(
+        self,
+        output_names: Sequence[str] | None,
+        input_feed: Mapping[str, Any],
+        callback: Callable[[list[Array], Any, str], object],
+        user_data: Any,
+        run_options: RunOptions | None = None,
+    ) -> None:
+        """Runs on another thread, which calls `callback(outputs, user_data, error)`. `error` may be empty."""
+        feed = dict(input_feed)
+
+        def run() -> None:
+            try:
+                outputs, message = self.run(output_names, feed, run_options), ""
+            except Exception as error:
+                outputs, message = [], str(error)
+            callback(outputs, user_data, message)
+
+        _async_runs().submit(run).add_done_callback(_report_failure)
 
     def run_with_ort_values(
         self,
@@ -197,7 +254,7 @@ class InferenceSession:
         """Does nothing, since a run never falls back to another provider."""
 
     def enable_fallback(self) -> None:
-        warn_ignored("enable_fallback")
+        """Does nothing, like `disable_fallback`."""
 
     def end_profiling(self) -> str:
         warn("a session writes no profile: use `warpweld bench --profile`")

@@ -12,8 +12,10 @@ import numpy as np
 
 from warpweld import _native
 from warpweld._errors import DeviceError, InvalidInputError, warn
+from warpweld._io_binding import OrtValue
+from warpweld._nvrtc import load_nvrtc
 from warpweld._options import Options, compile_options
-from warpweld._tensors import view
+from warpweld._tensors import Array, view
 
 Providers: TypeAlias = Sequence[str | tuple[str, Mapping[str, Any]]]
 
@@ -27,6 +29,19 @@ _TARGETS = {
 }
 _SPINNING = "session.intra_op.allow_spinning"
 _STREAM_KEYS = ("user_compute_stream", "has_user_compute_stream")
+# Options that tune ONNX Runtime's own memory, threads, optimiser or log. Ignoring them changes no result.
+_TUNING_ENTRIES = ("session.", "optimization.", "memory.", "mlas.", "ep.dynamic.", "disable_synchronize_")
+_TUNING_PROVIDER_OPTIONS = (
+    "arena_", "cudnn_", "do_copy_in_default_stream", "enable_cpu_mem_arena", "enable_cuda_graph",
+    "enable_hip_graph", "gpu_mem_limit", "miopen_", "prefer_nhwc", "sdpa_kernel", "trt_builder_",
+    "trt_engine_cache_", "trt_max_workspace_size", "trt_timing_cache_", "tunable_op_", "use_arena",
+    "use_ep_level_unified_stream",
+)  # fmt: skip
+# Entries among those that ask for a file to be read or written, or for other values.
+_MEANINGFUL_ENTRIES = (
+    "session.load_model_format", "session.model_external_initializers_file_folder_path",
+    "session.optimized_model_", "session.save_", "session.set_denormal_as_zero",
+)  # fmt: skip
 
 
 class GraphOptimizationLevel(enum.IntEnum):
@@ -50,7 +65,7 @@ class ExecutionOrder(enum.IntEnum):
 
 @dataclass(slots=True)
 class SessionOptions:
-    """ONNX Runtime's options. Only the threads, their spinning and dimension overrides apply; others warn."""
+    """ONNX Runtime's options. The threads, their spinning, dimension overrides and initializers apply."""
 
     intra_op_num_threads: int = 0
     inter_op_num_threads: int = 0
@@ -70,6 +85,22 @@ class SessionOptions:
     log_verbosity_level: int = 0
     _dims: dict[str, int] = field(default_factory=dict, init=False, repr=False)
     _entries: dict[str, str] = field(default_factory=dict, init=False, repr=False)
+    _initializers: dict[str, Array] = field(default_factory=dict, init=False, repr=False, compare=False)
+
+    def __setstate__(self, state: tuple[None, dict[str, Any]]) -> None:
+        """A pickle from an earlier release lacks the later fields."""
+        for name, value in ({"_initializers": {}} | state[1]).items():
+            setattr(self, name, value)
+
+    def add_initializer(self, name: str, ortvalue: OrtValue) -> None:
+        """Replaces the model's initializer of that name. A session copies the value when it is made."""
+        if name in self._initializers:
+            raise InvalidInputError(f'the initializer "{name}" has been added already')
+        self._initializers[name] = ortvalue.numpy()
+
+    def add_external_initializers(self, names: Sequence[str], ortvalues: Sequence[OrtValue]) -> None:
+        for name, ortvalue in zip(names, ortvalues, strict=True):
+            self.add_initializer(name, ortvalue)
 
     def add_free_dimension_override_by_name(self, name: str, value: int) -> None:
         self._dims[name] = value
@@ -91,7 +122,7 @@ class SessionOptions:
 
 @dataclass(slots=True)
 class RunOptions:
-    """Setting `terminate` stops the runs that use these options. Other fields are ignored, with a warning."""
+    """Setting `terminate` stops the runs that use these options. The other fields change nothing."""
 
     logid: str = ""
     log_severity_level: int = -1
@@ -113,17 +144,16 @@ class RunOptions:
         return type(self), tuple(getattr(self, option.name) for option in fields(self) if option.init)
 
     def add_run_config_entry(self, key: str, value: str) -> None:
-        warn_ignored(f"the run config entry {key}")
+        if not _only_tunes(key):
+            warn_ignored(f"the run config entry {key}")
 
 
 def warn_ignored(what: str) -> None:
     warn(f"{what} has no meaning in Warpweld, and is ignored")
 
 
-def _warn_if_set(options: SessionOptions | RunOptions, used: str) -> None:
-    for option in fields(options):
-        if option.init and option.name != used and getattr(options, option.name) != option.default:
-            warn_ignored(f"{type(options).__name__}.{option.name}")
+def _only_tunes(entry: str) -> bool:
+    return entry.startswith(_TUNING_ENTRIES) and not entry.startswith(_MEANINGFUL_ENTRIES)
 
 
 def translate_run_options(options: RunOptions | None) -> _native.StopSource | None:
@@ -132,7 +162,6 @@ def translate_run_options(options: RunOptions | None) -> _native.StopSource | No
     if not isinstance(options, RunOptions):
         kind = type(options)
         raise TypeError(f"run_options is a warpweld.RunOptions, not {kind.__module__}.{kind.__name__}")
-    _warn_if_set(options, used="terminate")
     return options._stop
 
 
@@ -140,11 +169,14 @@ def translate_session_options(options: SessionOptions) -> dict[str, Any]:
     if not isinstance(options, SessionOptions):
         kind = type(options)
         raise TypeError(f"sess_options is a warpweld.SessionOptions, not {kind.__module__}.{kind.__name__}")
-    _warn_if_set(options, used="intra_op_num_threads")
-    for key in sorted(options._entries.keys() - {_SPINNING}):
-        warn_ignored(f"the session config entry {key}")
+    for name in ("optimized_model_filepath", "enable_profiling"):
+        if getattr(options, name):
+            warn_ignored(f"SessionOptions.{name}")
+    for key in sorted(options._entries):
+        if not _only_tunes(key):
+            warn_ignored(f"the session config entry {key}")
     spin = options._entries.get(_SPINNING) != "0"
-    return {"threads": options.intra_op_num_threads, "spin": spin, "dims": dict(options._dims)}
+    return {"threads": max(options.intra_op_num_threads, 0), "spin": spin, "dims": dict(options._dims)}
 
 
 @functools.cache
@@ -176,7 +208,7 @@ def _translate_provider(name: str, given: Mapping[str, Any]) -> tuple[dict[str, 
             continue
         elif key in Options.__annotations__:
             options[key] = value
-        else:
+        elif not key.startswith(_TUNING_PROVIDER_OPTIONS):
             ignored.append(key)
     return options, ignored
 
@@ -230,6 +262,10 @@ def choose_provider(providers: Providers | None, settings: Sequence[Mapping[str,
     return Provider(CPU_PROVIDER, {}, {})
 
 
+def get_all_providers() -> list[str]:
+    return list(_TARGETS)
+
+
 def get_available_providers() -> list[str]:
     """The providers that work on this machine. Finding out starts the GPU's driver, if there is one."""
     return [name for name, target in _TARGETS.items() if not why_unavailable(target)]
@@ -240,4 +276,28 @@ def get_device() -> str:
 
 
 def set_default_logger_severity(severity: int) -> None:
-    warn("Warpweld has no logger: filter WarpweldWarning with Python's warnings module")
+    """Does nothing: Warpweld has no log, and its warnings go through Python's `warnings`."""
+
+
+def set_default_logger_verbosity(verbosity: int) -> None:
+    """Does nothing, like `set_default_logger_severity`."""
+
+
+def preload_dlls(cuda: bool = True, cudnn: bool = True, msvc: bool = True, directory: Any = None) -> None:
+    """Loads NVRTC from the installed Python packages, if it is there. Warpweld needs no other library."""
+    if directory:
+        warn_ignored("the directory of preload_dlls")
+    if cuda:
+        load_nvrtc()
+
+
+def set_seed(seed: int) -> None:
+    """Does nothing: Warpweld refuses operators that draw random numbers."""
+
+
+def disable_telemetry_events() -> None:
+    """Does nothing: Warpweld sends nothing anywhere."""
+
+
+def enable_telemetry_events() -> None:
+    """Does nothing, like `disable_telemetry_events`."""

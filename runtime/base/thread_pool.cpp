@@ -15,8 +15,10 @@
 #include <mutex>
 #include <system_error>
 #include <thread>
+#include <utility>
 #include <vector>
 
+#include <warpweld/hosting.hpp>
 #include <warpweld/stop.hpp>
 
 #include "runtime/base/cgroup.hpp"
@@ -194,13 +196,18 @@ class alignas(cacheLineBytes) Helper {
     claimed_.store(false, std::memory_order_release);
   }
 
-  [[noreturn]] void serve() {
-    pthread_setname_np(pthread_self(), "warpweld");
+  /// Ends `serve`. No loop may be on offer.
+  void dismiss() {
+    state_ = State::Dismissed;
+    helper_.wake();
+  }
+
+  void serve() {
     // A new thread has the floating-point mode of the thread that started it.
     const DefaultFloatMode floatMode;
-    while (true) {
+    while (state_ != State::Dismissed) {
       // An offer that was withdrawn still means that more are coming, so being woken starts a new spin.
-      helper_.waitOnce([&] { return state_ == State::Offered; }, spin_.load(std::memory_order_relaxed));
+      helper_.waitOnce([&] { return state_ != State::Idle; }, spin_.load(std::memory_order_relaxed));
       State offered = State::Offered;
       if (!state_.compare_exchange_strong(offered, State::Working)) continue;
       loop_->help(slot_);
@@ -210,12 +217,12 @@ class alignas(cacheLineBytes) Helper {
   }
 
  private:
-  enum class State : uint8_t { Idle, Offered, Working };
+  enum class State : uint8_t { Idle, Offered, Working, Dismissed };
 
   std::atomic<State> state_ = State::Idle;
   Loop* loop_ = nullptr;
   int slot_ = 0;
-  std::atomic<bool> spin_ = false;
+  std::atomic<bool> spin_ = true;
   Sleeper helper_;
   Sleeper caller_;
   alignas(cacheLineBytes) std::atomic<bool> claimed_ = false;
@@ -289,7 +296,10 @@ class Pool {
     try {
       // The new thread inherits the signal mask, and so leaves these signals to the application's threads.
       const HeldSignals held;
-      std::thread thread([&entry] { entry.helper.serve(); });
+      std::thread thread([&entry] {
+        pthread_setname_np(pthread_self(), "warpweld");
+        entry.helper.serve();
+      });
       entry.thread = thread.native_handle();
       thread.detach();
     } catch (const std::system_error&) {
@@ -315,6 +325,9 @@ class Pool {
   CoreMask cores_{};
 };
 
+/// Within `withBorrowedThreads`: the mailboxes that take the pool's place. Some may never get a thread.
+thread_local std::vector<Helper>* borrowedHelpers = nullptr;
+
 }  // namespace
 
 int threadCount(int threads) {
@@ -334,13 +347,36 @@ void runParallel(int64_t tasks, Parallelism parallelism, RangeFunction function,
   Loop loop(tasks, slots, function, context);
   std::array<Helper*, mostThreads> team;
   int members = 0;
-  for (int position = 0; position + 1 < pool.size() && members + 1 < slots; ++position) {
-    Helper& helper = pool.helper(position);
+  const int helpers = borrowedHelpers != nullptr ? static_cast<int>(borrowedHelpers->size()) : pool.size() - 1;
+  for (int position = 0; position < helpers && members + 1 < slots; ++position) {
+    Helper& helper = borrowedHelpers != nullptr ? (*borrowedHelpers)[position] : pool.helper(position);
     if (helper.offer(loop, members + 1, parallelism.spin)) team[members++] = &helper;
   }
   loop.work(0);
   for (int member = 0; member < members; ++member) team[member]->release(parallelism.spin);
   loop.rethrow();
+}
+
+void withBorrowedThreads(int threads, const LendThreads& lend, const std::function<void()>& work) {
+  std::vector<Helper> helpers(threadCount(threads) - 1);
+  std::atomic<size_t> arrivals = 0;
+  std::exception_ptr failure;
+  const auto task = [&] {
+    std::vector<Helper>* outer = std::exchange(borrowedHelpers, &helpers);
+    if (const size_t number = arrivals++; number > 0) {
+      helpers[number - 1].serve();
+    } else {
+      try {
+        work();
+      } catch (...) {
+        failure = std::current_exception();
+      }
+      for (Helper& helper : helpers) helper.dismiss();
+    }
+    borrowedHelpers = outer;
+  };
+  lend(helpers.size() + 1, std::ref(task));
+  if (failure) std::rethrow_exception(failure);
 }
 
 }  // namespace warpweld

@@ -5,6 +5,7 @@
 #include <format>
 #include <utility>
 
+#include <warpweld/hosting.hpp>
 #include <warpweld/stream.hpp>
 
 #include "runtime/base/block_pool.hpp"
@@ -90,6 +91,7 @@ gpu::GpuExecutable& onGpu(Variant& variant) {
 }
 
 thread_local const StreamScope* currentStreamScope = nullptr;
+thread_local const OutputScope* currentOutputScope = nullptr;
 
 /// Runs and waits. Only a run on the program's own stream can be timed.
 void runOnGpu(Variant& variant, std::span<const Tensor> inputs, std::span<const Tensor> outputs,
@@ -159,7 +161,7 @@ class Program::Impl {
     return prepare(std::move(*declared.signature));
   }
 
-  /// Writes into `destinations`. `results`, if given, receives the other outputs.
+  /// Writes into `destinations`, or else gives all outputs in `results`.
   std::shared_ptr<Variant> run(const NamedTensors& inputs, const NamedTensors& destinations,
                                NamedTensors* results, RunTimes* times = nullptr) {
     const DefaultFloatMode floatMode;
@@ -176,7 +178,7 @@ class Program::Impl {
     if (device_.kind != Device::Kind::Host) {
       auto [given, wanted] = tensorsOf(call, *variant);
       for (size_t position = 0; results != nullptr && position < ports.size(); ++position) {
-        wanted[position] = allocateOutput(position, ports[position]);
+        wanted[position] = allocateResult(position, ports[position]);
         results->add(outputs_.values()[position].name, wanted[position]);
       }
       runOnGpu(*variant, given, wanted, stepSeconds);
@@ -190,8 +192,11 @@ class Program::Impl {
     std::vector<std::pair<size_t, Tensor>> owned;
     for (size_t position = 0; position < ports.size(); ++position) {
       const Tensor* tensor = call.outputs[position];
-      if (tensor == nullptr || !tensor->isDense() || !isAligned(*tensor))
+      if (results != nullptr) {
+        tensor = &owned.emplace_back(position, allocateResult(position, ports[position])).second;
+      } else if (tensor == nullptr || !tensor->isDense() || !isAligned(*tensor)) {
         tensor = &owned.emplace_back(position, allocateOutput(position, ports[position])).second;
+      }
       call.outputAddresses.push_back(tensor->mutableRawData());
     }
 
@@ -280,7 +285,8 @@ class Program::Impl {
       checkDestination(call, position, port);
       const Tensor* given = call.outputs[position];
       if (given != nullptr && (!isOnHost || (given->isDense() && isAligned(*given)))) return *given;
-      return isOnHost || results != nullptr ? owned[position] = allocateOutput(position, port) : Tensor();
+      if (results != nullptr) return owned[position] = allocateResult(position, port);
+      return isOnHost ? owned[position] = allocateOutput(position, port) : Tensor();
     };
     const std::vector<Tensor> inputs = tensorsOf(call, variant).first;
     variant.executable().runStepwise({inputs, provide, stream, times != nullptr ? &times->steps : nullptr});
@@ -371,6 +377,20 @@ class Program::Impl {
     return allocateFrom(outputPools_[position], port.type, port.shape, port.strides);
   }
 
+  /// Allocates an output that the run returns.
+  Tensor allocateResult(size_t position, const Port& port) const {
+    if (currentOutputScope == nullptr) return allocateOutput(position, port);
+    Tensor tensor = currentOutputScope->allocator()(position, port.type, port.shape);
+    if (tensor.type() != port.type || tensor.shape() != port.shape || !tensor.isWritable() ||
+        !tensor.isDense() || !isAligned(tensor) || (!tensor.isOnHost() && tensor.device() != device_)) {
+      throw Error(ErrorKind::InvalidInput,
+                  std::format("output \"{}\" needs a dense, writable {}, but {} was allocated for it",
+                              outputs_.values()[position].name, describe(port.type, port.shape),
+                              tensor.describe()));
+    }
+    return tensor;
+  }
+
   /// Copies the input or output `name` between the caller's layout and the plan's. `times` may be null.
   void copyLayout(const Tensor& from, const Tensor& to, const std::string& name, RunTimes* times) const {
     const auto start = std::chrono::steady_clock::now();
@@ -421,6 +441,11 @@ Program makeProgram(ProgramSource source) {
 StreamScope::StreamScope(void* stream) : stream_(stream), outer_(std::exchange(currentStreamScope, this)) {}
 
 StreamScope::~StreamScope() { currentStreamScope = outer_; }
+
+OutputScope::OutputScope(Allocate allocate)
+    : allocate_(std::move(allocate)), outer_(std::exchange(currentOutputScope, this)) {}
+
+OutputScope::~OutputScope() { currentOutputScope = outer_; }
 
 const Identity& identityOf(const Program::Impl& program) { return program.identity(); }
 

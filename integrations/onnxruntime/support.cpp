@@ -1,0 +1,92 @@
+#include "integrations/onnxruntime/support.hpp"
+
+#include <algorithm>
+
+#include <warpweld/compile.hpp>
+
+#include "integrations/onnxruntime/to_onnx.hpp"
+
+namespace warpweld::provider {
+namespace {
+
+/// Larger constants are weights, whose values seldom matter to the importer, so a trial goes without them.
+constexpr size_t largestTrialConstant = 256;
+
+bool hasOnlyTensors(Ort::ConstNode node) {
+  return std::ranges::all_of(valuesReadBy(node), isTensor) &&
+         std::ranges::all_of(valuesWrittenBy(node), isTensor);
+}
+
+size_t weightBytesOf(Ort::ConstNode node) {
+  size_t bytes = 0;
+  for (const Ort::ConstValueInfo value : valuesReadBy(node)) bytes += constantBytes(value);
+  return bytes;
+}
+
+/// Why the importer refuses the model. Dynamic axes get a trial extent. An error of another kind than
+/// Unsupported may come from that extent, and so counts for nothing.
+std::string refusalOf(const std::string& bytes) try {
+  constexpr int64_t trialExtent = 32;
+  const Model model = Model::fromBytes(bytes);
+  if (const std::vector<std::string> lines = model.unsupported(); !lines.empty()) return lines.front();
+  CompileOptions options;
+  for (const ValueInfo& input : model.inputs()) {
+    if (!input.hasShape) return {};
+    Shape& shape = options.shapes[input.name];
+    for (const Dimension& axis : input.shape) shape.push_back(axis.extent < 0 ? trialExtent : axis.extent);
+  }
+  try {
+    importedIr(model, options);
+  } catch (const Error& error) {
+    if (error.kind() == ErrorKind::Unsupported) throw;
+  }
+  return {};
+} catch (const Error& error) {
+  const std::string message = error.what();
+  return message.substr(message.find_first_not_of(' ', message.find('\n') + 1));
+}
+
+}  // namespace
+
+std::string Support::ask(Ort::ConstGraph graph, std::span<const Ort::ConstNode> nodes,
+                         std::span<const Ort::ConstValueInfo> outputs, size_t largestConstant) try {
+  std::string bytes = toOnnx(graph, nodes, outputs, largestConstant).SerializeAsString();
+  if (constexpr size_t largestRemembered = 4096; bytes.size() > largestRemembered) return refusalOf(bytes);
+  const auto [entry, isNew] = answers_.try_emplace(std::move(bytes));
+  if (isNew) entry->second = refusalOf(entry->first);
+  return entry->second;
+} catch (const Error& error) {
+  return error.what();
+} catch (const Ort::Exception& error) {
+  return error.what();
+}
+
+std::string Support::obstacleOf(Ort::ConstNode node) {
+  if (!hasOnlyTensors(node)) return "it takes or gives a value that is not known to be a tensor";
+  const size_t weightBytes = weightBytesOf(node);
+  if (weightBytes > mostWeightBytes) return "its weights do not fit in one ONNX message";
+  const std::vector<Ort::ConstValueInfo> outputs = valuesWrittenBy(node);
+  std::string obstacle = ask(node.GetGraph(), {&node, 1}, outputs, largestTrialConstant);
+  if (obstacle.empty() || weightBytes <= largestTrialConstant) return obstacle;
+  return ask(node.GetGraph(), {&node, 1}, outputs, SIZE_MAX);
+}
+
+std::vector<std::string> Support::obstaclesIn(Ort::ConstGraph graph, std::span<const Ort::ConstNode> nodes) {
+  std::vector<std::string> obstacles;
+  bool hasSequences = false;
+  bool hasOthers = false;
+  size_t weightBytes = 0;
+  for (const Ort::ConstNode node : nodes) {
+    obstacles.push_back(obstacleOf(node));
+    if (!obstacles.back().empty()) (hasOnlyTensors(node) ? hasOthers : hasSequences) = true;
+    weightBytes += weightBytesOf(node);
+  }
+  // The importer takes sequences inside a model, but none can enter or leave one.
+  const std::vector<Ort::ConstValueInfo> outputs = graph.GetOutputs();
+  if (hasSequences && !hasOthers && weightBytes <= mostWeightBytes && std::ranges::all_of(outputs, isTensor) &&
+      ask(graph, nodes, outputs, largestTrialConstant).empty())
+    return std::vector<std::string>(nodes.size());
+  return obstacles;
+}
+
+}  // namespace warpweld::provider
