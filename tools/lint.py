@@ -176,7 +176,7 @@ def main() -> int:
             parser.error(f"{path} does not exist")
 
     files = [file for file in project_files() if any(file.is_relative_to(path) for path in wanted)]
-    cpp = [file for file in files if file.suffix in (".cpp", ".hpp")]
+    cpp = [file for file in files if file.suffix in (".c", ".cpp", ".h", ".hpp")]
     python = [file for file in files if file.suffix in (".py", ".pyi")]
     typed = [file for file in python if not file.is_relative_to(ROOT / "test")]
     clang_format = str(options.linters / "bin/clang-format")

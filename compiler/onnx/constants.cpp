@@ -41,8 +41,8 @@ Model withConstants(const Model& model, const NamedTensors& values) {
   auto result = std::make_shared<Model::Impl>(model.impl());
   for (const auto& [name, value] : values) {
     if (const ValueInfo declared = declarationOf(*result, name); !fits(declared, value)) {
-      throw Error(ErrorKind::InvalidInput, std::format("the value for \"{}\" is {}, but the model has {}", name,
-                                                       value.describe(), describe(declared)));
+      throw Error(ErrorKind::InvalidInput, std::format("the value for \"{}\" is {}, but the model has {}",
+                                                       name, value.describe(), describe(declared)));
     }
     const Tensor copy = Tensor::allocate(value.type(), value.shape());
     copy.copyFrom(value);

@@ -28,13 +28,14 @@ uint32_t orientationOf(std::string_view exif) {
 
 Tensor allocatePicture(DataType type, int64_t height, int64_t width, int64_t channels) {
   constexpr int64_t mostPixels = int64_t{1} << 28;
-  if (height * width > mostPixels)
+  if (height > mostPixels || width > mostPixels || height * width > mostPixels)
     refuse(std::format("is {}x{} pixels, and the limit is {} in all", width, height, mostPixels));
   return Tensor::allocate(type, {height, width, channels});
 }
 
-Tensor upright(const Tensor& picture, std::string_view exif) {
-  const uint32_t orientation = orientationOf(exif);
+Tensor upright(const Tensor& picture, std::string_view exif) { return upright(picture, orientationOf(exif)); }
+
+Tensor upright(const Tensor& picture, uint32_t orientation) {
   if (orientation < 2 || orientation > 8) return picture;
   Shape shape = picture.shape();
   Shape strides = picture.strides();

@@ -1,7 +1,6 @@
 #include <algorithm>
 #include <array>
 #include <cstdio>
-#include <format>
 #include <memory>
 
 // jpeglib.h needs FILE, and jerror.h needs jpeglib.h.
@@ -20,12 +19,16 @@ namespace {
 /// Whether libjpeg has run out of bytes. It then supplies an end marker itself, and goes on.
 bool& ranOut(j_common_ptr state) { return *static_cast<bool*>(state->client_data); }
 
+std::string messageOf(j_common_ptr state) {
+  std::array<char, JMSG_LENGTH_MAX> message{};
+  state->err->format_message(state, message.data());
+  return message.data();
+}
+
 /// libjpeg's error handler. The exception unwinds through libjpeg, as the usual longjmp would.
 [[noreturn]] void fail(j_common_ptr state) {
   if (ranOut(state)) cutShort();
-  std::array<char, JMSG_LENGTH_MAX> message{};
-  state->err->format_message(state, message.data());
-  refuse(std::format("is a JPEG file that cannot be decoded: {}", message.data()));
+  refuse("is a JPEG file that cannot be decoded: " + messageOf(state));
 }
 
 /// libjpeg only warns of lost pixels, and fills in grey. Its other warnings are of harmless oddities.
@@ -72,6 +75,26 @@ Tensor rgbOfCmyk(const Tensor& cmyk) {
   return rgb;
 }
 
+/// Has libjpeg write into a string, which is freed also if libjpeg fails.
+struct Destination : jpeg_destination_mgr {
+  Destination() : jpeg_destination_mgr{} {
+    init_destination = [](j_compress_ptr state) { grow(state); };
+    empty_output_buffer = grow;
+    term_destination = [](j_compress_ptr /*state*/) {};
+  }
+
+  static boolean grow(j_compress_ptr state) {
+    auto& self = *static_cast<Destination*>(state->dest);
+    const size_t used = self.bytes.size();
+    self.bytes.resize(std::max<size_t>(2 * used, 1 << 16));
+    self.next_output_byte = reinterpret_cast<JOCTET*>(self.bytes.data() + used);
+    self.free_in_buffer = self.bytes.size() - used;
+    return TRUE;
+  }
+
+  std::string bytes;
+};
+
 }  // namespace
 
 Picture decodeJpeg(std::string_view bytes) {
@@ -99,6 +122,39 @@ Picture decodeJpeg(std::string_view bytes) {
   if (lacksEnd && !hasEveryScan(state)) cutShort();
   return {.pixels = upright(state.out_color_space == JCS_CMYK ? rgbOfCmyk(picture) : picture, exifOf(state)),
           .isLossy = true};
+}
+
+std::string encodeJpeg(const Tensor& picture) {
+  constexpr int quality = 95;
+  const Shape& shape = picture.shape();
+  if (picture.type() != DataType::U8) refuse("cannot be written: a JPEG file has 8 bits\n  write it as .png");
+  if (shape[2] % 2 == 0) refuse("cannot be written: a JPEG file has no alpha channel\n  write it as .png");
+  jpeg_error_mgr errors{};
+  jpeg_compress_struct state{};
+  state.err = jpeg_std_error(&errors);
+  errors.error_exit = [](j_common_ptr failed) { refuse("cannot be written as JPEG: " + messageOf(failed)); };
+  jpeg_create_compress(&state);
+  const std::unique_ptr<jpeg_compress_struct, void (*)(j_compress_ptr)> cleanUp(&state,
+                                                                                jpeg_destroy_compress);
+  Destination destination;
+  state.dest = &destination;
+  state.image_height = static_cast<JDIMENSION>(shape[0]);
+  state.image_width = static_cast<JDIMENSION>(shape[1]);
+  state.input_components = static_cast<int>(shape[2]);
+  state.in_color_space = shape[2] == 1 ? JCS_GRAYSCALE : JCS_RGB;
+  jpeg_set_defaults(&state);
+  jpeg_set_quality(&state, quality, TRUE);
+  // Colour keeps its full resolution.
+  state.comp_info[0].h_samp_factor = state.comp_info[0].v_samp_factor = 1;
+  jpeg_start_compress(&state, TRUE);
+  const Tensor dense = picture.dense();
+  while (state.next_scanline < state.image_height) {
+    auto* row = const_cast<JSAMPROW>(dense.data<uint8_t>() + state.next_scanline * shape[1] * shape[2]);
+    jpeg_write_scanlines(&state, &row, 1);
+  }
+  jpeg_finish_compress(&state);
+  destination.bytes.resize(destination.bytes.size() - destination.free_in_buffer);
+  return std::move(destination.bytes);
 }
 
 }  // namespace warpweld::io

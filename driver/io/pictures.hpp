@@ -11,7 +11,8 @@ namespace warpweld::io {
 Tensor tensorOfPicture(const Picture& picture, const ValueInfo& input, const FileOptions& options);
 
 /// Converts a tensor that holds one picture into pixels. Overshoot in a float tensor is clipped. Labels and
-/// values on another scale are never clipped: they get 16 bits, or are refused.
-Tensor pictureOfTensor(const Tensor& tensor, const FileOptions& options);
+/// values on another scale are never clipped: they get 16 bits, or are refused. A frame of a video keeps
+/// its depth, and its floats are always clipped.
+Tensor pictureOfTensor(const Tensor& tensor, const FileOptions& options, bool isFrame = false);
 
 }  // namespace warpweld::io

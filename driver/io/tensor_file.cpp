@@ -3,6 +3,8 @@
 #include <format>
 #include <utility>
 
+#include <warpweld/frames.hpp>
+#include <warpweld/save_bytes.hpp>
 #include <warpweld/tensor_file.hpp>
 
 #include "compiler/onnx/source.hpp"
@@ -88,12 +90,16 @@ std::vector<StoredTensor> decode(const std::filesystem::path& path) {
     contents.picture = io::decodePng(bytes);
   } else if (bytes.starts_with(io::jpegMagic)) {
     contents.picture = io::decodeJpeg(bytes);
+  } else if (io::isTiff(bytes)) {
+    contents.picture = io::decodeTiff(bytes);
+  } else if (io::isPfm(bytes)) {
+    contents.picture = io::decodePfm(bytes);
   } else if (extensionOf(path) == ".pb") {
     contents.array = importer::parseTensor(bytes, path.string(), &contents.name);
   } else {
     refuse(
-        "is not a tensor file: its contents are not .npy, .npz, PNG or JPEG, and its name does not end in "
-        ".pb");
+        "is not a tensor file: its contents are not .npy, .npz, PNG, JPEG, TIFF or PFM, and its name does "
+        "not end in .pb");
   }
   return {stored(std::move(contents))};
 }
@@ -112,10 +118,12 @@ Tensor adapt(const Tensor& tensor, const ValueInfo& input, const FileOptions& op
   }
 }
 
+bool isJpeg(const std::string& extension) { return extension == ".jpg" || extension == ".jpeg"; }
+
 void checkExtension(const std::filesystem::path& path) {
   const std::string extension = extensionOf(path);
-  if (extension != ".npy" && extension != ".pb" && extension != ".png")
-    refuse("cannot be written: the name of an output file ends in .npy, .pb or .png");
+  if (extension != ".npy" && extension != ".pb" && extension != ".png" && !isJpeg(extension))
+    refuse("cannot be written: the name of an output file ends in .npy, .pb, .png or .jpg");
 }
 
 FileOptions optionsFor(const TensorFile& file, FileOptions shared) {
@@ -134,6 +142,12 @@ std::string encode(const TensorFile& file, const FileOptions& options) {
   const std::string extension = extensionOf(file.path);
   if (extension == ".pb") return importer::serializeTensor(file.tensor.dense(), file.name);
   if (extension == ".png") return io::encodePng(io::pictureOfTensor(file.tensor, options));
+  if (isJpeg(extension)) {
+    if (!isFloat(file.tensor.type()) && file.tensor.type() != DataType::U8)
+      refuse(std::format("cannot be written: JPEG would change the values of {}\n  write it as .png",
+                         file.tensor.describe()));
+    return io::encodeJpeg(io::pictureOfTensor(file.tensor, options));
+  }
   if (file.tensor.type() != DataType::BF16) return io::serializeNpy(file.tensor);
   options.onNote("written as float32, since NumPy has no bfloat16");
   return io::serializeNpy(io::convert(file.tensor, DataType::F32));
@@ -216,6 +230,27 @@ void saveTensors(const std::vector<TensorFile>& files, const FileOptions& option
   }
   for (size_t at = 0; at < files.size(); ++at) onFile(files[at].path, [&] { pending[at].finish(); });
   for (size_t at = 0; at < files.size(); ++at) onFile(files[at].path, [&] { pending[at].commit(); });
+}
+
+void saveBytes(const std::filesystem::path& path, std::string_view bytes) {
+  onFile(path, [&] {
+    io::PendingFile file(path);
+    file.write(bytes);
+    file.finish();
+    file.commit();
+  });
+}
+
+StoredTensor storedFrame(const Tensor& pixels, const std::string& name) {
+  if ((pixels.type() != DataType::U8 && pixels.type() != DataType::U16) || pixels.rank() != 3 ||
+      pictureChannels(pixels, ImageLayout::ChannelsLast) == 0)
+    refuse(std::format("{}: {} is no frame of 8 or 16 bits and 1 to 4 channels", name, pixels.describe()));
+  // Video is lossy, so a dark frame is not taken for a mask.
+  return stored({.file = name, .picture = io::Picture{.pixels = pixels, .isLossy = true}});
+}
+
+Tensor frameOf(const Tensor& tensor, const FileOptions& options) {
+  return io::pictureOfTensor(tensor, options, /*isFrame=*/true);
 }
 
 void checkSavable(const std::filesystem::path& path) {

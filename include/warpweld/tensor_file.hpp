@@ -14,7 +14,7 @@ namespace warpweld {
 
 enum class ImageLayout { Auto, ChannelsFirst, ChannelsLast };
 
-/// What is read from a PNG with a palette.
+/// What is read from a picture with a palette.
 enum class PaletteUse {
   Auto,     ///< Indices for a one-channel integer or bool input, an error for a float one, else colours.
   Indices,  ///< The numbers that stand for the colours, which in a label picture are the labels.
@@ -48,7 +48,7 @@ class StoredTensor {
   const std::string& name() const;
   /// False for an archive member that is not a numeric array, such as a string. Loading one throws.
   bool isNumeric() const;
-  /// 8 or 16 for a picture, and 0 for an array.
+  /// The bits of a sample for a picture, and 0 for an array.
   int pictureBits() const;
 
   /// These convert the contents as `loadTensor` and `loadInput` do.
@@ -67,8 +67,8 @@ std::vector<StoredTensor> readTensors(const std::filesystem::path& path);
 /// Reads the file's tensor called `name`, or else its only numeric tensor.
 StoredTensor readTensor(const std::filesystem::path& path, std::string_view name = {});
 
-/// Reads `.npy`, ONNX's `.pb`, PNG or JPEG. A picture is uint8 or uint16 [height,width,channels], turned
-/// upright as its EXIF data says.
+/// Reads `.npy`, ONNX's `.pb`, PNG, JPEG, TIFF or PFM. A picture is [height,width,channels], turned upright
+/// as its file says. It is uint8 or uint16, unless a TIFF or PFM file holds another type.
 Tensor loadTensor(const std::filesystem::path& path);
 
 /// Reads a file as a value for `input`. A picture is converted to the input's layout, channels and type. An
@@ -82,7 +82,7 @@ NamedTensors loadArchive(const std::filesystem::path& path, std::span<const Valu
                          const FileOptions& options = {});
 
 struct TensorFile {
-  /// The extension decides the format: `.npy`, `.pb` or `.png`.
+  /// The extension decides the format: `.npy`, `.pb`, `.png` or `.jpg`.
   std::filesystem::path path;
   Tensor tensor;
   /// The tensor's name, which only a `.pb` file stores.

@@ -12,8 +12,10 @@ namespace warpweld::provider {
 namespace {
 
 /// For each node, how often a path from it to an output changes between Warpweld and ONNX Runtime, at most.
-/// So each node runs as late as it can, which keeps shape arithmetic and dequantised weights with their users.
-std::vector<size_t> changesAfter(std::span<const Ort::ConstNode> nodes, std::span<const std::string> obstacles) {
+/// So each node runs as late as it can, which keeps shape arithmetic and dequantised weights with their
+/// users.
+std::vector<size_t> changesAfter(std::span<const Ort::ConstNode> nodes,
+                                 std::span<const std::string> obstacles) {
   std::vector<size_t> changes(nodes.size());
   std::unordered_map<std::string, size_t> changesOfReaders;
   for (size_t index = nodes.size(); index-- > 0;) {

@@ -39,7 +39,8 @@ class Provider : public OrtEp {
           [&] { static_cast<Provider*>(self)->compileAll({graphs, count}, fused, subgraphs, contextNodes); });
     };
     ReleaseNodeComputeInfos = [](OrtEp* /*self*/, OrtNodeComputeInfo** subgraphs, size_t count) noexcept {
-      for (OrtNodeComputeInfo* subgraph : std::span(subgraphs, count)) delete static_cast<Subgraph*>(subgraph);
+      for (OrtNodeComputeInfo* subgraph : std::span(subgraphs, count))
+        delete static_cast<Subgraph*>(subgraph);
     };
   }
 
@@ -97,7 +98,8 @@ class Provider : public OrtEp {
   size_t compiled_ = 0;
 };
 
-/// Offers the provider for the CPU device. Tensors lie in host memory, also where the option `target` is a GPU.
+/// Offers the provider for the CPU device. Tensors lie in host memory, also where the option `target` is a
+/// GPU.
 struct Factory : OrtEpFactory {
   Factory() : OrtEpFactory{.ort_version_supported = ORT_API_VERSION} {
     GetName = [](const OrtEpFactory* /*self*/) noexcept { return providerName; };
@@ -106,7 +108,8 @@ struct Factory : OrtEpFactory {
     // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): it views a literal.
     GetVersion = [](const OrtEpFactory* /*self*/) noexcept { return version().data(); };
     GetSupportedDevices = [](OrtEpFactory* self, const OrtHardwareDevice* const* devices, size_t count,
-                             OrtEpDevice** offered, size_t room, size_t* offeredCount) noexcept -> OrtStatus* {
+                             OrtEpDevice** offered, size_t room,
+                             size_t* offeredCount) noexcept -> OrtStatus* {
       *offeredCount = 0;
       for (const OrtHardwareDevice* device : std::span(devices, count)) {
         if (room == 0 || Ort::GetApi().HardwareDevice_Type(device) != OrtHardwareDeviceType_CPU) continue;
@@ -125,7 +128,8 @@ struct Factory : OrtEpFactory {
     };
     IsStreamAware = [](const OrtEpFactory* /*self*/) noexcept { return false; };
     CreateAllocator = [](OrtEpFactory* /*self*/, const OrtMemoryInfo* /*memory*/,
-                         const OrtKeyValuePairs* /*options*/, OrtAllocator** allocator) noexcept -> OrtStatus* {
+                         const OrtKeyValuePairs* /*options*/,
+                         OrtAllocator** allocator) noexcept -> OrtStatus* {
       *allocator = nullptr;
       return nullptr;
     };
@@ -147,8 +151,8 @@ extern "C" OrtStatus* CreateEpFactories(const char* /*registeredName*/, const Or
   using namespace warpweld::provider;
   const OrtApi* api = base->GetApi(ORT_API_VERSION);
   if (api == nullptr) {
-    const std::string message = std::format("{} needs ONNX Runtime 1.{} or later, and this is {}", providerName,
-                                            ORT_API_VERSION, base->GetVersionString());
+    const std::string message = std::format("{} needs ONNX Runtime 1.{} or later, and this is {}",
+                                            providerName, ORT_API_VERSION, base->GetVersionString());
     return base->GetApi(1)->CreateStatus(ORT_EP_FAIL, message.c_str());
   }
   Ort::InitApi(api);

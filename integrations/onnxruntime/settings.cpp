@@ -76,31 +76,30 @@ void setShapes(CompileOptions& options, std::string_view text) {
 
 void setOption(CompileOptions& options, std::string_view name, std::string_view text) {
   using Set = std::function<void()>;
-  const Set set = parseChoice<Set>(
-      name,
-      {{"target",
-        [&] {
-          using enum Target;
-          options.target =
-              parseChoice<Target>(text, {{"cpu", Cpu}, {"cuda", Cuda}, {"hip", Hip}, {"ref", Reference}});
-        }},
-       {"precision",
-        [&] {
-          using enum Precision;
-          options.precision =
-              parseChoice<Precision>(text, {{"f32", F32}, {"tf32", Tf32}, {"fp16", F16}, {"bf16", BF16}});
-        }},
-       {"arch", [&] { options.arch = text; }},
-       {"emulate", [&] { options.emulate = parseFlag(text); }},
-       {"device", [&] { options.device = parseNumber<int>(text); }},
-       {"keep_f32", [&] { options.keepF32 = split(text, ','); }},
-       {"threads", [&] { options.threads = parseNumber<int>(text); }},
-       {"spin", [&] { options.spin = parseFlag(text); }},
-       {"dims", [&] { setDims(options, text); }},
-       {"shapes", [&] { setShapes(options, text); }},
-       {"disabled_passes", [&] { options.disabledPasses = split(text, ','); }},
-       {"cache", [&] { options.cache = parseFlag(text); }},
-       {"dump", [&] { options.dumpFolder = text; }}});
+  const Set set =
+      parseChoice<Set>(name, {{"target",
+                               [&] {
+                                 using enum Target;
+                                 options.target = parseChoice<Target>(
+                                     text, {{"cpu", Cpu}, {"cuda", Cuda}, {"hip", Hip}, {"ref", Reference}});
+                               }},
+                              {"precision",
+                               [&] {
+                                 using enum Precision;
+                                 options.precision = parseChoice<Precision>(
+                                     text, {{"f32", F32}, {"tf32", Tf32}, {"fp16", F16}, {"bf16", BF16}});
+                               }},
+                              {"arch", [&] { options.arch = text; }},
+                              {"emulate", [&] { options.emulate = parseFlag(text); }},
+                              {"device", [&] { options.device = parseNumber<int>(text); }},
+                              {"keep_f32", [&] { options.keepF32 = split(text, ','); }},
+                              {"threads", [&] { options.threads = parseNumber<int>(text); }},
+                              {"spin", [&] { options.spin = parseFlag(text); }},
+                              {"dims", [&] { setDims(options, text); }},
+                              {"shapes", [&] { setShapes(options, text); }},
+                              {"disabled_passes", [&] { options.disabledPasses = split(text, ','); }},
+                              {"cache", [&] { options.cache = parseFlag(text); }},
+                              {"dump", [&] { options.dumpFolder = text; }}});
   set();
 }
 
@@ -173,7 +172,8 @@ CompileOptions optionsFor(const Model& subgraph, CompileOptions options) {
   std::erase_if(options.dimRanges, [&](const auto& entry) { return !names.dims.contains(entry.first); });
   std::erase_if(options.keepF32, [&](const std::string& node) { return !names.nodes.contains(node); });
 
-  // Ranges need every extent to be given. One that ONNX Runtime could not infer is compiled for when it is met.
+  // Ranges need every extent to be given. One that ONNX Runtime could not infer is compiled for when it is
+  // met.
   const auto isOpen = [&](const ValueInfo& input) {
     const auto lacksValue = [&](const Dimension& axis) {
       return axis.extent < 0 && !options.dims.contains(axis.name) && !options.dimRanges.contains(axis.name);

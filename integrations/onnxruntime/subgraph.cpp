@@ -41,12 +41,22 @@ Tensor viewOf(Ort::ConstValue value) {
   return Tensor::view(typeOf(type.GetElementType()), value.GetTensorRawData(), type.GetShape());
 }
 
+/// Whether two dense tensors share memory.
+bool overlap(const Tensor& a, const Tensor& b) {
+  const auto start = [](const Tensor& tensor) { return reinterpret_cast<uintptr_t>(tensor.rawData()); };
+  const auto end = [&](const Tensor& tensor) {
+    return start(tensor) + tensor.size() * sizeOf(tensor.type());
+  };
+  return start(a) < end(b) && start(b) < end(a);
+}
+
 std::optional<Model> modelIn(std::string_view bytes) {
   if (bytes.starts_with("\x89WWP")) return std::nullopt;
   return Model::fromBytes(bytes);
 }
 
-std::vector<size_t> slotsOf(const std::vector<ValueInfo>& values, const std::vector<Ort::ConstValueInfo>& slots) {
+std::vector<size_t> slotsOf(const std::vector<ValueInfo>& values,
+                            const std::vector<Ort::ConstValueInfo>& slots) {
   std::map<std::string, size_t> byName;
   for (size_t slot = 0; slot < slots.size(); ++slot) byName.emplace(slots[slot].GetName(), slot);
   std::vector<size_t> positions;
@@ -67,7 +77,8 @@ bool hasDeclaredShape(const ValueInfo& input, const NamedTensor& given) {
 
 Model withoutShapes(const Model& model) {
   onnx::ModelProto proto;
-  if (!proto.ParseFromString(serialize(model))) throw Error(ErrorKind::Internal, "a subgraph cannot be reread");
+  if (!proto.ParseFromString(serialize(model)))
+    throw Error(ErrorKind::Internal, "a subgraph cannot be reread");
   proto.mutable_graph()->clear_value_info();
   for (auto* values : {proto.mutable_graph()->mutable_input(), proto.mutable_graph()->mutable_output()}) {
     for (onnx::ValueInfoProto& value : *values) value.mutable_type()->mutable_tensor_type()->clear_shape();
@@ -128,12 +139,18 @@ void Subgraph::run(OrtKernelContext* context) {
     inputs.add(program_.inputs()[position].name, viewOf(kernel.GetInput(inputSlots_[position])));
   const Program& program = programFor(inputs);
   const auto work = [&] {
+    // An application may bind one buffer as an input and an output. Such an output is written after the run.
+    std::vector<std::pair<Tensor, Tensor>> copies;
     const OutputScope outputs([&](size_t position, DataType /*type*/, const Shape& shape) {
       Ort::UnownedValue value = kernel.GetOutput(outputSlots_[position], shape);
       const DataType type = typeOf(value.GetTensorTypeAndShapeInfo().GetElementType());
-      return Tensor::view(type, value.GetTensorMutableRawData(), shape);
+      Tensor output = Tensor::view(type, value.GetTensorMutableRawData(), shape);
+      const auto isOverwritten = [&](const NamedTensor& input) { return overlap(input.tensor, output); };
+      if (std::ranges::none_of(inputs, isOverwritten)) return output;
+      return copies.emplace_back(Tensor::allocate(type, shape), output).first;
     });
     program.run(inputs);
+    for (const auto& [from, to] : copies) to.copyFrom(from);
   };
   if (program.target() != Target::Cpu) return work();
   const auto lend = [&](size_t count, const std::function<void()>& task) {

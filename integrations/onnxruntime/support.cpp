@@ -83,8 +83,8 @@ std::vector<std::string> Support::obstaclesIn(Ort::ConstGraph graph, std::span<c
   }
   // The importer takes sequences inside a model, but none can enter or leave one.
   const std::vector<Ort::ConstValueInfo> outputs = graph.GetOutputs();
-  if (hasSequences && !hasOthers && weightBytes <= mostWeightBytes && std::ranges::all_of(outputs, isTensor) &&
-      ask(graph, nodes, outputs, largestTrialConstant).empty())
+  if (hasSequences && !hasOthers && weightBytes <= mostWeightBytes &&
+      std::ranges::all_of(outputs, isTensor) && ask(graph, nodes, outputs, largestTrialConstant).empty())
     return std::vector<std::string>(nodes.size());
   return obstacles;
 }

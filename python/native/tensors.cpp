@@ -94,7 +94,8 @@ nb::ndarray<nb::numpy> toNumpy(const Tensor& tensor) {
 /// The capsule frees the tensor, unless a consumer has taken it over by renaming the capsule.
 template <typename Managed>
 nb::object capsuleOf(Managed* managed) {
-  static constexpr const char* name = std::is_same_v<Managed, DLManagedTensor> ? "dltensor" : "dltensor_versioned";
+  static constexpr const char* name =
+      std::is_same_v<Managed, DLManagedTensor> ? "dltensor" : "dltensor_versioned";
   return nb::steal(PyCapsule_New(managed, name, [](PyObject* capsule) {
     if (PyCapsule_IsValid(capsule, name) == 0) return;
     auto* unused = static_cast<Managed*>(PyCapsule_GetPointer(capsule, name));

@@ -347,7 +347,8 @@ void runParallel(int64_t tasks, Parallelism parallelism, RangeFunction function,
   Loop loop(tasks, slots, function, context);
   std::array<Helper*, mostThreads> team;
   int members = 0;
-  const int helpers = borrowedHelpers != nullptr ? static_cast<int>(borrowedHelpers->size()) : pool.size() - 1;
+  const int helpers =
+      borrowedHelpers != nullptr ? static_cast<int>(borrowedHelpers->size()) : pool.size() - 1;
   for (int position = 0; position < helpers && members + 1 < slots; ++position) {
     Helper& helper = borrowedHelpers != nullptr ? (*borrowedHelpers)[position] : pool.helper(position);
     if (helper.offer(loop, members + 1, parallelism.spin)) team[members++] = &helper;

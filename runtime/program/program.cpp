@@ -383,10 +383,10 @@ class Program::Impl {
     Tensor tensor = currentOutputScope->allocator()(position, port.type, port.shape);
     if (tensor.type() != port.type || tensor.shape() != port.shape || !tensor.isWritable() ||
         !tensor.isDense() || !isAligned(tensor) || (!tensor.isOnHost() && tensor.device() != device_)) {
-      throw Error(ErrorKind::InvalidInput,
-                  std::format("output \"{}\" needs a dense, writable {}, but {} was allocated for it",
-                              outputs_.values()[position].name, describe(port.type, port.shape),
-                              tensor.describe()));
+      throw Error(
+          ErrorKind::InvalidInput,
+          std::format("output \"{}\" needs a dense, writable {}, but {} was allocated for it",
+                      outputs_.values()[position].name, describe(port.type, port.shape), tensor.describe()));
     }
     return tensor;
   }

@@ -177,7 +177,7 @@ void addCompilerOptions(CLI::App& command, CompileOptions& compile) {
 void addInputOptions(CLI::App& command, Arguments& arguments) {
   Options(command, "Options")
       .list("-i,--input", "[NAME=]FILE", arguments.inputs,
-            "A .npy, .npz, .pb, .png or .jpg file; without names, files go to the inputs in order");
+            "A .npy, .npz, .pb or picture file; without names, files go to the inputs in order");
   constexpr double anything = std::numeric_limits<double>::lowest();
   Options options(command,
                   "Pictures, where a value is (pixel * scale - mean) / std; NAME is an input or an output");
@@ -288,11 +288,16 @@ void addCommands(CLI::App& app, Arguments& arguments) {
                  "Save the code and the weights in one file");
         own.flag("--explain", arguments.explain, "List the kernels, and why their neighbours were not fused");
       });
-  addCommand(app, arguments, Command::Run, "run", "Run a model on files",
-             "warpweld run sharpen.onnx -i photo.jpg -o sharp.png", [&](Options& own) {
-               own.list("-o,--output", "[NAME=]FILE", arguments.outputs,
-                        "A .npy, .pb or .png file; NAME is an output, any other value, or a node");
-             });
+  addCommand(
+      app, arguments, Command::Run, "run", "Run a model on files, folders or raw video frames",
+      "warpweld run sharpen.onnx -i photo.jpg -o sharp.png", [&](Options& own) {
+        own.list("-o,--output", "[NAME=]FILE", arguments.outputs,
+                 "A .npy, .pb, .png or .jpg file; NAME is an output, any other value, or a node. If -i "
+                 "is a folder or a quoted pattern: a folder, or a name with {} for each input's");
+        own.value("--frame", "WxH[:FORMAT]",
+                  "With -i -: the raw frames on standard input (default format: rgb24). -o - writes frames",
+                  [&](const std::string& given) { arguments.frame = FrameFormat::parse(given); });
+      });
   addCommand(app, arguments, Command::Verify, "verify",
              "Check every kernel and pass against the reference, and name what is wrong",
              "warpweld verify flow.onnx --target cuda --stress --reduce case --report flow.html",
@@ -300,6 +305,7 @@ void addCommands(CLI::App& app, Arguments& arguments) {
   addCommand(app, arguments, Command::Bench, "bench", "Time a model; inputs that are not given are made up",
              "warpweld bench flow.onnx --threads 2 --profile", [&](Options& own) {
                own.flag("--profile", arguments.profile, "Also time each kernel");
+               own.text("--trace", "FILE.json", arguments.trace, "Profile, and write a trace for Perfetto");
                own.number("--seconds", arguments.seconds, 0.0, "How long to go on timing (default: 1)");
                own.number("--runs", arguments.runs, 1, "Time exactly this many runs instead");
                own.number("--seed", arguments.seed, uint64_t{0}, "For made-up inputs (default: 0)");

@@ -11,6 +11,8 @@
 #include <warpweld/tensor_file.hpp>
 #include <warpweld/verify.hpp>
 
+#include "tools/cli/frame_format.hpp"
+
 namespace warpweld::cli {
 
 [[noreturn]] inline void refuse(const std::string& message) { throw Error(ErrorKind::InvalidInput, message); }
@@ -46,6 +48,9 @@ struct Arguments {
   bool explain = false;
   std::optional<std::filesystem::path> savedProgram;
 
+  // run
+  std::optional<FrameFormat> frame;
+
   // verify
   VerifyOptions checks;
   /// Each is `FILE` or `NAME=FILE`.
@@ -54,6 +59,7 @@ struct Arguments {
 
   // bench
   bool profile = false;
+  std::filesystem::path trace;
   std::optional<int> runs;
   double seconds = 1;
 };

@@ -2,9 +2,12 @@
 #include <format>
 #include <fstream>
 
+#include <warpweld/save_bytes.hpp>
+
 #include "tools/cli/commands.hpp"
 #include "tools/cli/input_files.hpp"
 #include "tools/cli/json.hpp"
+#include "tools/cli/profile.hpp"
 #include "tools/cli/stopwatch.hpp"
 #include "tools/cli/terminal.hpp"
 
@@ -53,27 +56,9 @@ Timings measure(const Program& program, const NamedTensors& inputs, const Argume
   timings.median = (times[(times.size() - 1) / 2] + times[times.size() / 2]) / 2;
   timings.percentile99 = times[(times.size() * 99 + 99) / 100 - 1];
   timings.peakMemoryBytes = peakMemoryBytes();
-  if (arguments.profile)
+  if (arguments.profile || !arguments.trace.empty())
     timings.profile = program.profile(inputs, static_cast<int>(std::min<size_t>(times.size(), 100)));
   return timings;
-}
-
-void printProfile(const std::vector<KernelInfo>& kernels) {
-  double total = 0;
-  for (const KernelInfo& kernel : kernels) total += kernel.seconds;
-  std::vector<std::vector<std::string>> rows{{"kernel", "time", "share", "GB/s", "GFLOP/s", "nodes"}};
-  for (const KernelInfo& kernel : kernels) {
-    const auto rate = [&](int64_t amount) {
-      // The body of a loop may never have run.
-      return kernel.seconds > 0 ? std::format("{:.1f}", static_cast<double>(amount) / kernel.seconds / 1e9)
-                                : "-";
-    };
-    rows.push_back({kernel.name, formatSeconds(kernel.seconds),
-                    std::format("{:.1f}%", kernel.seconds / total * 100), rate(kernel.bytes),
-                    rate(kernel.flops), abridged(kernel.nodes, 4)});
-  }
-  print("");
-  printTable(rows, "lrrrrl");
 }
 
 void printTimings(const Compiled& compiled, const Timings& timings) {
@@ -95,12 +80,17 @@ ExitStatus benchCommand(const Arguments& arguments) {
   const Stopwatch loading;
   const ModelFile model(arguments);
   const double loadSeconds = loading.seconds();
+  if (!arguments.trace.empty()) {
+    if (!hasExtension(arguments.trace, ".json")) refuse("the name of a trace file ends in .json");
+    if (model.model()) checkNotSource(arguments.trace, *model.model());
+  }
   const NamedTensors inputs = model.completeInputs(
       arguments.compile, {.given = loadInputs(model, withTestData(arguments)), .seed = arguments.seed});
   const Compiled compiled = prepare(model, arguments.compile, inputs);
   Timings timings = measure(compiled.program, inputs, arguments);
   timings.load = loadSeconds;
   if (compiled.program.isEmulated()) tell("note", "these times are the emulator's, and say nothing of a GPU");
+  if (!arguments.trace.empty()) saveBytes(arguments.trace, traceJson(compiled, timings.profile));
   if (arguments.json) {
     print(benchJson(compiled, timings));
   } else {

@@ -46,8 +46,7 @@ class InputAssignment {
 
   /// Adds a file that was given without `NAME=`. A tensor that has an input's name goes to that input.
   /// `finish` assigns a file's only numeric tensor, and NumPy's `arr_N`, in order. Others are unused.
-  void add(const fs::path& file) {
-    const std::vector<StoredTensor> tensors = readTensors(file);
+  void add(const fs::path& file, const std::vector<StoredTensor>& tensors) {
     const auto numeric = std::ranges::count_if(tensors, &StoredTensor::isNumeric);
     if (tensors.empty()) refuse(file.string() + ": holds no arrays");
     for (const StoredTensor& tensor : tensors) {
@@ -155,18 +154,20 @@ Arguments withTestData(Arguments arguments) {
   return arguments;
 }
 
-NamedTensors loadInputs(const ModelFile& model, const Arguments& arguments, PictureOptions& pictures) {
+NamedTensors loadInputs(const ModelFile& model, const Arguments& arguments, PictureOptions& pictures,
+                        const std::optional<StoredTensor>& frame) {
   InputAssignment assignment(model);
   std::vector<fs::path> unnamed;
   for (const std::string& text : arguments.inputs) {
     const auto [name, path] = splitName(text, model.inputs());
     if (name) {
-      assignment.add(*name, readTensor(path, *name), path);
+      assignment.add(*name, frame && path == "-" ? *frame : readTensor(path, *name), path);
     } else {
       unnamed.push_back(path);
     }
   }
-  for (const fs::path& path : unnamed) assignment.add(path);
+  for (const fs::path& path : unnamed)
+    assignment.add(path, frame && path == "-" ? std::vector{*frame} : readTensors(path));
   NamedTensors tensors = pictures.loadInputs(assignment.finish());
   checkAgainstOptions(model, tensors, arguments.compile);
   return tensors;

@@ -28,8 +28,10 @@ std::vector<std::string> numberedFiles(const std::filesystem::path& dataSet, std
 /// If MODEL is a test folder and there is no `-i`, adds the files of its first data set as the inputs.
 Arguments withTestData(Arguments arguments);
 
-/// Loads the tensors of the `-i` options, and records in `pictures` which of them were pictures.
-NamedTensors loadInputs(const ModelFile& model, const Arguments& arguments, PictureOptions& pictures);
+/// Loads the tensors of the `-i` options, and records in `pictures` which of them were pictures. `frame` is
+/// what `-i -` stands for.
+NamedTensors loadInputs(const ModelFile& model, const Arguments& arguments, PictureOptions& pictures,
+                        const std::optional<StoredTensor>& frame = {});
 
 /// As above, for a command that has no pictures besides its inputs.
 NamedTensors loadInputs(const ModelFile& model, const Arguments& arguments);

@@ -2,6 +2,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include "tools/cli/profile.hpp"
+
 namespace warpweld::cli {
 namespace {
 
@@ -141,6 +143,13 @@ std::string runJson(const Compiled& compiled, double seconds, const NamedTensors
   return text(json);
 }
 
+std::string batchJson(size_t succeeded, const std::vector<BatchFailure>& failures, double seconds) {
+  Json json{{"succeeded", succeeded}, {"failed", Json::array()}, {"total_ms", seconds * 1e3}};
+  for (const auto& [file, message] : failures)
+    json["failed"].push_back({{"file", file}, {"message", message}});
+  return text(json);
+}
+
 std::string benchJson(const Compiled& compiled, const Timings& timings) {
   Json json = jsonOf(compiled);
   json["load_ms"] = timings.load * 1e3;
@@ -150,6 +159,8 @@ std::string benchJson(const Compiled& compiled, const Timings& timings) {
   json["p99_ms"] = timings.percentile99 * 1e3;
   json["runs"] = timings.runs;
   json["peak_memory_bytes"] = timings.peakMemoryBytes;
+  for (const KernelKind& kind : kindsOf(timings.profile))
+    json["kinds"].push_back({{"kind", kind.name}, {"launches", kind.launches}, {"ms", kind.seconds * 1e3}});
   for (const KernelInfo& kernel : timings.profile) {
     Json& entry = json["profile"].emplace_back(jsonOf(kernel));
     entry["median_ms"] = kernel.seconds * 1e3;
@@ -157,6 +168,28 @@ std::string benchJson(const Compiled& compiled, const Timings& timings) {
     entry["gflop_per_s"] = static_cast<double>(kernel.flops) / kernel.seconds / 1e9;
   }
   return text(json);
+}
+
+std::string traceJson(const Compiled& compiled, const std::vector<KernelInfo>& profile) {
+  Json events = Json::array();
+  events.push_back(
+      {{"name", "process_name"}, {"ph", "M"}, {"pid", 1}, {"args", {{"name", compiled.describeTarget()}}}});
+  // In nanoseconds. The gap keeps a viewer's rounding from making an event overlap the next.
+  constexpr int64_t gap = 2;
+  int64_t start = 0;
+  for (const KernelInfo& kernel : profile) {
+    const int64_t duration = std::llround(kernel.seconds * 1e9);
+    events.push_back({{"name", kernel.name},
+                      {"cat", kindOf(kernel)},
+                      {"ph", "X"},
+                      {"ts", static_cast<double>(start) / 1e3},
+                      {"dur", static_cast<double>(duration) / 1e3},
+                      {"pid", 1},
+                      {"tid", 1},
+                      {"args", jsonOf(kernel)}});
+    start += duration + gap;
+  }
+  return text({{"traceEvents", events}, {"displayTimeUnit", "ns"}});
 }
 
 std::string errorJson(ErrorKind kind, const std::string& message) {

@@ -6,6 +6,8 @@
 #include <format>
 #include <span>
 
+#include "tools/cli/model_file.hpp"
+
 namespace warpweld::cli {
 namespace {
 
@@ -32,6 +34,7 @@ bool allWholeHalves(const Tensor& dense) {
 /// Whether a picture has only black and one other level.
 bool isMask(const StoredTensor& picture) {
   const Tensor pixels = picture.load().dense();
+  if (pixels.type() != DataType::U8 && pixels.type() != DataType::U16) return false;
   const auto hasOneLevel = [&]<typename T>(const T* first) {
     const std::span levels(first, static_cast<size_t>(pixels.size()));
     const T white = levels.empty() ? 0 : std::ranges::max(levels);
@@ -139,7 +142,9 @@ void PictureOptions::checkNames() const {
   }
 }
 
-FileOptions PictureOptions::forWriting(const std::string& name, const Tensor& tensor) const {
+FileOptions PictureOptions::forWriting(const TensorFile& file) const {
+  const std::string& name = file.name;
+  const Tensor& tensor = file.tensor;
   const bool isColour = pictureChannels(tensor, merged(name, false).layout) >= 3;
   const bool isPhoto = isLikePhotos(tensor.type(), isColour);
   if (isPhoto && !isColour && getsUnnamedMean(name) && holdsWholeNumbers(tensor)) {
@@ -150,7 +155,8 @@ FileOptions PictureOptions::forWriting(const std::string& name, const Tensor& te
   }
   FileOptions options = merged(name, isPhoto);
   if (!options.bits) options.bits = unnamed_.bits;
-  if (options.bits || !isFloat(tensor.type())) return options;
+  const bool isJpeg = hasExtension(file.path, ".jpg") || hasExtension(file.path, ".jpeg");
+  if (options.bits || isJpeg || !isFloat(tensor.type())) return options;
   // A float output is written with 16 bits if an input of its kind, colour or grey, has 16. If there is no
   // input of its kind, any input counts.
   const bool hasLike = std::ranges::count(inputs_, isColour, &InputPicture::isColour) > 0;

@@ -33,7 +33,7 @@ class PictureOptions {
   /// Throws if an option's `NAME=` is not a picture that is read or written.
   void checkNames() const;
 
-  FileOptions forWriting(const std::string& name, const Tensor& tensor) const;
+  FileOptions forWriting(const TensorFile& file) const;
 
  private:
   struct InputPicture {

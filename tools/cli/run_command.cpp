@@ -1,42 +1,15 @@
-#include <algorithm>
 #include <format>
 
+#include "tools/cli/batch.hpp"
 #include "tools/cli/commands.hpp"
 #include "tools/cli/input_files.hpp"
 #include "tools/cli/json.hpp"
+#include "tools/cli/output_files.hpp"
 #include "tools/cli/stopwatch.hpp"
 #include "tools/cli/terminal.hpp"
 
 namespace warpweld::cli {
 namespace {
-
-/// The files of the `-o` options, with no tensors yet.
-std::vector<TensorFile> outputFiles(const ModelFile& model, const Arguments& arguments) {
-  std::vector<TensorFile> files;
-  std::vector<std::filesystem::path> unnamed;
-  for (const std::string& text : arguments.outputs) {
-    const auto [name, path] = splitName(text, model.outputs());
-    checkSavable(path);
-    if (model.model()) checkNotSource(path, *model.model());
-    if (name) {
-      files.push_back({.path = path, .name = *name});
-    } else {
-      unnamed.push_back(path);
-    }
-  }
-  for (const std::filesystem::path& path : unnamed) {
-    const auto next = std::ranges::find_if(model.outputs(), [&](const ValueInfo& output) {
-      return std::ranges::find(files, output.name, &TensorFile::name) == files.end();
-    });
-    if (next == model.outputs().end()) {
-      throw Error(ErrorKind::InvalidInput,
-                  std::format("{}: no output is left for this file; the model has {}", path.string(),
-                              counted(model.outputs().size(), "output")));
-    }
-    files.push_back({.path = path, .name = next->name});
-  }
-  return files;
-}
 
 void printOutputs(const NamedTensors& outputs, const std::vector<TensorFile>& files) {
   std::vector<std::vector<std::string>> rows;
@@ -56,11 +29,13 @@ ExitStatus runCommand(const Arguments& arguments) {
   const Stopwatch loading;
   const ModelFile model(arguments);
   const double loadSeconds = loading.seconds();
+  if (isBatch(model, arguments)) return runBatch(model, arguments);
   std::vector<TensorFile> files = outputFiles(model, arguments);
+  for (const TensorFile& file : files) checkOutput(model, file.path);
   PictureOptions pictures(arguments);
   const NamedTensors inputs = loadInputs(model, withTestData(arguments), pictures);
   for (const TensorFile& file : files) {
-    if (hasExtension(file.path, ".png")) pictures.addOutput(file.name);
+    if (isPicture(file.path)) pictures.addOutput(file.name);
   }
   pictures.checkNames();
   CompileOptions options = arguments.compile;
@@ -74,7 +49,7 @@ ExitStatus runCommand(const Arguments& arguments) {
 
   for (TensorFile& file : files) {
     file.tensor = outputs[file.name];
-    if (hasExtension(file.path, ".png")) file.options = pictures.forWriting(file.name, file.tensor);
+    if (isPicture(file.path)) file.options = pictures.forWriting(file);
   }
   saveTensors(files, arguments.files);
   if (arguments.json) {

@@ -28,15 +28,14 @@ std::string printable(std::string_view text) {
 
 class ProgressLine {
  public:
-  void show(const Progress& progress) {
+  /// Updates within one `stage` are dropped if they come too fast.
+  void show(const std::string& stage, const std::string& detail) {
     const std::scoped_lock lock(mutex_);
     const auto now = std::chrono::steady_clock::now();
-    if (!isTerminal_ || (now < nextUpdate_ && (!isShown_ || progress.stage == stage_))) return;
+    if (!isTerminal_ || (now < nextUpdate_ && (!isShown_ || stage == stage_))) return;
     nextUpdate_ = now + 50ms;
-    stage_ = progress.stage;
-    const std::string count =
-        progress.total > 0 ? std::format(" {}/{}", progress.done, progress.total) : "...";
-    std::fputs(std::format("\r{:.60}{}\033[K", printable(stage_), count).c_str(), stderr);
+    stage_ = stage;
+    std::fputs(std::format("\r{:.60}{}\033[K", printable(stage_), detail).c_str(), stderr);
     isShown_ = true;
   }
 
@@ -65,7 +64,19 @@ std::string threeDigits(double value, std::string_view unit) {
 
 }  // namespace
 
-void showProgress(const Progress& progress) { progressLine().show(progress); }
+void showProgress(const Progress& progress) {
+  progressLine().show(progress.stage,
+                      progress.total > 0 ? std::format(" {}/{}", progress.done, progress.total) : "...");
+}
+
+void showBar(size_t done, size_t total, double seconds) {
+  constexpr size_t width = 30;
+  const double rate = static_cast<double>(done) / seconds;
+  if (total == 0) return progressLine().show("", std::format("{} done, {:.1f} a second", done, rate));
+  progressLine().show(
+      "", std::format("[{:{}}] {}/{}, {:.1f} a second, {:.0f} s left", std::string(done * width / total, '#'),
+                      width, done, total, rate, static_cast<double>(total - done) / rate));
+}
 
 void tell(std::string_view kind, std::string_view text) {
   progressLine().clear();

@@ -12,6 +12,9 @@ namespace warpweld::cli {
 /// Updates the progress line, if standard error is a terminal. Whatever is printed next erases the line.
 void showProgress(const Progress& progress);
 
+/// Shows a progress bar in the same line, with the rate and the time left. `total` is 0 if it is not known.
+void showBar(size_t done, size_t total, double seconds);
+
 /// Prints "KIND: TEXT" on standard error.
 void tell(std::string_view kind, std::string_view text);
 

@@ -35,7 +35,8 @@ void useTensor(const Tensor& tensor, size_t choice) {
 
 void usePicture(const io::Picture& picture, size_t choice) {
   if (picture.pixels.size() > mostElements) return;
-  requireSame(picture.pixels, io::decodePng(io::encodePng(picture.pixels)).pixels);
+  if (picture.pixels.type() == DataType::U8 || picture.pixels.type() == DataType::U16)
+    requireSame(picture.pixels, io::decodePng(io::encodePng(picture.pixels)).pixels);
   constexpr std::array types{DataType::F32, DataType::U8, DataType::I64, DataType::Bool, DataType::U16};
   const ValueInfo input{.type = types[choice % types.size()],
                         .shape = {{1}, {static_cast<int64_t>(choice / 2 % 4) + 1}, {}, {}}};
@@ -46,6 +47,8 @@ void read(std::string_view bytes) {
   if (bytes.starts_with(io::npyMagic)) return useTensor(io::parseNpy(bytes), bytes.size());
   if (bytes.starts_with(io::pngMagic)) return usePicture(io::decodePng(bytes), bytes.size());
   if (bytes.starts_with(io::jpegMagic)) return usePicture(io::decodeJpeg(bytes), bytes.size());
+  if (io::isTiff(bytes)) return usePicture(io::decodeTiff(bytes), bytes.size());
+  if (io::isPfm(bytes)) return usePicture(io::decodePfm(bytes), bytes.size());
   if (!bytes.starts_with(io::zipMagic)) return useTensor(importer::parseTensor(bytes, "x.pb"), bytes.size());
   for (const io::ArchiveMember& member : io::parseNpz(bytes)) {
     if (member.array.defined()) useTensor(member.array, member.name.size());

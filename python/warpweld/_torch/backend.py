@@ -82,7 +82,9 @@ class CompiledGraph:
         outputs = []
         for name, (at, order) in zip(export.output_names, graph.orders.items(), strict=True):
             like, layout = graph.outputs[at], layouts[at]
-            results[at] = torch.empty_strided(layout.shape, layout.strides, dtype=like.dtype, device=like.device)
+            results[at] = torch.empty_strided(
+                layout.shape, layout.strides, dtype=like.dtype, device=like.device
+            )
             outputs.append((name, _view(results[at].permute(order))))
         stream = torch.cuda.current_stream(graph.device).cuda_stream if graph.device.type == "cuda" else 0
         program.run_into(inputs, outputs, None, stream)
@@ -137,7 +139,9 @@ class CompiledGraph:
         frozen = self._frozen_for(arguments)
         if export not in frozen.programs:
             weights = [at for at in self._weights if at in export.names]
-            model = export.model.with_constants([(export.names[at], _view(arguments[at].cpu())) for at in weights])
+            model = export.model.with_constants(
+                [(export.names[at], _view(arguments[at].cpu())) for at in weights]
+            )
             examples = None if self._graph.is_dynamic else self._inputs(export, arguments)
             frozen.programs[export] = _native.compile(model, compile_options(self._options), examples)
         return frozen.programs[export], self._inputs(export, arguments)

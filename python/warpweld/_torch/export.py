@@ -99,7 +99,9 @@ class Export:
         _mend_antialiasing(program.model)
         self.model = _native.Model.from_bytes(program.model_proto.SerializeToString())
 
-        specs = zip(traced.graph_signature.input_specs, traced.graph.find_nodes(op="placeholder"), strict=True)
+        specs = zip(
+            traced.graph_signature.input_specs, traced.graph.find_nodes(op="placeholder"), strict=True
+        )
         nodes = [node for spec, node in specs if spec.kind.name == "USER_INPUT"]
         known = {name for name, *_ in self.model.inputs()}
         # The ONNX input for each argument that has one, and the ONNX output for each of `Graph.orders`.

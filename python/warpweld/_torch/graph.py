@@ -85,7 +85,9 @@ class Graph:
                 or hasattr(arguments[at], "_dynamo_static_input_type")
             )
         ]
-        self.device = next((x.device for x in tensors.values() if x.device.type != "cpu"), torch.device("cpu"))
+        self.device = next(
+            (x.device for x in tensors.values() if x.device.type != "cpu"), torch.device("cpu")
+        )
         # For each output that has memory of its own: its axes, from the outermost in memory to the innermost.
         self.orders = {
             at: self._memory_order(value)
