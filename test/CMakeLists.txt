@@ -117,7 +117,7 @@ if(NOT CMAKE_CXX_FLAGS MATCHES sanitize)
   set_target_properties(warpweld-sanitized warpweld-tests-sanitized PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
   add_test(NAME sanitized-runtime COMMAND warpweld-tests-sanitized)
   add_test(NAME sanitized-files WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/cli
-    COMMAND python -m pytest -q -p no:cacheprovider test_files.py test_pictures.py test_saved.py
+    COMMAND python -m pytest -q -p no:cacheprovider test_files.py test_formats.py test_pictures.py test_saved.py
       --warpweld=$<TARGET_FILE:warpweld-sanitized>)
   set_tests_properties(sanitized-runtime sanitized-files PROPERTIES ENVIRONMENT
     "ASAN_OPTIONS=allow_user_poisoning=0:allocator_may_return_null=1;UBSAN_OPTIONS=print_stacktrace=1")

@@ -15,6 +15,7 @@ import subprocess
 import sys
 import tarfile
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -51,20 +52,20 @@ def run(*command: object, environment: dict[str, str] | None = None) -> str:
     return result.stdout
 
 
-def libraries_within(folder: Path, program: Path) -> dict[str, Path]:
-    """The libraries that `program` loads from `folder`, by the names that it asks for."""
+def libraries_within(folders: Sequence[Path], program: Path) -> dict[str, Path]:
+    """The libraries that `program` loads from `folders`, by the names that it asks for."""
     found = re.findall(r"(\S+) => (/.*) \(", run("ldd", program, environment={"PATH": BARE_PATH}))
-    return {name: Path(path).resolve() for name, path in found if Path(path).resolve().is_relative_to(folder)}
+    paths = {name: Path(path).resolve() for name, path in found}
+    return {name: path for name, path in paths.items() if any(map(path.is_relative_to, folders))}
 
 
-def notices(build: Path, toolchain: Path, more_libraries: Path) -> str:
+def notices(build: Path, environments: Sequence[Path]) -> str:
     """The licences of all that is linked in or bundled. The tests' program loads every bundled library."""
-    libraries = libraries_within(toolchain, build / "bin" / TESTS).values()
-    files = {str(path.relative_to(toolchain)) for path in libraries}
+    libraries = set(libraries_within(environments, build / "bin" / TESTS).values())
     names, texts = [], {}
-    for record in sorted({*toolchain.glob("conda-meta/*.json"), *more_libraries.glob("conda-meta/*.json")}):
+    for record in sorted({file for folder in environments for file in folder.glob("conda-meta/*.json")}):
         package = json.loads(record.read_text())
-        is_loaded = record.is_relative_to(toolchain) and files.intersection(package["files"])
+        is_loaded = libraries.intersection(record.parents[1] / file for file in package["files"])
         if package["name"] in EMBEDDED or is_loaded:
             names.append(f"{package['name']} {package['version']}: {package['license']}")
             for file in sorted(
@@ -76,11 +77,11 @@ def notices(build: Path, toolchain: Path, more_libraries: Path) -> str:
     return "\n".join([start, *names, *(f"\n==== {name} ====\n\n{text}" for text, name in texts.items())])
 
 
-def stage_tests(build: Path, toolchain: Path, folder: Path) -> None:
+def stage_tests(build: Path, environments: Sequence[Path], folder: Path) -> None:
     """The tests use the library's insides, so they have their own copy of it and of what it needs."""
     program = build / "bin" / TESTS
     (folder / "test/conformance").mkdir(parents=True)
-    for name, path in {TESTS: program, **libraries_within(toolchain, program)}.items():
+    for name, path in {TESTS: program, **libraries_within(environments, program)}.items():
         run("llvm-strip", "--strip-unneeded", path, "-o", folder / name)
         run("patchelf", "--set-rpath", "$ORIGIN", folder / name)
     onnx = importlib.util.find_spec("onnx")
@@ -90,9 +91,9 @@ def stage_tests(build: Path, toolchain: Path, folder: Path) -> None:
     shutil.copy(ROOT / "test/conformance/expected_failures.txt", folder / "test/conformance")
 
 
-def stage(build: Path, toolchain: Path, notice: Path, top: Path) -> None:
+def stage(build: Path, environments: Sequence[Path], notice: Path, top: Path) -> None:
     run("cmake", "--install", build, "--prefix", top, "--strip")
-    stage_tests(build, toolchain, top / "libexec/tests")
+    stage_tests(build, environments, top / "libexec/tests")
     for name in ("benchmark", "gpu_check"):
         (top / "libexec" / name).mkdir()
         for file in (ROOT / "tools" / name).glob("*.py"):
@@ -112,23 +113,23 @@ def without_owner(entry: tarfile.TarInfo) -> tarfile.TarInfo:
     return entry
 
 
-def try_out(top: Path, command: Path, toolchain: Path) -> None:
-    """Nothing under `top` loads a library of the checkout or the toolchain, and the demo's job works."""
+def try_out(top: Path, command: Path, environments: Sequence[Path]) -> None:
+    """Nothing under `top` loads a library of the checkout or its environments, and the demo's job works."""
     for file in (file for file in top.rglob("*") if file.is_file()):
         with file.open("rb") as content:
             if content.read(4) != b"\x7fELF":
                 continue
-        if stray := libraries_within(toolchain, file) | libraries_within(ROOT, file):
+        if stray := libraries_within([*environments, ROOT], file):
             sys.exit(f"error: {file.name} needs {', '.join(map(str, stray.values()))}")
     job = [ROOT / "examples/demo/enhance.onnxtxt", "-i", ROOT / "examples/demo/photo.jpg", "--no-cache"]
     run(command, "verify", *job, environment={"PATH": BARE_PATH})
 
 
-def make_archive(build: Path, toolchain: Path, notice: Path, scratch: Path) -> Path:
+def make_archive(build: Path, environments: Sequence[Path], notice: Path, scratch: Path) -> Path:
     top = scratch / f"warpweld-{run(build / 'bin/warpweld', '--version').split()[-1]}-linux-x86_64"
-    stage(build, toolchain, notice, scratch / "staged")
+    stage(build, environments, notice, scratch / "staged")
     (scratch / "staged").rename(top)
-    try_out(top, top / "bin/warpweld", toolchain)
+    try_out(top, top / "bin/warpweld", environments)
     # With neither vendor's libraries in reach, as a GPU machine lacks one vendor's.
     bare = {"PATH": BARE_PATH, "PYTHON": sys.executable, "PYTHONDONTWRITEBYTECODE": "1"}
     run(top / "check-gpu", "--emulate", "runtime", "--json", scratch / "check.json", environment=bare)
@@ -140,8 +141,10 @@ def make_archive(build: Path, toolchain: Path, notice: Path, scratch: Path) -> P
     return archive
 
 
-def make_wheel(toolchain: Path, notice: Path, scratch: Path) -> Path:
-    glibc = json.loads(next(toolchain.glob("conda-meta/sysroot_linux-64-*.json")).read_text())["version"]
+def make_wheel(environments: Sequence[Path], notice: Path, scratch: Path) -> Path:
+    glibc = json.loads(next(environments[0].glob("conda-meta/sysroot_linux-64-*.json")).read_text())[
+        "version"
+    ]
     python = f"cp{sys.version_info.major}{sys.version_info.minor}"
     tag = f"{python}-{python}-manylinux_{glibc.replace('.', '_')}_x86_64"
     settings = [f"-Cwheel.tags={tag}", f"-Ccmake.define.WARPWELD_NOTICE={notice}"]
@@ -153,25 +156,25 @@ def make_wheel(toolchain: Path, notice: Path, scratch: Path) -> Path:
     venv = scratch / "venv"
     run(sys.executable, "-m", "venv", "--without-pip", "--system-site-packages", venv)
     run(*pip, "--python", venv, "install", "--no-index", wheel)
-    try_out(next(venv.glob("lib/*/site-packages/warpweld")), venv / "bin/warpweld", toolchain)
+    try_out(next(venv.glob("lib/*/site-packages/warpweld")), venv / "bin/warpweld", environments)
     return wheel
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="./dev package", description=__doc__)
     parser.add_argument("build", type=Path, help=argparse.SUPPRESS)
-    parser.add_argument("toolchain", type=Path, help=argparse.SUPPRESS)
-    parser.add_argument("libraries", type=Path, help=argparse.SUPPRESS)
+    # The toolchain's, and then those of libraries.txt and tiff.txt.
+    parser.add_argument("environments", type=Path, nargs=3, help=argparse.SUPPRESS)
     parser.add_argument("only", nargs="?", choices=["archive", "wheel"], help="both by default")
     options = parser.parse_args()
-    build, toolchain = options.build, options.toolchain.resolve()
+    build, environments = options.build, [folder.resolve() for folder in options.environments]
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
         notice = scratch / "NOTICE"
-        notice.write_text(notices(build, toolchain, options.libraries.resolve()))
+        notice.write_text(notices(build, environments))
         makers = {
-            "archive": lambda: make_archive(build, toolchain, notice, scratch),
-            "wheel": lambda: make_wheel(toolchain, notice, scratch),
+            "archive": lambda: make_archive(build, environments, notice, scratch),
+            "wheel": lambda: make_wheel(environments, notice, scratch),
         }
         for name in [options.only] if options.only else makers:
             print(f"packing the {name}", file=sys.stderr)

@@ -1,6 +1,7 @@
 find_package(PNG REQUIRED)
 find_package(JPEG REQUIRED)
 find_package(ZLIB REQUIRED)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/tools/environments/tiff.txt)
 find_path(WARPWELD_TIFF_HEADERS tiffio.h NO_CACHE REQUIRED)
 find_library(WARPWELD_TIFF tiff NO_CACHE REQUIRED)
 warpweld_component(io PCH std USES warpweld_onnx warpweld_reference PNG::PNG JPEG::JPEG ZLIB::ZLIB

@@ -46,13 +46,14 @@ class Provider : public OrtEp {
 
  private:
   void claim(Ort::ConstGraph graph, OrtEpGraphSupportInfo* claims) {
-    // ONNX Runtime offers the body of an If or a Loop before the node itself, which is better taken whole.
-    const Ort::ConstNode parent = graph.GetParentNode();
-    if (parent != nullptr && support_.obstacleOf(parent).empty()) return;
+    const bool isBody = graph.GetParentNode() != nullptr;
     const std::vector<Ort::ConstNode> nodes = graph.GetNodes();
-    if (parent == nullptr && std::ranges::none_of(nodes, isContextNode)) checkNames(settings_.compile, graph);
-
+    if (!isBody && std::ranges::none_of(nodes, isContextNode))
+      unknownName_ = unknownNameIn(settings_.compile, graph);
     std::vector<std::string> obstacles = support_.obstaclesIn(graph, nodes);
+    // ONNX Runtime offers the body of an If or a Loop before the node itself, which is better taken whole.
+    if (isBody && std::ranges::all_of(obstacles, &std::string::empty)) return;
+
     for (size_t index = 0; index < nodes.size(); ++index) {
       const Ort::ConstNode node = nodes[index];
       if (const std::string owner = node.GetEpName(); !owner.empty()) {
@@ -79,6 +80,7 @@ class Provider : public OrtEp {
 
   void compileAll(std::span<const OrtGraph*> graphs, const OrtNode** fused, OrtNodeComputeInfo** results,
                   OrtNode** contextResults) {
+    if (!unknownName_.empty()) refuse(unknownName_);
     std::vector<std::unique_ptr<Subgraph>> subgraphs;
     std::vector<Ort::Node> contextNodes;
     for (size_t index = 0; index < graphs.size(); ++index) {
@@ -95,6 +97,8 @@ class Provider : public OrtEp {
   const OrtLogger* logger_;
   Settings settings_;
   Support support_;
+  /// This error waits for `compileAll`, since ONNX Runtime only logs one from `claim`.
+  std::string unknownName_;
   size_t compiled_ = 0;
 };
 

@@ -110,13 +110,6 @@ struct Names {
   std::set<std::string> nodes;
 };
 
-template <typename Wanted>
-void requireAll(const Wanted& wanted, const std::set<std::string>& known, std::string_view what) {
-  for (const std::string& name : wanted) {
-    if (!known.contains(name)) refuse(std::format("the model has no {} \"{}\"", what, name));
-  }
-}
-
 }  // namespace
 
 Settings settingsOf(const OrtSessionOptions& session, const OrtLogger* logger) {
@@ -140,7 +133,7 @@ Settings settingsOf(const OrtSessionOptions& session, const OrtLogger* logger) {
   return settings;
 }
 
-void checkNames(const CompileOptions& options, Ort::ConstGraph graph) {
+std::string unknownNameIn(const CompileOptions& options, Ort::ConstGraph graph) {
   Names names;
   for (const Ort::ConstValueInfo input : graph.GetInputs()) {
     names.inputs.insert(input.GetName());
@@ -154,10 +147,17 @@ void checkNames(const CompileOptions& options, Ort::ConstGraph graph) {
       if (output != nullptr && node.GetName().empty()) names.nodes.insert(output.GetName());
     }
   }
-  requireAll(std::views::keys(options.shapes), names.inputs, "input");
-  requireAll(std::views::keys(options.dims), names.dims, "dimension");
-  requireAll(std::views::keys(options.dimRanges), names.dims, "dimension");
-  requireAll(options.keepF32, names.nodes, "node");
+  std::string message;
+  const auto check = [&](const auto& wanted, const std::set<std::string>& known, std::string_view what) {
+    for (const std::string& name : wanted) {
+      if (!known.contains(name)) message = std::format("the model has no {} \"{}\"", what, name);
+    }
+  };
+  check(std::views::keys(options.shapes), names.inputs, "input");
+  check(std::views::keys(options.dims), names.dims, "dimension");
+  check(std::views::keys(options.dimRanges), names.dims, "dimension");
+  check(options.keepF32, names.nodes, "node");
+  return message;
 }
 
 CompileOptions optionsFor(const Model& subgraph, CompileOptions options) {

@@ -21,8 +21,8 @@ struct Settings {
 /// Throws for a provider option that is unknown or malformed.
 Settings settingsOf(const OrtSessionOptions& session, const OrtLogger* logger);
 
-/// Throws if the options name an input, a dimension or a node that the main graph lacks.
-void checkNames(const CompileOptions& options, Ort::ConstGraph graph);
+/// An error message if the options name an input, a dimension or a node that the main graph lacks.
+std::string unknownNameIn(const CompileOptions& options, Ort::ConstGraph graph);
 
 /// The options for one subgraph, without the inputs, dimensions and nodes of other subgraphs.
 CompileOptions optionsFor(const Model& subgraph, CompileOptions options);

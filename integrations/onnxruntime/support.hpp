@@ -18,10 +18,9 @@ class Support {
   /// For each of the graph's `nodes`: why ONNX Runtime has to run it, or an empty string.
   std::vector<std::string> obstaclesIn(Ort::ConstGraph graph, std::span<const Ort::ConstNode> nodes);
 
+ private:
   /// The same for one node, which has to take and give only tensors.
   std::string obstacleOf(Ort::ConstNode node);
-
- private:
   std::string ask(Ort::ConstGraph graph, std::span<const Ort::ConstNode> nodes,
                   std::span<const Ort::ConstValueInfo> outputs, size_t largestConstant);
 

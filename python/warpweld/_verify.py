@@ -6,10 +6,11 @@ import importlib.util
 import json
 import os
 import shlex
-from collections.abc import Sequence
+import sys
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Any, Unpack, cast
 
 from warpweld import _native
 from warpweld._options import FilePath, ModelSource, Options, assign, compile_options, read_model
@@ -68,7 +69,7 @@ def _shell_command(check: str | Sequence[FilePath] | None) -> str | None:
 
 
 def verify(
-    model: ModelSource,
+    model: ModelSource | Callable[..., Any],
     inputs: Tensors = (),
     *,
     expected: Tensors = (),
@@ -87,12 +88,20 @@ def verify(
     Inputs that are not given are made up. `expected` has another framework's values for outputs, or for any
     other ONNX values. `reduce` is a folder for the smallest failing case, and `report` an HTML file.
 
+    A `torch.nn.Module` is exported for `inputs`, which are its arguments, and its outputs are `expected`.
+
     `check` makes `reduce` shrink another engine's fault. It exits with a status other than 0 if a candidate
     still fails, and is a shell command as for `--check`, or a program and its arguments, which get the path
     of the candidate's model.onnx after them.
     """
     compiling = compile_options(options)
-    parsed = read_model(model)
+    if (torch := sys.modules.get("torch")) and isinstance(model, torch.nn.Module):
+        from warpweld._torch.export import export_module
+
+        parsed, inputs, outputs = export_module(model, inputs)
+        expected = expected or outputs
+    else:
+        parsed = read_model(cast(ModelSource, model))
     signature = Signature(parsed)
     checks = _native.VerifyOptions()
     library = onnxruntime_library() if against_onnxruntime else None

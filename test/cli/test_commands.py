@@ -1,3 +1,5 @@
+import itertools
+import json
 import os
 import pty
 import resource
@@ -140,6 +142,24 @@ def test_bench_makes_up_inputs_and_profiles(cli, model):
     assert report["peak_memory_bytes"] > 1e6
     assert [kernel["bytes"] for kernel in report["profile"]] == [4 * 100 * 3 * 4]
     assert "GFLOP/s" in cli("bench", model, "--dim", "rows=100", "--runs", "1", "--profile").stdout
+
+
+def test_a_profile_begins_with_the_costliest_kinds_and_writes_a_trace(cli):
+    model = cli.model("""g (float[64,64] a) => (y, z) <int64[1] k = {3}> {
+        b = MatMul(a, a) c = MatMul(b, a) y, at = TopK(c, k) z = Exp(y) }""")
+    report = cli.json("bench", model, "--runs", "3", "--trace", "trace.json")
+    kinds = {kind["kind"]: kind for kind in report["kinds"]}
+    assert kinds["matmul"]["launches"] >= 2 and "sort" in kinds
+    times = [kind["ms"] for kind in report["kinds"]]
+    assert times == sorted(times, reverse=True)
+    assert sum(times) == pytest.approx(sum(kernel["median_ms"] for kernel in report["profile"]))
+    events = [
+        event for event in json.loads(Path("trace.json").read_text())["traceEvents"] if event["ph"] == "X"
+    ]
+    assert [event["name"] for event in events] == [kernel["name"] for kernel in report["profile"]]
+    assert all(first["ts"] + first["dur"] < second["ts"] for first, second in itertools.pairwise(events))
+    text = cli("bench", model, "--runs", "1", "--profile").stdout
+    assert text.index("launches") < text.index("GFLOP/s")
 
 
 def test_progress_shows_only_on_a_terminal(cli, model):

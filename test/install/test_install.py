@@ -2,16 +2,20 @@
 
 import os
 import re
+import shlex
 import shutil
 import subprocess
 from pathlib import Path
 
+import onnx.parser
 import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("WARPWELD_BUILD", ROOT / "build"))
 CMAKE = Path(shutil.which("cmake"))
 TOOLCHAIN = CMAKE.parent.parent
+# `./dev` puts the environment of tools/environments/libraries.txt last.
+LIBRARIES = Path(os.environ["CMAKE_PREFIX_PATH"].split(":")[-1])
 SYSTEM = {"libc", "libm", "libdl", "librt", "libpthread", "libstdc++", "libgcc_s", "ld-linux-x86-64"}
 
 
@@ -51,7 +55,7 @@ def test_the_examples_build_with_the_systems_compiler(prefix, tmp_path, plain):
     assert compiler, "this test needs the system's g++"
     settings = (f"-DCMAKE_PREFIX_PATH={prefix}", f"-DCMAKE_CXX_COMPILER={compiler}")
     built = build(ROOT / "examples", tmp_path, plain, *settings)
-    assert re.search(r"100% tests passed.* out of 3", run(CMAKE.with_name("ctest"), cwd=built, env=plain))
+    assert re.search(r"100% tests passed.* out of 4", run(CMAKE.with_name("ctest"), cwd=built, env=plain))
     libraries = {stem(path) for path in re.findall(r"=> (/.*) \(", run("ldd", built / "warpweld-deploy"))}
     assert libraries - SYSTEM == {"libwarpweld_runtime"}
 
@@ -89,7 +93,9 @@ def exports_of(library):
     """The last part of each function's name."""
     lines = run("llvm-nm", "--dynamic", "--defined-only", "--demangle", "--just-symbol-name", library)
     functions = [
-        line for line in lines.splitlines() if not re.search(r" for warpweld::Error$|::operator=\(", line)
+        line.partition("@")[0]
+        for line in lines.splitlines()
+        if not re.search(r" for warpweld::Error@|::operator=\(|@@WARPWELD_C$", line)
     ]
     matches = {
         name: re.match(r"warpweld::(?:[A-Z]\w+::)?~?(operator\[\]|\w+)[\[(]", name) for name in functions
@@ -108,7 +114,7 @@ def functions_of(prefix, *headers):
 
 
 def test_the_library_exports_the_public_api_and_no_more(prefix):
-    declared, mentioned = functions_of(prefix, *os.listdir(prefix / "include/warpweld"))
+    declared, mentioned = functions_of(prefix, *(file.name for file in prefix.glob("include/warpweld/*.hpp")))
     assert (
         {"compile", "load", "operator[]"}
         <= declared
@@ -117,10 +123,57 @@ def test_the_library_exports_the_public_api_and_no_more(prefix):
     )
 
 
+def test_the_c_abi_keeps_its_symbols_and_file_names(prefix):
+    text = re.sub("#.*", "", (ROOT / "test/install/c_symbols.txt").read_text())
+    runtime, compiler = (set(part.split()) for part in re.split(r"\[\w+\]", text)[1:])
+    declared = set(re.findall(r"(warpweld_\w+)\(", (prefix / "include/warpweld/warpweld.h").read_text()))
+    assert declared == {name for name in runtime | compiler if name.startswith("warpweld_")}
+    for library, expected in (
+        ("libwarpweld_runtime.so.0.1", runtime),
+        ("libwarpweld.so.0.1", runtime | compiler),
+    ):
+        symbols = run(
+            "llvm-nm", "--dynamic", "--defined-only", "--just-symbol-name", prefix / "lib" / library
+        )
+        in_c = {symbol for symbol in symbols.split() if not symbol.startswith("_Z")}
+        assert in_c == {f"{name}@@WARPWELD_C" for name in expected}
+
+
+def test_the_c_api_works_through_pkg_config(prefix, tmp_path, plain):
+    """HIP's emulator compiles with the toolchain's hiprtc and clang."""
+    for package, defines in (("warpweld", []), ("warpweld_runtime", ["-DRUNTIME_ONLY"])):
+        search = os.environ | {"PKG_CONFIG_PATH": str(prefix / "lib/pkgconfig")}
+        flags = shlex.split(run("pkgconf", "--cflags", "--libs", package, env=search))
+        strict = ["-std=c11", "-Wall", "-Wextra", "-Wpedantic", "-Werror", *defines]
+        run(
+            "gcc",
+            *strict,
+            ROOT / "test/install/c_api.c",
+            *flags,
+            f"-Wl,-rpath,{prefix}/lib",
+            cwd=tmp_path,
+            env=plain,
+        )
+        vendors = {"PATH": os.environ["PATH"], "WARPWELD_GPU_LIBRARIES": str(TOOLCHAIN / "lib")}
+        assert re.fullmatch(r"\d+\.\d+\.\d+\n", run("./a.out", cwd=tmp_path, env=plain | vendors))
+
+
+def test_the_provider_works_in_the_oldest_onnx_runtime_without_python(prefix, tmp_path, plain):
+    text = '<ir_version: 10, opset_import: ["" : 20]> g (float[n] x) => (float[n] y) { a = Relu(x) y = Sub(x, a) }'
+    onnx.save(onnx.parser.parse_model(text), tmp_path / "model.onnx")
+    headers, library = LIBRARIES / "include/onnxruntime/core/session", LIBRARIES / "lib/libonnxruntime.so"
+    flags = ["-std=c++20", f"-I{headers}", library, f"-Wl,-rpath,{library.parent}"]
+    run("clang++", ROOT / "test/install/provider_host.cpp", *flags, cwd=tmp_path)
+    quiet = plain | {"ORT_DISABLE_TELEMETRY": "1"}
+    assert (
+        run("./a.out", prefix / "lib/libwarpweld.so.0.1", "model.onnx", cwd=tmp_path, env=quiet) == "0 -2 0\n"
+    )
+
+
 def test_the_runtime_is_small_and_has_no_compiler(prefix):
     library = prefix / "lib/libwarpweld_runtime.so"
     declared, mentioned = functions_of(
-        prefix, "dlpack.hpp", "program.hpp", "stop.hpp", "stream.hpp", "tensor.hpp"
+        prefix, "dlpack.hpp", "hosting.hpp", "program.hpp", "stop.hpp", "stream.hpp", "tensor.hpp"
     )
     assert declared | {"version"} <= exports_of(library) <= mentioned | {"version"}
     assert library.stat().st_size < 2_000_000

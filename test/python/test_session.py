@@ -1,12 +1,14 @@
 """ONNX Runtime's interface, and onnx.backend's."""
 
 import pickle
+import queue
 import unittest
 
 import numpy as np
 import onnx
 import onnx.backend.test
 import pytest
+import torch
 from numpy.testing import assert_array_equal
 
 import warpweld as ort
@@ -60,16 +62,104 @@ def test_options_with_a_meaning_are_used_and_the_others_warn(affine):
     assert session.get_inputs()[0].shape == [2, 3]
     assert session._program._running == {"threads": 1, "spin": False}
 
-    options.enable_mem_pattern = False
-    options.add_session_config_entry("session.disable_prepacking", "1")
+    options.enable_profiling = True
+    options.add_session_config_entry("ep.context_enable", "1")
     options.add_free_dimension_override_by_name("columns", 2)
     with pytest.warns(ort.WarpweldWarning) as caught:
-        session = ort.InferenceSession(affine, options, [("CPUExecutionProvider", {"arena": 1})], shy=True)
-        session.run(None, {"x": X}, ort.RunOptions(logid="mine"))
-    names = ["shy", "enable_mem_pattern", "disable_prepacking", "arena", "columns", "logid"]
+        ort.InferenceSession(affine, options, [("CPUExecutionProvider", {"colour": 1})], shy=True)
+    names = ["shy", "enable_profiling", "context_enable", "colour", "columns"]
     assert all(name in str(warning.message) for name, warning in zip(names, caught, strict=True))
     with pytest.raises(AttributeError):
         options.intra_op_threads = 1
+
+
+def test_what_only_tunes_onnx_runtime_does_not_warn(affine):
+    ort.preload_dlls()
+    ort.set_seed(1)
+    ort.disable_telemetry_events()
+    ort.set_default_logger_severity(3)
+    assert set(ort.get_available_providers()) < set(ort.get_all_providers())
+    options = ort.SessionOptions()
+    options.intra_op_num_threads = options.inter_op_num_threads = -1
+    options.enable_cpu_mem_arena = options.enable_mem_pattern = False
+    options.log_severity_level = 4
+    options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.add_session_config_entry("session.disable_prepacking", "1")
+    providers = [("CPUExecutionProvider", {"arena_extend_strategy": "kSameAsRequested"})]
+    session = ort.InferenceSession(affine, options, providers, disabled_optimizers=["NchwcTransformer"])
+    running = ort.RunOptions(logid="mine")
+    running.add_run_config_entry("memory.enable_memory_arena_shrinkage", "cpu:0")
+    assert_outputs(session.run(["y"], {"x": X}, running), [Y])
+
+
+def test_failures_have_onnx_runtimes_kinds(affine, parse, tmp_path):
+    from warpweld.capi import onnxruntime_pybind11_state as state
+
+    (tmp_path / "noise.onnx").write_bytes(affine.SerializeToString()[:-20])
+    for source, kind in [
+        (tmp_path / "absent.onnx", state.NoSuchFile),
+        (tmp_path / "noise.onnx", state.InvalidProtobuf),
+        (b"", state.InvalidProtobuf),
+        (parse("g (float[1] x) => (y) { y = Neg(z) }"), state.InvalidGraph),
+        (parse("g (float[1] x) => (y) { y = custom.Unheard(x) }"), ort.capi._pybind_state.NotImplemented),
+    ]:
+        with pytest.raises(kind) as caught:
+            ort.InferenceSession(source)
+        assert isinstance(caught.value, state.Fail)
+    with pytest.raises(state.InvalidArgument):
+        ort.InferenceSession(affine).run(None, {"x": X.astype(np.int32)})
+
+
+def test_run_async_calls_back_with_outputs_or_an_error(affine):
+    session, calls = ort.InferenceSession(affine), queue.Queue()
+    session.run_async(["total"], {"x": X}, lambda *arguments: calls.put(arguments), "mine")
+    outputs, data, error = calls.get(timeout=600)
+    assert_outputs(outputs, [TOTAL])
+    assert (data, error) == ("mine", "")
+    session.run_async(None, {"x": X[0]}, lambda *arguments: calls.put(arguments), None)
+    outputs, _, error = calls.get(timeout=600)
+    assert outputs == [] and 'input "x"' in error
+
+
+def test_an_ortvalue_shares_its_memory_with_numpy_and_pytorch(affine):
+    x = torch.from_numpy(X.copy())
+    value = ort.OrtValue.from_dlpack(x)
+    assert (value.element_type(), value.tensor_size_in_bytes(), value.has_value()) == (1, 24, True)
+    (y,) = ort.InferenceSession(affine).run_with_ort_values(["y"], {"x": value})
+    for shared in (np.asarray(y), np.from_dlpack(y), torch.from_dlpack(y).numpy()):
+        assert_array_equal(shared, Y, strict=True)
+        assert shared.ctypes.data == y.data_ptr()
+    assert not np.shares_memory(np.array(y), y.numpy()) and np.asarray(y, np.float64).dtype == np.float64
+    assert ort.OrtValue.from_dlpack(y.__dlpack__()).data_ptr() == y.data_ptr()
+    value.update_inplace(y)
+    assert_array_equal(x, Y)
+    bits = ort.OrtValue.ortvalue_from_numpy_with_onnx_type(np.uint16([0x3F80]), onnx.TensorProto.BFLOAT16)
+    assert torch.from_dlpack(bits).tolist() == [1]
+
+
+def test_added_initializers_replace_the_models(affine):
+    scale, options = np.float32([2, 4, 6]), ort.SessionOptions()
+    options.add_initializer("scale", ort.OrtValue.ortvalue_from_numpy(scale))
+    options.add_initializer("of another model", ort.OrtValue.ortvalue_from_numpy(X))
+    session = ort.InferenceSession(affine, options)
+    scale[:] = 0
+    for same in (session, pickle.loads(pickle.dumps(session))):
+        assert_outputs(same.run(["y"], {"x": X}), [2 * Y])
+    options = ort.SessionOptions()
+    options.add_initializer("scale", ort.OrtValue.ortvalue_from_numpy(X))
+    with pytest.raises(ValueError, match=r"float32\[2,3\], but the model has float32\[3\]"):
+        ort.InferenceSession(affine, options)
+
+
+def test_one_value_is_bound_as_input_and_output(parse):
+    session = ort.InferenceSession(parse("g (float[40,40] x) => (y) { t = Transpose(x) y = Neg(t) }"))
+    start = np.arange(1600, dtype=np.float32).reshape(40, 40)
+    state, binding = ort.OrtValue.ortvalue_from_numpy(start.copy()), session.io_binding()
+    binding.bind_ortvalue_input("x", state)
+    binding.bind_ortvalue_output("y", state)
+    for expected in (-start.T, start):
+        session.run_with_iobinding(binding)
+        assert_array_equal(state, expected)
 
 
 def test_a_provider_that_is_passed_over_gets_a_warning(affine):

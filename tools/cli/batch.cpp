@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 #include <cstdio>
+#include <cstring>
 #include <format>
 
 #include <warpweld/frames.hpp>
@@ -31,7 +32,8 @@ bool isPattern(const fs::path& path) {
 std::vector<fs::path> filesIn(const fs::path& folder) {
   constexpr std::array extensions{".jpeg", ".jpg", ".npy", ".npz", ".pb", ".pfm", ".png", ".tif", ".tiff"};
   std::vector<fs::path> files;
-  for (const fs::path file : fs::directory_iterator(folder)) {
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
+    const fs::path& file = entry.path();
     const bool isKnown = std::ranges::any_of(extensions, std::bind_front(hasExtension, file));
     if (isKnown && !file.filename().native().starts_with('.') && !isFolder(file)) files.push_back(file);
   }

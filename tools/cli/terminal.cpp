@@ -28,11 +28,11 @@ std::string printable(std::string_view text) {
 
 class ProgressLine {
  public:
-  /// Updates within one `stage` are dropped if they come too fast.
-  void show(const std::string& stage, const std::string& detail) {
+  /// Updates within one `stage` are dropped if they come too fast, but never the last.
+  void show(const std::string& stage, const std::string& detail, bool isLast = false) {
     const std::scoped_lock lock(mutex_);
     const auto now = std::chrono::steady_clock::now();
-    if (!isTerminal_ || (now < nextUpdate_ && (!isShown_ || stage == stage_))) return;
+    if (!isTerminal_ || (!isLast && now < nextUpdate_ && (!isShown_ || stage == stage_))) return;
     nextUpdate_ = now + 50ms;
     stage_ = stage;
     std::fputs(std::format("\r{:.60}{}\033[K", printable(stage_), detail).c_str(), stderr);
@@ -74,8 +74,10 @@ void showBar(size_t done, size_t total, double seconds) {
   const double rate = static_cast<double>(done) / seconds;
   if (total == 0) return progressLine().show("", std::format("{} done, {:.1f} a second", done, rate));
   progressLine().show(
-      "", std::format("[{:{}}] {}/{}, {:.1f} a second, {:.0f} s left", std::string(done * width / total, '#'),
-                      width, done, total, rate, static_cast<double>(total - done) / rate));
+      "",
+      std::format("[{:{}}] {}/{}, {:.1f} a second, {:.0f} s left", std::string(done * width / total, '#'),
+                  width, done, total, rate, static_cast<double>(total - done) / rate),
+      done == total);
 }
 
 void tell(std::string_view kind, std::string_view text) {

@@ -151,7 +151,7 @@ class CompiledGraph:
 
 
 def _in_pytorch(module: torch.fx.GraphModule, reason: str) -> Callable[..., Any]:
-    """Warns at the first call, since TorchDynamo would turn a warning that raises into an error of its own."""
+    """Warns at the first call, since TorchDynamo would wrap a warning that is set to raise."""
     warn_once = functools.cache(lambda: warn(f"a graph runs in PyTorch: {reason}"))
 
     def run(*arguments: Any) -> Any:

@@ -65,12 +65,13 @@ class _Adapter(torch.nn.Module):
 
 
 def _mend_antialiasing(model: Any) -> None:
-    """PyTorch leaves out the taps beyond the border, which its exporter does not say."""
+    """Says how PyTorch treats the border and weighs cubic taps, which older exporters leave out."""
     from onnxscript import ir
 
     for node in model.graph.all_nodes():
         if node.op_type == "Resize" and node.attributes.get_int("antialias", 0):
             node.attributes["exclude_outside"] = ir.AttrInt64("exclude_outside", 1)
+            node.attributes["cubic_coeff_a"] = ir.AttrFloat32("cubic_coeff_a", -0.5)
 
 
 class Export:

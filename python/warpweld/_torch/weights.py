@@ -1,7 +1,7 @@
 """Notices when weights that were compiled as constants have changed.
 
-A tensor's version counter misses writes through `.data`. So each storage is also marked copy-on-write, with no
-second owner: any write through PyTorch then clears the mark, and copies nothing.
+A tensor's version counter misses writes through `.data`. So each storage is also marked copy-on-write, with
+no second owner: any write through PyTorch then clears the mark, and copies nothing.
 """
 
 from __future__ import annotations
