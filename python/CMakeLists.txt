@@ -39,3 +39,12 @@ add_test(NAME docs COMMAND ${pytest} ${PROJECT_SOURCE_DIR}/test/docs --programs=
   --library=$<TARGET_FILE:warpweld_shared> --compiler=${CMAKE_CXX_COMPILER})
 set_tests_properties(python docs PROPERTIES ENVIRONMENT PYTHONPATH=${CMAKE_CURRENT_BINARY_DIR}
   FAIL_REGULAR_EXPRESSION "[0-9]+ skipped")
+
+# The integrations are tested as users get them: from the wheel, with its entry points and private libraries.
+set(site ${CMAKE_CURRENT_BINARY_DIR}/installed)
+add_test(NAME integrations-wheel COMMAND ${Python_EXECUTABLE} -m pip install --quiet --no-build-isolation --no-index
+  --no-deps --upgrade --target ${site} ${PROJECT_SOURCE_DIR})
+add_test(NAME integrations COMMAND ${pytest} ${PROJECT_SOURCE_DIR}/test/integrations)
+set_tests_properties(integrations-wheel PROPERTIES FIXTURES_SETUP wheel)
+set_tests_properties(integrations PROPERTIES FIXTURES_REQUIRED wheel ENVIRONMENT PYTHONPATH=${site}
+  FAIL_REGULAR_EXPRESSION "[0-9]+ skipped")

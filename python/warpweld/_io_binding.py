@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -12,6 +12,9 @@ from warpweld._errors import InvalidInputError, UnsupportedError, warn
 from warpweld._native import StopSource, Tensor
 from warpweld._program import Program
 from warpweld._tensors import Array, numpy_type, to_numpy, view
+
+if TYPE_CHECKING:
+    from warpweld._session import InferenceSession
 
 # By the numbers of ONNX's TensorProto.
 _ONNX_TYPES = {
@@ -157,14 +160,18 @@ def _describe(array: Array) -> str:
 
 
 class IOBinding:
-    """Memory that each run reads and writes in place. `InferenceSession.io_binding` creates one."""
+    """Memory that each run reads and writes in place, for one session."""
 
-    def __init__(self, program: Program) -> None:
-        self._program = program
+    def __init__(self, session: InferenceSession) -> None:
+        self._session = session
         self._inputs: dict[str, OrtValue] = {}
         # None means that the run allocates the output.
         self._outputs: dict[str, OrtValue | None] = {}
         self._results: list[OrtValue] | None = None
+
+    @property
+    def _program(self) -> Program:
+        return self._session._program
 
     def _at(
         self, device_type: str, device: int, element_type: Any, shape: Sequence[int], at: int

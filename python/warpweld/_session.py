@@ -206,11 +206,11 @@ class InferenceSession:
         return [OrtValue.ortvalue_from_numpy(array) for array in outputs]
 
     def io_binding(self) -> IOBinding:
-        return IOBinding(self._program)
+        return IOBinding(self)
 
     def run_with_iobinding(self, iobinding: IOBinding, run_options: RunOptions | None = None) -> None:
-        if iobinding._program is not self._program:
-            raise InvalidInputError("the binding is from another session, or from before set_providers")
+        if iobinding._session is not self:
+            raise InvalidInputError("the binding is from another session")
         iobinding._run(translate_run_options(run_options), self._provider.stream)
 
     def _describe(self, value: ValueInfo) -> NodeArg:

@@ -12,7 +12,9 @@ import pytest
 from pages import PAGES, ROOT, anchors, blocks, commands, links
 
 # These install, build or test, or need another machine. Of them, only the names in the tree are checked.
-NOT_RUN = re.compile(r"(\./dev|\./check-gpu|\.ci/run|build\S*/bin/\S+|pip|python3?|cmake|cp|git|cd|tar)( |$)")
+NOT_RUN = re.compile(
+    r"(\./dev|\./check-gpu|\.ci/run|build\S*/bin/\S+|pip|python3?|cmake|cc|cp|git|cd|tar|ffmpeg)( |$)"
+)
 # Its C++ is Warpweld's inside, not its API.
 INTERNAL_PAGES = ("docs/adding-an-operator.md",)
 

@@ -159,7 +159,8 @@ def test_the_c_api_works_through_pkg_config(prefix, tmp_path, plain):
 
 
 def test_the_provider_works_in_the_oldest_onnx_runtime_without_python(prefix, tmp_path, plain):
-    text = '<ir_version: 10, opset_import: ["" : 20]> g (float[n] x) => (float[n] y) { a = Relu(x) y = Sub(x, a) }'
+    text = """<ir_version: 10, opset_import: ["" : 20]>
+        g (float[n] x) => (float[n] y) { a = Relu(x) y = Sub(x, a) }"""
     onnx.save(onnx.parser.parse_model(text), tmp_path / "model.onnx")
     headers, library = LIBRARIES / "include/onnxruntime/core/session", LIBRARIES / "lib/libonnxruntime.so"
     flags = ["-std=c++20", f"-I{headers}", library, f"-Wl,-rpath,{library.parent}"]

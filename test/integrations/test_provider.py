@@ -105,7 +105,8 @@ def test_sizes_from_the_data_sequences_functions_and_defaults(parse):
 
 @pytest.mark.parametrize("inner", ["Sign", "ai.onnx.ml.Binarizer"])
 def test_a_loop_is_taken_whole_or_else_its_body_in_parts(parse, inner):
-    model = parse(f"""g (int64 turns, float[3] x) => (float[3] y) <bool yes = {{1}}, float[3] w = {{1, 2, 3}}> {{
+    model = parse(f"""g (int64 turns, float[3] x) => (float[3] y)
+        <bool yes = {{1}}, float[3] w = {{1, 2, 3}}> {{
         y = Loop<body = body (int64 i, bool going, float[3] sum) => (bool still, float[3] next) {{
           still = Identity(going)
           step = {inner}(sum)
@@ -191,7 +192,7 @@ def test_a_bad_option_is_named(mixed, options, message):
 def test_a_failed_run_names_its_node_and_leaves_the_session_usable(parse):
     model = parse("g (float[4] x, int64[2] at) => (float[2] y) { y = Gather(x, at) }")
     session = session_of(model)
-    with pytest.raises(ort.capi.onnxruntime_pybind11_state.InvalidArgument, match='Warpweld: .*"y"'):
+    with pytest.raises(ort.capi.onnxruntime_pybind11_state.InvalidArgument, match=r'Warpweld: .*"y"'):
         session.run(None, {"x": values(4), "at": np.int64([0, 4])})
     assert_agrees(session, model, x=values(4), at=np.int64([0, -1]))
 

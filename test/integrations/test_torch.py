@@ -1,4 +1,7 @@
-"""torch.compile's back end, and verify of a module. Expected values are those of eager PyTorch."""
+"""torch.compile's back end, and verify of a module. Expected values are those of eager PyTorch.
+
+Nothing imports warpweld.torch, so PyTorch has to find the back end by the wheel's entry point.
+"""
 
 import copy
 import warnings
@@ -10,7 +13,6 @@ from torch import nn
 from torch.testing import assert_close
 
 import warpweld
-import warpweld.torch
 from warpweld._torch import backend
 
 pytestmark = pytest.mark.filterwarnings("error::warpweld.WarpweldWarning")
@@ -195,7 +197,8 @@ def test_verify_compares_with_the_module_and_so_catches_the_exporter(older_expor
     image, gain = torch.rand(1, 3, 20, 30), torch.rand(3, 1, 1)
     report = warpweld.verify(Shrink(antialias=False).eval(), {"gain": gain.numpy(), "image": image})
     assert report.passed and report.independent_checks == ("expected",)
-    report = warpweld.verify(Shrink(antialias=True).eval(), [image, gain])
+    with pytest.warns(warpweld.WarpweldWarning, match="exclude_outside"):
+        report = warpweld.verify(Shrink(antialias=True).eval(), [image, gain])
     assert not report.passed and report.kernels_right and "exclude_outside" in report.text
     with pytest.raises(ValueError, match="needs inputs"):
         warpweld.verify(network())

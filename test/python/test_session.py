@@ -151,6 +151,18 @@ def test_added_initializers_replace_the_models(affine):
         ort.InferenceSession(affine, options)
 
 
+def test_a_library_can_bind_and_find_the_model_as_optimum_does(affine, tmp_path):
+    onnx.save(affine, tmp_path / "affine.onnx")
+    session = ort.InferenceSession(tmp_path / "affine.onnx")
+    binding = ort.IOBinding(session)
+    session.set_providers(["CPUExecutionProvider"], provider_options=[{}])
+    binding.bind_cpu_input("x", X)
+    binding.bind_output("y")
+    session.run_with_iobinding(binding)
+    assert_outputs(binding.copy_outputs_to_cpu(), [Y])
+    assert session._model_path == str(tmp_path / "affine.onnx")
+
+
 def test_one_value_is_bound_as_input_and_output(parse):
     session = ort.InferenceSession(parse("g (float[40,40] x) => (y) { t = Transpose(x) y = Neg(t) }"))
     start = np.arange(1600, dtype=np.float32).reshape(40, 40)

@@ -1,7 +1,7 @@
 """Times Warpweld, ONNX Runtime, OpenVINO and PyTorch in turn, on the same threads, and checks their outputs.
 
-A whole `suite`, `sweep`, `service` or `precision` with the default peers also rewrites its part of
-docs/performance.md.
+A whole `suite`, `sweep`, `service`, `precision`, `provider` or `torch_compile` with the default peers also
+rewrites its part of docs/performance.md.
 """
 
 from __future__ import annotations
@@ -24,6 +24,7 @@ from benchmark.runner import KEEP_MEMORY, QUIET_NUMPY, Runner, json_from
 
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parents[1]
+PARTS = ("service", "precision", "provider", "torch_compile")
 DEFAULT_PEERS = ["onnxruntime", "openvino", "pytorch"]
 
 
@@ -36,7 +37,7 @@ def parse_options() -> argparse.Namespace:
         default=["suite"],
         metavar="NAME",
         help="suite (the default), sweep, a workload, or a family such as sampling or sweep-model; "
-        "or service or precision, followed by any of its workloads",
+        f"or one of {', '.join(PARTS)}, followed by any of its workloads",
     )
     add("--threads", type=int, default=min(2, len(os.sched_getaffinity(0))), help="default: %(default)s")
     add("--seconds", type=float, default=1.5, help="to time each engine on each workload (default: 1.5)")
@@ -131,11 +132,13 @@ def describe_conditions(rows: list[Row], options: argparse.Namespace, gflops: fl
 
 
 def run_part(options: argparse.Namespace, python: Path, publishes: bool) -> int:
-    """Runs `service` or `precision`, each of which is a program that prints its own tables."""
+    """Runs one of PARTS, each of which is a program that prints its own tables."""
     part, *names = options.names
     if part == "service":
         definitions: tuple[str, ...] = ("graphs.py", "service_workloads.py")
         setting = ",".join([WARPWELD, *(peer for peer in options.peers if "torch" not in peer)])
+    elif part in ("provider", "torch_compile"):
+        definitions, setting = ("export.py", "graphs.py", "suite.py", "sweep.py"), options.seconds
     else:
         definitions = ("export.py", "graphs.py", "suite.py", "service_workloads.py", "precision_workloads.py")
         setting = options.seconds
@@ -143,7 +146,7 @@ def run_part(options: argparse.Namespace, python: Path, publishes: bool) -> int:
     command = [python, "-m", f"benchmark.{part}", workloads, options.threads, setting, *names]
     environment = os.environ | QUIET_NUMPY | KEEP_MEMORY | {"ORT_DISABLE_TELEMETRY": "1"}
     result = subprocess.run(list(map(str, command)), stdout=subprocess.PIPE, text=True, env=environment)
-    text = f"{'f32, ' * (part == 'service')}{describe_machine(options.threads)}\n\n{result.stdout.strip()}"
+    text = f"{'f32, ' * (part != 'precision')}{describe_machine(options.threads)}\n\n{result.stdout.strip()}"
     print(text)
     if publishes and result.returncode == 0:
         report.replace_section(ROOT / "docs", part, text)
@@ -153,9 +156,9 @@ def run_part(options: argparse.Namespace, python: Path, publishes: bool) -> int:
 def main() -> int:
     options = parse_options()
     python = options.python or peers_python(options.cache / "peers", options.torch_index)
-    is_whole = options.names in (["suite"], ["sweep"], ["service"], ["precision"])
+    is_whole = options.names in ([name] for name in ("suite", "sweep", *PARTS))
     publishes = is_whole and set(options.peers) >= set(DEFAULT_PEERS) and not options.no_docs
-    if options.names[0] in ("service", "precision"):
+    if options.names[0] in PARTS:
         return run_part(options, python.absolute(), publishes)
     definitions = ("export.py", "graphs.py", "suite.py", "sweep.py")
     workloads = options.workloads or default_workloads(options.cache, python, definitions)

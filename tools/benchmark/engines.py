@@ -10,6 +10,7 @@ import json
 import os
 import sys
 import time
+import warnings
 from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
@@ -35,7 +36,7 @@ def warpweld(folder: Path, threads: int, precision: str = "f32") -> Engine:
     return warpweld.__version__, load
 
 
-def onnxruntime(folder: Path, threads: int) -> Engine:
+def onnxruntime(folder: Path, threads: int, on_warpweld: bool = False) -> Engine:
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     import onnxruntime as ort
 
@@ -44,7 +45,12 @@ def onnxruntime(folder: Path, threads: int) -> Engine:
     def load() -> Run:
         options = ort.SessionOptions()
         options.intra_op_num_threads = threads
-        session = ort.InferenceSession(folder / "model.onnx", options, providers=["CPUExecutionProvider"])
+        if on_warpweld:
+            import warpweld
+
+            warpweld.provider.add_to(options)
+        providers = None if on_warpweld else ["CPUExecutionProvider"]
+        session = ort.InferenceSession(folder / "model.onnx", options, providers, enable_fallback=0)
         names = [declared.name for declared in session.get_inputs()]
         return lambda inputs: session.run(None, dict(zip(names, inputs, strict=True)))[0]
 
@@ -69,7 +75,7 @@ def openvino(folder: Path, threads: int, precision: str = "f32") -> Engine:
     return ov.__version__.split("-")[0], load
 
 
-def pytorch(folder: Path, threads: int, compiled: bool = False) -> Engine:
+def pytorch(folder: Path, threads: int, backend: str | None = None) -> Engine:
     import torch
 
     from benchmark.export import WORKLOADS
@@ -78,7 +84,12 @@ def pytorch(folder: Path, threads: int, compiled: bool = False) -> Engine:
     module = WORKLOADS[folder.name].instantiate()[0]
 
     def load() -> Run:
-        function = torch.compile(module) if compiled else module
+        if backend == "warpweld":
+            import warpweld.torch
+
+            # A graph that ran in PyTorch would be timed as Warpweld's.
+            warnings.filterwarnings("error", "a graph runs in PyTorch", warpweld.WarpweldWarning)
+        function = torch.compile(module, backend=backend) if backend else module
         return torch.inference_mode()(lambda inputs: function(*map(torch.from_numpy, inputs)).numpy())
 
     return torch.__version__, load
@@ -89,7 +100,7 @@ ENGINES: dict[str, Callable[[Path, int], Engine]] = {
     "onnxruntime": onnxruntime,
     "openvino": openvino,
     "pytorch": pytorch,
-    "torch.compile": lambda folder, threads: pytorch(folder, threads, compiled=True),
+    "torch.compile": lambda folder, threads: pytorch(folder, threads, "inductor"),
 }
 
 
