@@ -32,6 +32,19 @@ std::vector<size_t> changesAfter(std::span<const Ort::ConstNode> nodes,
   return changes;
 }
 
+/// Whether anything outside the subgraph uses one of its values. A model needs an output.
+bool hasOutput(std::span<const Ort::ConstNode> subgraph) {
+  std::unordered_set<size_t> inside;
+  for (const Ort::ConstNode node : subgraph) inside.insert(node.GetId());
+  const auto leaves = [&](Ort::ConstValueInfo value) {
+    return value.IsGraphOutput() || std::ranges::any_of(value.GetConsumers(), [&](const auto& consumer) {
+             return !inside.contains(consumer.node.GetId());
+           });
+  };
+  return std::ranges::any_of(
+      subgraph, [&](Ort::ConstNode node) { return std::ranges::any_of(valuesWrittenBy(node), leaves); });
+}
+
 /// Cuts `nodes` wherever their weights would no longer fit in one model.
 void appendCut(std::span<const Ort::ConstNode> nodes, std::vector<std::vector<Ort::ConstNode>>& subgraphs) {
   subgraphs.emplace_back();
@@ -65,6 +78,7 @@ std::vector<std::vector<Ort::ConstNode>> partition(std::span<const Ort::ConstNod
   }
   std::vector<std::vector<Ort::ConstNode>> subgraphs;
   for (const auto& [count, group] : groups) appendCut(group, subgraphs);
+  std::erase_if(subgraphs, std::not_fn(hasOutput));
   return subgraphs;
 }
 

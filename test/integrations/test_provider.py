@@ -75,6 +75,11 @@ def test_shape_arithmetic_stays_with_its_user(parse):
     assert_agrees(session, model, x=values(4, 6))
 
 
+def test_nodes_that_nothing_uses_do_no_harm(parse):
+    model = parse("g (float[3] x) => (float[3] y) { y = ai.onnx.ml.Binarizer(x) unused = Neg(y) }")
+    assert_agrees(session_of(model), model, x=values(3))
+
+
 def test_what_the_importer_refuses_is_left_to_onnx_runtime(parse):
     model = parse("""g (float[2,3] x, float[1,300,300] m) => (string[2,3] text, float[1] d, float[2,3] y)
         <float ratio = {0}, bool training = {1}> {

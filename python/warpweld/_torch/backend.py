@@ -38,12 +38,16 @@ def _view(value: Any) -> _native.Tensor:
     return view(np.array(value, np.int64), "an integer")
 
 
+def _views(names: Mapping[int, str], arguments: Sequence[Any]) -> list[tuple[str, _native.Tensor]]:
+    return [(name, _view(arguments[at])) for at, name in names.items()]
+
+
 @dataclass
 class _Frozen:
-    """The programs that hold one module's weights."""
+    """The programs that hold one module's weights, each with the names of the arguments that it takes."""
 
     snapshot: Snapshot
-    programs: dict[Export, _native.Program] = field(default_factory=dict)
+    programs: dict[Export, tuple[_native.Program, dict[int, str]]] = field(default_factory=dict)
 
 
 class CompiledGraph:
@@ -138,16 +142,17 @@ class CompiledGraph:
         """The program for these weights, and its inputs."""
         frozen = self._frozen_for(arguments)
         if export not in frozen.programs:
-            weights = [at for at in self._weights if at in export.names]
-            model = export.model.with_constants(
-                [(export.names[at], _view(arguments[at].cpu())) for at in weights]
+            weights = export.names.keys() & self._weights
+            values = [(export.names[at], _view(arguments[at].cpu())) for at in weights]
+            inputs = {at: name for at, name in export.names.items() if at not in weights}
+            examples = None if self._graph.is_dynamic else _views(inputs, arguments)
+            options = compile_options(self._options)
+            frozen.programs[export] = (
+                _native.compile(export.model.with_constants(values), options, examples),
+                inputs,
             )
-            examples = None if self._graph.is_dynamic else self._inputs(export, arguments)
-            frozen.programs[export] = _native.compile(model, compile_options(self._options), examples)
-        return frozen.programs[export], self._inputs(export, arguments)
-
-    def _inputs(self, export: Export, arguments: Sequence[Any]) -> list[tuple[str, _native.Tensor]]:
-        return [(export.names[at], _view(arguments[at])) for at in export.names.keys() - self._weights]
+        program, inputs = frozen.programs[export]
+        return program, _views(inputs, arguments)
 
 
 def _in_pytorch(module: torch.fx.GraphModule, reason: str) -> Callable[..., Any]:

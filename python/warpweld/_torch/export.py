@@ -42,7 +42,7 @@ def _export(module: torch.nn.Module, arguments: tuple[Any, ...], **settings: Any
     try:
         with _quietly():
             return torch.onnx.export(module, arguments, dynamo=True, verbose=False, **settings)
-    except torch.onnx.OnnxExporterError as error:
+    except Exception as error:
         cause: BaseException = error
         while cause.__cause__ is not None:
             cause = cause.__cause__

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import hashlib
+import itertools
 import operator
 import weakref
 from collections.abc import Sequence
@@ -60,7 +61,7 @@ class Snapshot:
         self._is_in_doubt = False
 
     def _state_of(self, tensors: Sequence[torch.Tensor]) -> list[Any]:
-        counted = (x for x, has in zip(tensors, self._has_version, strict=True) if has)
+        counted = itertools.compress(tensors, self._has_version)
         return [*map(_is_marked, tensors), *map(_version, counted)]
 
     def is_alive(self) -> bool:

@@ -55,6 +55,8 @@ def _why_left_alone(onnxruntime: ModuleType, settings: Any, providers: Any) -> s
     # The program may then bind device memory, which the provider does not take.
     if devices := sorted(names.intersection(onnxruntime.get_available_providers()) - _HOST_PROVIDERS):
         return f"it asks for {devices[0]}, which this ONNX Runtime has"
+    if not hasattr(settings, "has_providers"):
+        return f"the provider needs ONNX Runtime 1.24 or later, and this is {onnxruntime.__version__}"
     if settings.has_providers() and not _is_marked(settings):
         return "its options have providers of their own"
     if settings.optimized_model_filepath:
