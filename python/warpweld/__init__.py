@@ -12,7 +12,7 @@ from warpweld._errors import (
 )
 from warpweld._io_binding import IOBinding, OrtValue
 from warpweld._program import Compilation, Metadata, Program, ValueInfo, compile, load
-from warpweld._session import InferenceSession, ModelMetadata, NodeArg
+from warpweld._session import InferenceSession, ModelMetadata, NodeArg, set_seed
 from warpweld._session_options import (
     ExecutionMode,
     ExecutionOrder,
@@ -27,7 +27,6 @@ from warpweld._session_options import (
     preload_dlls,
     set_default_logger_severity,
     set_default_logger_verbosity,
-    set_seed,
 )
 from warpweld._verify import Report, verify
 

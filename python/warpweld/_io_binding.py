@@ -254,6 +254,7 @@ class IOBinding:
         bound = {name: value for name, value in self._outputs.items() if value is not None}
         written = [value._tensor.numpy() for value in bound.values() if value._tensor.on_host]
         inputs = {name: _apart_from(written, value) for name, value in self._inputs.items()}
+        inputs = self._session._seeded(inputs)
         # A run either allocates every output or writes into the caller's.
         arrays = self._program._run(inputs, stop, stream) if len(bound) < len(self._outputs) else {}
         direct = {

@@ -12,6 +12,9 @@ from warpweld._errors import warn
 from warpweld._options import FilePath, ModelSource, Options, assign, compile_options, read_model
 from warpweld._tensors import Array, Tensors, to_numpy, view_all
 
+# The optional input that a model with random operators gets.
+SEED_INPUT = "warpweld_seed"
+
 
 @dataclass(frozen=True)
 class ValueInfo:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import functools
 import os
+import random
 import traceback
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -15,7 +16,7 @@ from warpweld import _native
 from warpweld._errors import InvalidGraph, InvalidInputError, InvalidProtobuf, NoSuchFile, warn
 from warpweld._io_binding import IOBinding, OrtValue, check_output_names, type_string
 from warpweld._options import FilePath, ModelSource, read_model
-from warpweld._program import Program, Signature, ValueInfo, compile_parsed, load
+from warpweld._program import SEED_INPUT, Program, Signature, ValueInfo, compile_parsed, load
 from warpweld._session_options import (
     CPU_PROVIDER,
     Provider,
@@ -104,6 +105,15 @@ def _report_failure(run: Future[None]) -> None:
         traceback.print_exception(error)
 
 
+_seed: int | None = None
+
+
+def set_seed(seed: int) -> None:
+    """Makes the random operators of sessions that are made from now on repeat from process to process."""
+    global _seed
+    _seed = seed
+
+
 class InferenceSession:
     """A stand-in for ONNX Runtime's InferenceSession. It also takes a `.ww` file or an `onnx.ModelProto`.
 
@@ -159,6 +169,11 @@ class InferenceSession:
                     warn(f"{provider.name} is not used: the saved program is for {program.target}")
                 provider = Provider(provider_for(program.target), {}, {})
         self._program, self._provider = program, provider
+        is_seeded = _seed is not None and any(value.name == SEED_INPUT for value in program.inputs)
+        self._seeds = random.Random(_seed) if is_seeded else None
+
+    def _seeded(self, feed: dict[str, Any]) -> dict[str, Any]:
+        return feed if self._seeds is None else {SEED_INPUT: self._seeds.getrandbits(63)} | feed
 
     def run(
         self,
@@ -173,7 +188,7 @@ class InferenceSession:
         if output_names:
             check_output_names(self._program, output_names)
         feed = {name: x._operand() if type(x) is OrtValue else x for name, x in input_feed.items()}
-        outputs = self._program._run(feed, stop, self._provider.stream)
+        outputs = self._program._run(self._seeded(feed), stop, self._provider.stream)
         return [outputs[name] for name in output_names or (y.name for y in self._program.outputs)]
 
     def run_async(

@@ -91,11 +91,12 @@ def test_nothing_refers_to_the_toolchain_or_a_new_libstdcxx(prefix):
 
 def exports_of(library):
     """The last part of each function's name."""
-    lines = run("llvm-nm", "--dynamic", "--defined-only", "--demangle", "--just-symbol-name", library)
+    symbols = run("llvm-nm", "--dynamic", "--defined-only", "--just-symbol-name", library)
+    in_cxx = re.findall(r"^(.*)@@WARPWELD_CXX_", symbols, re.MULTILINE)
+    assert len(in_cxx) + symbols.count("@@WARPWELD_C\n") == len(symbols.split())
+    lines = run("llvm-cxxfilt", *in_cxx)
     functions = [
-        line.partition("@")[0]
-        for line in lines.splitlines()
-        if not re.search(r" for warpweld::Error@|::operator=\(|@@WARPWELD_C$", line)
+        line for line in lines.splitlines() if not re.search(r" for warpweld::Error$|::operator=\(", line)
     ]
     matches = {
         name: re.match(r"warpweld::(?:[A-Z]\w+::)?~?(operator\[\]|\w+)[\[(]", name) for name in functions

@@ -80,6 +80,13 @@ def test_nodes_that_nothing_uses_do_no_harm(parse):
     assert_agrees(session_of(model), model, x=values(3))
 
 
+def test_random_operators_keep_onnx_runtimes_values(parse):
+    model = parse("g (float[9] x) => (float[9] y) { r = RandomNormalLike<seed = 3.0>(x) y = Add(r, x) }")
+    session = session_of(model)
+    assert placement(session) == ([["Add"]], ["RandomNormalLike"])
+    assert_agrees(session, model, x=values(9))
+
+
 def test_what_the_importer_refuses_is_left_to_onnx_runtime(parse):
     model = parse("""g (float[2,3] x, float[1,300,300] m) => (string[2,3] text, float[1] d, float[2,3] y)
         <float ratio = {0}, bool training = {1}> {
