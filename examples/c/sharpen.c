@@ -21,7 +21,7 @@ static void check(WarpweldError* error) {
 }
 
 /* This needs libwarpweld. */
-static void compile_to(const char* path) {
+static void compileTo(const char* path) {
   const WarpweldDim widths = {"width", 3, 4096};
   const WarpweldCompileOptions options = {.size = sizeof options, .dims = &widths, .dim_count = 1};
   WarpweldModel* model;
@@ -34,7 +34,7 @@ static void compile_to(const char* path) {
 }
 
 /* For this, libwarpweld_runtime is enough. */
-static void run_from(const char* path) {
+static void runFrom(const char* path) {
   WarpweldProgram* program;
   check(warpweld_program_load(path, NULL, &program));
 
@@ -59,7 +59,7 @@ int main(int count, char** words) {
     fprintf(stderr, "usage: warpweld-sharpen FILE.ww\n");
     return 2;
   }
-  compile_to(words[1]);
-  run_from(words[1]);
+  compileTo(words[1]);
+  runFrom(words[1]);
   return 0;
 }

@@ -45,7 +45,7 @@ template <typename Handle, typename Make>
 WarpweldError* create(Handle** result, const Make& make) noexcept {
   return attempt([&] {
     *required(result, "the pointer for the result") = nullptr;
-    *result = new Handle{make()};
+    *result = std::make_unique<Handle>(make()).release();
   });
 }
 

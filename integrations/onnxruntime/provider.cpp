@@ -125,7 +125,7 @@ struct Factory : OrtEpFactory {
     CreateEp = [](OrtEpFactory* /*self*/, const OrtHardwareDevice* const* /*devices*/,
                   const OrtKeyValuePairs* const* /*metadata*/, size_t /*count*/,
                   const OrtSessionOptions* session, const OrtLogger* logger, OrtEp** provider) noexcept {
-      return attempt([&] { *provider = new Provider(*session, logger); });
+      return attempt([&] { *provider = std::make_unique<Provider>(*session, logger).release(); });
     };
     ReleaseEp = [](OrtEpFactory* /*self*/, OrtEp* provider) noexcept {
       delete static_cast<Provider*>(provider);

@@ -71,7 +71,7 @@ void printTimings(const Compiled& compiled, const Timings& timings) {
               {"99th percentile", formatSeconds(timings.percentile99)},
               {"peak memory", formatBytes(timings.peakMemoryBytes)}},
              "lrl");
-  if (!timings.profile.empty()) printProfile(timings.profile);
+  if (!timings.profile.empty()) (compiled.program.isEmulated() ? printCounts : printProfile)(timings.profile);
 }
 
 }  // namespace

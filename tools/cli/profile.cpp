@@ -56,4 +56,22 @@ void printProfile(const std::vector<KernelInfo>& kernels) {
   printTable(rows, "lrrrrl");
 }
 
+void printCounts(const std::vector<KernelInfo>& kernels) {
+  std::vector<std::vector<std::string> > rows{
+      {"kernel", "requests", "in sectors", "asked for", "bank conflict", "barriers", "resources"}};
+  for (const KernelInfo& kernel : kernels) {
+    if (!kernel.counts) {
+      rows.push_back({kernel.name, "-", "-", "-", "-", "-", kernel.resources});
+      continue;
+    }
+    const auto [asked, inSectors, requests, ways, barriers] = *kernel.counts;
+    rows.push_back({kernel.name, std::to_string(requests), formatBytes(inSectors),
+                    inSectors > 0 ? std::format("{}%", 100 * asked / inSectors) : "-",
+                    ways > 1 ? std::format("{} ways", ways) : "none", std::to_string(barriers),
+                    kernel.resources});
+  }
+  print("\ncounts of one emulated run");
+  printTable(rows, "lrrrrrl");
+}
+
 }  // namespace warpweld::cli

@@ -22,4 +22,7 @@ std::vector<KernelKind> kindsOf(const std::vector<KernelInfo>& kernels);
 /// Prints a table of the kinds, and then one of the launches.
 void printProfile(const std::vector<KernelInfo>& kernels);
 
+/// Prints what the emulator counted, which takes the place of its times.
+void printCounts(const std::vector<KernelInfo>& kernels);
+
 }  // namespace warpweld::cli

@@ -19,7 +19,7 @@ from warpweld._options import compile_options
 from warpweld._program import report_warnings
 from warpweld._tensors import view
 from warpweld._torch.export import Export, require_exporter
-from warpweld._torch.graph import Graph, Layout
+from warpweld._torch.graph import Graph
 from warpweld._torch.weights import Snapshot, places_of
 
 # A weight that changes more often than this becomes an input, so that changing it never compiles again.
@@ -98,7 +98,7 @@ class CompiledGraph:
             results[at] = base.as_strided(layout.shape, layout.strides, base.storage_offset() + layout.offset)
         return results
 
-    def _export_for(self, arguments: Sequence[Any]) -> tuple[Export, list[Layout | Any]]:
+    def _export_for(self, arguments: Sequence[Any]) -> tuple[Export, list[Any]]:
         sizes = tuple(arguments[at] for at in self._graph.symbols.values())
         if sizes not in self._sizes:
             export = next((known for known in self._exports if known.serves(arguments)), None)

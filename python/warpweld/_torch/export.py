@@ -118,7 +118,7 @@ class Export:
         if not self._is_dynamic:
             return True
         # Strides are left out, since they mean nothing to ONNX.
-        pairs = []
+        pairs: list[tuple[Any, Any]] = []
         for at, traced in self._traced.items():
             if isinstance(traced, torch.Tensor):
                 pairs += zip(traced.shape, arguments[at].shape, strict=True)

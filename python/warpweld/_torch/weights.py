@@ -33,7 +33,7 @@ def places_of(tensors: Sequence[torch.Tensor]) -> tuple[int, ...]:
 def _digest(tensor: torch.Tensor) -> bytes:
     elements = tensor.detach().cpu().contiguous().reshape(-1).view(torch.uint8)
     # `numpy()` would forbid resizing the tensor from then on.
-    return hashlib.sha256(np.from_dlpack(elements)).digest()
+    return hashlib.sha256(np.from_dlpack(elements).data).digest()
 
 
 class Snapshot:
@@ -43,6 +43,7 @@ class Snapshot:
         self.places = places_of(tensors)
         self._digests = list(map(_digest, tensors))
         self._storages = [weakref.ref(tensor.untyped_storage()) for tensor in tensors]
+        self._is_in_doubt = False
         self._watch(tensors)
 
     def _watch(self, tensors: Sequence[torch.Tensor]) -> None:
