@@ -57,7 +57,7 @@ void printProfile(const std::vector<KernelInfo>& kernels) {
 }
 
 void printCounts(const std::vector<KernelInfo>& kernels) {
-  std::vector<std::vector<std::string> > rows{
+  std::vector<std::vector<std::string>> rows{
       {"kernel", "requests", "in sectors", "asked for", "bank conflict", "barriers", "resources"}};
   for (const KernelInfo& kernel : kernels) {
     if (!kernel.counts) {
