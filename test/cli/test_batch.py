@@ -43,6 +43,8 @@ def test_a_folder_goes_on_past_bad_files_and_lists_them(cli, invert):
     assert sorted(os.listdir("out/deep")) == sorted(pictures)
     for name, pixels in pictures.items():
         assert_array_equal(Image.open(f"out/deep/{name}"), 255 - pixels)
+    cli("run", invert, "-i", "in/4.png", "-o", "single/")
+    assert os.listdir("single") == ["4.png"]
     report = cli.json("run", invert, "-i", "in/[23].png", "-o", "out", status=2)
     assert (report["succeeded"], [failure["file"] for failure in report["failed"]]) == (1, ["in/3.png"])
 

@@ -82,7 +82,7 @@ bool isBatch(const ModelFile& model, const Arguments& arguments) {
   };
   const auto takesMany = [&](const std::string& text) {
     const fs::path path = splitName(text, model.outputs()).path;
-    return path == "-" || path.native().find("{}") != std::string::npos;
+    return path == "-" || path.native().ends_with('/') || path.native().find("{}") != std::string::npos;
   };
   return arguments.frame || std::ranges::any_of(arguments.inputs, namesMany) ||
          std::ranges::any_of(arguments.outputs, takesMany);

@@ -23,7 +23,7 @@ struct BatchItem {
   std::string problem;
 };
 
-/// Whether an `-i` is a folder, a pattern or `-`, or an `-o` is a folder, has `{}` or is `-`.
+/// Whether an `-i` is a folder, a pattern or `-`, or an `-o` ends in `/`, has `{}` or is `-`.
 bool isBatch(const ModelFile& model, const Arguments& arguments);
 
 /// Gives the items in order. Several folders or patterns are paired by their files' stems.
