@@ -75,6 +75,8 @@ def cpp_blocks(request, tmp_path_factory):
             body += f'if ({runs}) {{\n#line {block.line} "{page}"\n{code}}}\n'
     program, library = tmp_path_factory.mktemp("cpp") / "blocks", request.config.getoption("--library")
     flags = ["-std=c++20", f"-I{ROOT}/include", library, f"-Wl,-rpath,{library.parent}", "-o", program]
+    # The linker looks for the library's own dependencies only within the toolchain.
+    flags.append("-Wl,--allow-shlib-undefined")
     source = f"{includes}{CPP_START}{body}}}\n"
     succeeds([request.config.getoption("--compiler"), "-xc++", "-", "-xnone", *flags], input=source)
     return program
