@@ -1,6 +1,6 @@
 """Compiles ONNX models into a few fused kernels, runs them, and verifies them."""
 
-from warpweld import _native
+from warpweld import _native, capi, provider
 from warpweld._errors import (
     DeviceError,
     Error,
@@ -12,16 +12,21 @@ from warpweld._errors import (
 )
 from warpweld._io_binding import IOBinding, OrtValue
 from warpweld._program import Compilation, Metadata, Program, ValueInfo, compile, load
-from warpweld._session import InferenceSession, ModelMetadata, NodeArg
+from warpweld._session import InferenceSession, ModelMetadata, NodeArg, set_seed
 from warpweld._session_options import (
     ExecutionMode,
     ExecutionOrder,
     GraphOptimizationLevel,
     RunOptions,
     SessionOptions,
+    disable_telemetry_events,
+    enable_telemetry_events,
+    get_all_providers,
     get_available_providers,
     get_device,
+    preload_dlls,
     set_default_logger_severity,
+    set_default_logger_verbosity,
 )
 from warpweld._verify import Report, verify
 
@@ -49,11 +54,19 @@ __all__ = [
     "UnsupportedError",
     "ValueInfo",
     "WarpweldWarning",
+    "capi",
     "compile",
+    "disable_telemetry_events",
+    "enable_telemetry_events",
+    "get_all_providers",
     "get_available_providers",
     "get_device",
     "load",
+    "preload_dlls",
+    "provider",
     "set_default_logger_severity",
+    "set_default_logger_verbosity",
+    "set_seed",
     "verify",
 ]
 

@@ -12,7 +12,9 @@ import pytest
 from pages import PAGES, ROOT, anchors, blocks, commands, links
 
 # These install, build or test, or need another machine. Of them, only the names in the tree are checked.
-NOT_RUN = re.compile(r"(\./dev|\./check-gpu|\.ci/run|build\S*/bin/\S+|pip|python3?|cmake|cp|git|cd|tar)( |$)")
+NOT_RUN = re.compile(
+    r"(\./dev|\./check-gpu|\.ci/run|build\S*/bin/\S+|pip|python3?|cmake|cc|cp|git|cd|tar|ffmpeg)( |$)"
+)
 # Its C++ is Warpweld's inside, not its API.
 INTERNAL_PAGES = ("docs/adding-an-operator.md",)
 
@@ -73,6 +75,8 @@ def cpp_blocks(request, tmp_path_factory):
             body += f'if ({runs}) {{\n#line {block.line} "{page}"\n{code}}}\n'
     program, library = tmp_path_factory.mktemp("cpp") / "blocks", request.config.getoption("--library")
     flags = ["-std=c++20", f"-I{ROOT}/include", library, f"-Wl,-rpath,{library.parent}", "-o", program]
+    # The linker looks for the library's own dependencies only within the toolchain.
+    flags.append("-Wl,--allow-shlib-undefined")
     source = f"{includes}{CPP_START}{body}}}\n"
     succeeds([request.config.getoption("--compiler"), "-xc++", "-", "-xnone", *flags], input=source)
     return program

@@ -130,7 +130,7 @@ inline constexpr int64_t mostBlocksToSplit = 512;
 inline constexpr int64_t costOfLoad = 24;
 inline constexpr int64_t loadsEachSample = 6;
 inline constexpr int64_t costOfLatency = 5000;
-inline constexpr int64_t costOfMeeting = 15000;
+inline constexpr int64_t costOfMeeting = 25000;
 inline constexpr int64_t speedOfMatrixUnit = 4;
 inline constexpr int64_t stepsOfOverhead = 3;
 
