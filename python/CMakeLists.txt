@@ -22,10 +22,11 @@ if(SKBUILD)
 endif()
 
 # Links make build/python/warpweld a whole package, which `./dev exec python` can import.
-file(GLOB sources CONFIGURE_DEPENDS warpweld/*.py warpweld/*.pyi warpweld/py.typed)
+file(GLOB sources CONFIGURE_DEPENDS warpweld/*)
+list(FILTER sources EXCLUDE REGEX "__pycache__")
 file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/warpweld)
 add_dependencies(warpweld-python warpweld)
-foreach(source IN LISTS sources ITEMS ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
+foreach(source IN LISTS sources ITEMS ${CMAKE_RUNTIME_OUTPUT_DIRECTORY} ${PROJECT_BINARY_DIR}/lib)
   cmake_path(GET source FILENAME name)
   file(CREATE_LINK ${source} ${CMAKE_CURRENT_BINARY_DIR}/warpweld/${name} SYMBOLIC)
 endforeach()
@@ -37,4 +38,13 @@ add_test(NAME python COMMAND ${pytest} ${PROJECT_SOURCE_DIR}/test/python)
 add_test(NAME docs COMMAND ${pytest} ${PROJECT_SOURCE_DIR}/test/docs --programs=${CMAKE_RUNTIME_OUTPUT_DIRECTORY}
   --library=$<TARGET_FILE:warpweld_shared> --compiler=${CMAKE_CXX_COMPILER})
 set_tests_properties(python docs PROPERTIES ENVIRONMENT PYTHONPATH=${CMAKE_CURRENT_BINARY_DIR}
+  FAIL_REGULAR_EXPRESSION "[0-9]+ skipped")
+
+# The integrations are tested as users get them: from the wheel, with its entry points and private libraries.
+set(site ${CMAKE_CURRENT_BINARY_DIR}/installed)
+add_test(NAME integrations-wheel COMMAND ${Python_EXECUTABLE} -m pip install --quiet --no-build-isolation --no-index
+  --no-deps --upgrade --target ${site} ${PROJECT_SOURCE_DIR})
+add_test(NAME integrations COMMAND ${pytest} ${PROJECT_SOURCE_DIR}/test/integrations)
+set_tests_properties(integrations-wheel PROPERTIES FIXTURES_SETUP wheel)
+set_tests_properties(integrations PROPERTIES FIXTURES_REQUIRED wheel ENVIRONMENT PYTHONPATH=${site}
   FAIL_REGULAR_EXPRESSION "[0-9]+ skipped")
