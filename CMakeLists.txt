@@ -24,6 +24,7 @@ add_subdirectory(codegen/gpu)
 add_subdirectory(driver/compile)
 add_subdirectory(driver/io)
 add_subdirectory(driver/verify)
+add_subdirectory(driver/tune)
 add_subdirectory(integrations)
 
 # All that the public headers declare.
@@ -31,7 +32,8 @@ add_library(warpweld_api INTERFACE)
 add_library(warpweld::warpweld ALIAS warpweld_api)
 target_include_directories(warpweld_api INTERFACE include)
 target_compile_features(warpweld_api INTERFACE cxx_std_20)
-target_link_libraries(warpweld_api INTERFACE warpweld_pipeline warpweld_verify warpweld_io warpweld_c_compiling)
+target_link_libraries(warpweld_api INTERFACE warpweld_pipeline warpweld_verify warpweld_tune warpweld_io
+  warpweld_c_compiling)
 
 add_subdirectory(tools)
 add_subdirectory(cmake/install)

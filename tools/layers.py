@@ -35,6 +35,7 @@ LAYERS: dict[str, tuple[str, ...]] = {
     "driver/compile": ("compiler/onnx", "passes", "codegen/cpu", "codegen/gpu", "runtime/program"),
     "driver/io": ("compiler/onnx",),
     "driver/verify": ("driver/compile", "driver/io"),
+    "driver/tune": ("driver/verify",),
     "tools/cli": ("warpweld",),
     "python": ("warpweld",),
     "integrations/c": ("warpweld",),

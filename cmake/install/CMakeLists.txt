@@ -61,8 +61,8 @@ Libs: -L${prefix}/lib -l@file@
   install(FILES ${CMAKE_CURRENT_BINARY_DIR}/${file}.pc DESTINATION lib/pkgconfig COMPONENT development)
 endfunction()
 
-shared_library(warpweld_shared warpweld warpweld runtime onnx pipeline verify io c_running c_compiling
-  provider)
+shared_library(warpweld_shared warpweld warpweld runtime onnx pipeline verify tune io c_running
+  c_compiling provider)
 shared_library(warpweld_shared_runtime warpweld_runtime runtime runtime c_running)
 add_library(warpweld::runtime ALIAS warpweld_shared_runtime)
 

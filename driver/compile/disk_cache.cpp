@@ -116,15 +116,20 @@ void evict(const Descriptor& shard, int64_t room) {
 DiskCache::DiskCache(std::filesystem::path folder, int64_t capacity)
     : folder_(std::move(folder)), capacity_(capacity) {}
 
-DiskCache DiskCache::ofUser(bool enabled) {
+std::filesystem::path userCacheFolder() {
   llvm::SmallString<128> base;
-  if (!enabled || !llvm::sys::path::cache_directory(base)) return {};
+  if (!llvm::sys::path::cache_directory(base)) return {};
   // The XDG rule: a value that is empty or relative counts as unset.
   if (!llvm::sys::path::is_absolute(base)) {
     if (!llvm::sys::path::home_directory(base) || !llvm::sys::path::is_absolute(base)) return {};
     llvm::sys::path::append(base, ".cache");
   }
-  return DiskCache(std::filesystem::path(base.c_str()) / "warpweld" / "kernels");
+  return std::filesystem::path(base.c_str()) / "warpweld";
+}
+
+DiskCache DiskCache::ofUser(bool enabled) {
+  const std::filesystem::path folder = userCacheFolder();
+  return enabled && !folder.empty() ? DiskCache(folder / "kernels") : DiskCache();
 }
 
 std::optional<std::vector<std::byte>> DiskCache::find(const Key& codeKey) const {

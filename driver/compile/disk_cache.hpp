@@ -7,6 +7,9 @@
 
 namespace warpweld::pipeline {
 
+/// Warpweld's folder in the user's cache folder. Empty if the user has none.
+std::filesystem::path userCacheFolder();
+
 /// An on-disk cache of compiled kernels, for later processes of the same build of Warpweld. Any number of
 /// threads and processes may share a folder.
 ///

@@ -92,8 +92,8 @@ ModelCompiler::Code ModelCompiler::generateOnce(const Signature& signature,
     recordValueNames(model_, graph);
     explanation = runPasses(*graph.module, options_);
     const std::shared_ptr<const NamedTensors> examples = examples_.lock();
-    const CompiledGraph generated =
-        generateCode(*graph.module, options_, {}, examples ? *examples : NamedTensors(), shapes);
+    const CompiledGraph generated = generateCode(*graph.module, options_, {.tuned = tuned_},
+                                                 examples ? *examples : NamedTensors(), shapes);
     compiled.plan = generated.plan;
     launches = *generated.launches;
     compiled.load = [plan = compiled.plan, this] { return load(plan, options_); };

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "driver/compile/symbolic_inputs.hpp"
+#include "driver/compile/tuned_schedules.hpp"
 #include "runtime/program/variant_cache.hpp"
 #include "runtime/saved/contents.hpp"
 
@@ -18,7 +19,10 @@ class ModelCompiler {
 
   /// `examples` are the inputs that a GPU dump's reproducer stores, until the pointer expires.
   ModelCompiler(Model model, CompileOptions options, std::weak_ptr<const NamedTensors> examples)
-      : model_(std::move(model)), options_(std::move(options)), examples_(std::move(examples)) {}
+      : model_(std::move(model)),
+        options_(std::move(options)),
+        examples_(std::move(examples)),
+        tuned_(std::make_shared<const TunedSchedules>(loadTunedSchedules(options_))) {}
 
   /// A PlanCompiler. The result refers to this object.
   CompiledPlan compile(const Signature& signature, Shapes shapes, const PinnedSizes& pinned);
@@ -54,6 +58,8 @@ class ModelCompiler {
   Model model_;
   CompileOptions options_;
   std::weak_ptr<const NamedTensors> examples_;
+  /// Read once, so that later tuning cannot change the results of code that is evicted and compiled again.
+  std::shared_ptr<const TunedSchedules> tuned_;
   std::vector<Code> ranged_;
   /// Held while compiling with symbols, since the result is likely to serve the threads that wait.
   std::timed_mutex generalizing_;

@@ -19,6 +19,7 @@
 #include "driver/compile/planner.hpp"
 #include "driver/compile/precision.hpp"
 #include "driver/compile/shared_tables.hpp"
+#include "driver/compile/tuned_schedules.hpp"
 #include "passes/passes.hpp"
 #include "runtime/base/stop.hpp"
 #include "runtime/extent/symbols.hpp"
@@ -28,7 +29,7 @@ namespace warpweld::pipeline {
 namespace {
 
 /// What `disabledPasses` may name besides graph passes: choices of the code generators.
-constexpr std::array<std::string_view, 1> codegenChoices{"winograd"};
+constexpr std::array<std::string_view, 2> codegenChoices{"winograd", tuningSwitch};
 
 void checkDisabledPasses(const CompileOptions& options) {
   std::vector<std::string_view> names;
@@ -144,11 +145,14 @@ class CodeGenerator {
                 ShapeProgramBuilder& shapes)
       : options_(options),
         hooks_(hooks),
+        tuned_(hooks.tuned ? hooks.tuned
+                           : std::make_shared<const TunedSchedules>(loadTunedSchedules(options))),
         graph_{.plan = std::make_shared<Plan>(Plan{.target = options.target, .emulated = options.emulate})},
         planner_(module, *graph_.plan, shapes) {
     const auto cache = std::make_shared<DiskCache>(DiskCache::ofUser(options.cache));
     generated_->backend = options.target == Target::Cpu ? cpu::createBackend(options, cache)
                                                         : gpu::createBackend(options, cache);
+    if (!tuned_->choices.empty()) machine_ = machineFor(options);
   }
 
   void addFunction(mlir::func::FuncOp function) {
@@ -195,11 +199,7 @@ class CodeGenerator {
           dump::commentOn(ww::nodeNames(fusion)) + toString(kernel));
     }
     kernel::ScheduledKernel scheduled;
-    if (!kernel.stages.empty() || kernel.opaque) {
-      kernel::Backend& backend = *generated_->backend;
-      scheduled = backend.add(
-          kernel, hooks_.chooseSchedule ? hooks_.chooseSchedule(fusion, backend.candidates(kernel)) : 0);
-    }
+    if (!kernel.stages.empty() || kernel.opaque) scheduled = schedule(fusion, kernel);
     checkMemory(fusion, kernel, options_);
     releaseWeights(kernel);
     graph_.fusions.push_back(
@@ -208,6 +208,19 @@ class CodeGenerator {
     const size_t known = distinct_.size();
     for (const kernel::Launch& launch : scheduled.launches) distinct_.insert(launch.kernel);
     if (distinct_.size() == known) generated_->kernels.pop_back();
+  }
+
+  kernel::ScheduledKernel schedule(ww::FusionOp fusion, kernel::Kernel& kernel) {
+    kernel::Backend& backend = *generated_->backend;
+    if (hooks_.chooseSchedule)
+      return backend.add(kernel, hooks_.chooseSchedule(fusion, backend.candidates(kernel)));
+    if (tuned_->choices.empty()) return backend.add(kernel);
+    const std::string key = scheduleKey(kernel, machine_);
+    const size_t position =
+        tuned_->choices.contains(key) ? tuned_->positionAmong(key, backend.candidates(kernel)) : 0;
+    kernel::ScheduledKernel scheduled = backend.add(kernel, position);
+    if (position != 0) scheduled.schedule.text.insert(0, "(tuned) ");
+    return scheduled;
   }
 
   /// Adds a fusion that the runtime does itself.
@@ -226,6 +239,9 @@ class CodeGenerator {
 
   const CompileOptions& options_;
   const Hooks& hooks_;
+  std::shared_ptr<const TunedSchedules> tuned_;
+  /// As `machineFor` gives it, if anything is tuned.
+  std::string machine_;
   std::shared_ptr<Generated> generated_ = std::make_shared<Generated>();
   CompiledGraph graph_;
   Planner planner_;

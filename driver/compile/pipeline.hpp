@@ -13,14 +13,20 @@
 
 namespace warpweld::pipeline {
 
-/// Callbacks through which `verify` watches a compilation, and tests inject faults. Not in the public API.
+struct TunedSchedules;
+
+/// Callbacks through which `verify` watches a compilation, `tune` steers it, and tests inject faults. Not in
+/// the public API.
 struct Hooks {
   std::function<void(std::string_view pass, mlir::ModuleOp)> afterPass;
   /// Sees each kernel before it is scheduled.
   std::function<void(ww::FusionOp, kernel::Kernel&)> afterLowering;
   std::function<void(Plan&)> afterPlanning;
-  /// Picks a schedule by its position among the candidates. Without this hook, the first is used.
+  /// Picks a schedule by its position among the candidates. Without this hook, the tuned schedule is used, or
+  /// else the first.
   std::function<size_t(ww::FusionOp, std::span<const kernel::ScheduleSummary>)> chooseSchedule;
+  /// If set, takes the place of the tuned schedules that the user has now.
+  std::shared_ptr<const TunedSchedules> tuned;
 };
 
 /// Runs the graph passes, after which the function holds only constants and fusions. Returns the reasons

@@ -20,7 +20,6 @@
 #include "compiler/reference/interpreter.hpp"
 #include "compiler/reference/walk.hpp"
 #include "driver/compile/compile.hpp"
-#include "driver/compile/symbolic_inputs.hpp"
 #include "driver/verify/bounds/noise.hpp"
 #include "driver/verify/bounds/rules.hpp"
 #include "driver/verify/check_passes.hpp"
@@ -28,6 +27,7 @@
 #include "driver/verify/lone_fusion.hpp"
 #include "driver/verify/precision_loss.hpp"
 #include "driver/verify/report/pattern.hpp"
+#include "driver/verify/target_code.hpp"
 #include "runtime/plan/stepwise.hpp"
 
 namespace warpweld::verifier {
@@ -47,14 +47,16 @@ class TargetCheck {
       : imported_(imported),
         options_(imported.options()),
         truth_{{truth.begin(), truth.end()}},
-        settings_(settings) {}
+        settings_(settings),
+        code_(imported, settings.hooks, {.symbolic = settings.symbolic, .passesOnly = settings.passesOnly}),
+        compiled_(code_.compiled()) {}
 
   VerifyReport run() {
-    compile();
+    report_.pinned = code_.pinned();
     std::optional<std::vector<Tensor>> rewritten;
     if (!settings_.passesOnly) rewritten = checkKernels();
-    PassCheck passes(imported_, truth_.outputs, settings_.hooks, specialization_);
-    if (const auto pass = passes.wrongPass(*module_, std::move(rewritten)))
+    PassCheck passes(imported_, truth_.outputs, settings_.hooks, code_.specialization());
+    if (const auto pass = passes.wrongPass(code_.module(), std::move(rewritten)))
       report_.culprit = {.stage = *pass};
     truth_ = passes.truth();
     if (!settings_.passesOnly && !crashed_) compareOutputs(runWholeModel());
@@ -64,51 +66,9 @@ class TargetCheck {
   }
 
  private:
-  void compile() {
-    signature_ = pipeline::signatureFor(imported_.model(), imported_.inputs());
-    std::shared_ptr<const SymbolicPlan> symbolic;
-    const auto attempt = [&](const importer::Specialization& specialization, ShapeProgramBuilder* shapes) {
-      specialization_ = specialization;
-      while (!compileOnce(shapes)) {
-      }
-      if (symbols_ && !settings_.passesOnly) symbolic = symbols_->planOf(compiled_);
-    };
-    if (!settings_.symbolic)
-      return attempt(pipeline::specialize(imported_.model(), signature_, options_), nullptr);
-    using Ranges = pipeline::SymbolicInputs::Ranges;
-    pipeline::SymbolicInputs& symbols =
-        symbols_.emplace(imported_.model(), signature_, options_, Ranges::Given);
-    symbols.compile(attempt);
-    report_.pinned = symbols.notes();
-
-    if (!symbolic) return;
-    const std::shared_ptr<const Plan> instance = instantiate(*symbolic, signature_);
-    if (!instance)
-      throw Error(ErrorKind::Internal,
-                  "the guards of a symbolic plan refuse the shapes that it was made for");
-    compiled_.plan = std::make_shared<Plan>(*instance);
-  }
-
-  /// False if one more data symbol has to be pinned first.
-  bool compileOnce(ShapeProgramBuilder* shapes) {
-    try {
-      importer::ImportedGraph graph = imported_.importAgain(specialization_);
-      module_ = std::move(graph.module);
-      graphSymbols_ = graph.symbols;
-      pipeline::runPasses(*module_, options_, settings_.hooks);
-      if (!settings_.passesOnly)
-        compiled_ = pipeline::generateCode(*module_, options_, settings_.hooks, imported_.inputs(), shapes);
-      return true;
-    } catch (const PinSymbols& pinned) {
-      if (!pinned.dataSymbol) throw;
-      specialization_.wanted = pinned.dataSymbol;
-      return false;
-    }
-  }
-
   void notePrecisionLoss() {
     PrecisionLoss& loss = report_.precisionLoss.emplace(relativeErrorOf(report_.outputs));
-    for (std::string& node : roundedNodes(*module_)) loss.layers.push_back({std::move(node)});
+    for (std::string& node : roundedNodes(code_.module())) loss.layers.push_back({std::move(node)});
     // An infinity that the model has in f32 too leaves the outputs as they should be.
     if (!firstOverflow_ || !report_.culprit || report_.culprit->stage != "tolerance") return;
     loss.firstOverflow = firstOverflow_;
@@ -145,7 +105,7 @@ class TargetCheck {
   /// Returns the reference's outputs for the graph after the passes, or none if it fails.
   std::vector<Tensor> checkKernels() {
     listKernels();
-    mlir::Block& block = ww::mainFunction(*module_).front();
+    mlir::Block& block = ww::mainFunction(code_.module()).front();
     std::optional<GuardedKernelRunner> runner;
     std::vector<Tensor> outputs;
     try {
@@ -161,7 +121,7 @@ class TargetCheck {
     } catch (const Error& error) {
       if (error.kind() != ErrorKind::InvalidInput) throw;
       // A pass may have made an index leave its range. If none did, the error stands.
-      if (!interpretOrNothing(imported_, *module_).empty()) throw;
+      if (!interpretOrNothing(imported_, code_.module()).empty()) throw;
       crashed_ = true;
       return {};
     }
@@ -184,9 +144,8 @@ class TargetCheck {
       }
       if (timesChecked_[position] == turnsChecked || report_.kernels[position].verdict == Verdict::Mismatch)
         return reference::evaluate(op, operands);
-      const std::optional<LoneFusion> lone =
-          isolateFusion(compiled_.plan, steps.valuesFor(graphSymbols_->dataValues()),
-                        compiled_.fusions[position], operands);
+      const std::optional<LoneFusion> lone = isolateFusion(
+          compiled_.plan, steps.valuesFor(code_.dataValues()), compiled_.fusions[position], operands);
       if (!lone) return reference::evaluate(op, operands);
       ++timesChecked_[position];
       GuardedKernelRunner runner(lone->plan, options_, lone->inputs, GuardedEdge::End, poison);
@@ -215,10 +174,7 @@ class TargetCheck {
     check.results.clear();
     std::vector<Bounded> exact;
     for (const Tensor& operand : operands) exact.push_back({.value = operand});
-    const Arithmetic arithmetic{.winograd = fusion.schedule.winograd,
-                                .operands = fusion.schedule.operands,
-                                .flushesSubnormals = fusion.schedule.flushesSubnormals};
-    const std::vector<Bounded> expected = evaluateBounded(fusion.op, exact, arithmetic);
+    const std::vector<Bounded> expected = evaluateBounded(fusion.op, exact, arithmeticOf(fusion.schedule));
 
     const GuardedKernelRunner::Outcome outcome = runner.run(fusion);
     check.failure = outcome.failure;
@@ -291,7 +247,7 @@ class TargetCheck {
     }
     if (hasLevels && !report_.culprit) {
       Levels levels;
-      levels.record(ww::mainFunction(*module_), imported_.arguments(), computed);
+      levels.record(ww::mainFunction(code_.module()), imported_.arguments(), computed);
       truth_ = levels.truthOf(imported_);
     }
     return runner.outputs();
@@ -374,7 +330,8 @@ class TargetCheck {
     const bool kernelsAreRight = !report_.culprit;
     const std::vector<std::string>& names = imported_.outputNames();
     const std::vector<mlir::Value> values = imported_.outputValues();
-    const DataType asked = roundedNodes(*module_).empty() ? DataType::F64 : digitsOf(options_.precision);
+    const DataType asked =
+        roundedNodes(code_.module()).empty() ? DataType::F64 : digitsOf(options_.precision);
     for (size_t i = 0; i < outputs.size(); ++i) {
       if (outputs[i].shape() != truth_.outputs[i].shape()) {
         if (compiled_.plan->stepwise) compareShapes(names[i], values[i], outputs[i], truth_.outputs[i]);
@@ -394,12 +351,8 @@ class TargetCheck {
   const CompileOptions& options_;
   Levels::Truth truth_;
   const CheckSettings& settings_;
-  Signature signature_;
-  std::optional<pipeline::SymbolicInputs> symbols_;
-  importer::Specialization specialization_;
-  mlir::OwningOpRef<mlir::ModuleOp> module_;
-  Symbols* graphSymbols_ = nullptr;
-  pipeline::CompiledGraph compiled_;
+  TargetCode code_;
+  const pipeline::CompiledGraph& compiled_;
   std::map<size_t, int> timesChecked_;
   std::unique_ptr<GuardedKernelRunner> lastRunner_;
   llvm::DenseMap<mlir::Operation*, size_t> positions_;

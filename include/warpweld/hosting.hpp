@@ -11,6 +11,7 @@ namespace warpweld {
 
 /// A scope in which this thread's calls of `Program::run(inputs)` ask the caller for their outputs' memory,
 /// once the shapes are known. That may be during the run, if a size depends on the data.
+/// `Program::enqueue` asks for the outputs that it is not given.
 class OutputScope {
  public:
   /// Gives a dense tensor for the output at `position`. One run may ask twice for the same output.

@@ -12,8 +12,10 @@
 #include <utility>
 
 #include <warpweld/constants.hpp>
+#include <warpweld/hosting.hpp>
 #include <warpweld/serialize.hpp>
 #include <warpweld/stream.hpp>
+#include <warpweld/tune.hpp>
 #include <warpweld/warpweld.hpp>
 
 #include "python/native/tensors.hpp"
@@ -201,8 +203,19 @@ auto asRun(const StopSource* stop, uintptr_t stream, const Work& work) {
   return withoutGil(onStream, stop != nullptr ? stop->source.get_token() : std::stop_token());
 }
 
-Pairs run(const Program& program, const Pairs& inputs, const StopSource* stop, uintptr_t stream) {
+/// Asks Python's `allocate` for the outputs of this thread's runs, unless it is None. Needs no GIL.
+std::unique_ptr<OutputScope> allocatingWith(nb::handle allocate) {
+  if (allocate.is_none()) return nullptr;
+  return std::make_unique<OutputScope>([allocate](size_t position, DataType type, const Shape& shape) {
+    const nb::gil_scoped_acquire gil;
+    return nb::cast<Tensor>(allocate(position, nameOf(type), shape));
+  });
+}
+
+Pairs run(const Program& program, const Pairs& inputs, const StopSource* stop, uintptr_t stream,
+          nb::handle allocate) {
   return asRun(stop, stream, [&] {
+    const auto scope = allocatingWith(allocate);
     Pairs outputs;
     for (const auto& [name, tensor] : program.run(named(inputs))) outputs.emplace_back(name, tensor);
     return outputs;
@@ -212,6 +225,27 @@ Pairs run(const Program& program, const Pairs& inputs, const StopSource* stop, u
 void runInto(const Program& program, const Pairs& inputs, const Pairs& outputs, const StopSource* stop,
              uintptr_t stream) {
   asRun(stop, stream, [&] { program.run(named(inputs), named(outputs)); });
+}
+
+PendingRun enqueue(const Program& program, const Pairs& inputs, const Pairs& outputs, uintptr_t stream,
+                   nb::handle allocate) {
+  return withoutGil([&] {
+    const auto scope = allocatingWith(allocate);
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): Python passes addresses as integers.
+    return program.enqueue(named(inputs), named(outputs), reinterpret_cast<void*>(stream));
+  });
+}
+
+nb::list profile(const Program& program, const Pairs& inputs, int runs, const Pairs& outputs) {
+  nb::list list;
+  for (const KernelInfo& kernel :
+       withoutGil([&] { return program.profile(named(inputs), runs, named(outputs)); })) {
+    nb::list nodes;
+    for (const std::string& node : kernel.nodes) nodes.append(lenient(node));
+    list.append(nb::make_tuple(lenient(kernel.name), nodes, kernel.seconds, kernel.bytes, kernel.flops,
+                               kernel.schedule, kernel.resources));
+  }
+  return list;
 }
 
 nb::list compilations(const Program& program) {
@@ -224,6 +258,9 @@ nb::list compilations(const Program& program) {
 void bindProgram(nb::module_& module) {
   nb::class_<StopSource>(module, "StopSource").def(nb::init<>()).def("request_stop", [](StopSource& stop) {
     stop.source.request_stop();
+  });
+  nb::class_<PendingRun>(module, "PendingRun").def("wait", [](const PendingRun& pending) {
+    withoutGil([&] { pending.wait(); });
   });
   nb::class_<Program>(module, "Program")
       .def_static("load",
@@ -242,7 +279,10 @@ void bindProgram(nb::module_& module) {
       .def("outputs", [](const Program& program) { return toPython(program.outputs()); })
       .def("metadata", [](const Program& program) { return toPython(program.metadata()); })
       .def("compilations", compilations)
-      .def("run", run, "inputs"_a, "stop"_a.none(), "stream"_a)
+      .def("is_emulated", &Program::isEmulated)
+      .def("run", run, "inputs"_a, "stop"_a.none(), "stream"_a, "allocate"_a = nb::none())
+      .def("enqueue", enqueue, "inputs"_a, "outputs"_a, "stream"_a, "allocate"_a.none())
+      .def("profile", profile)
       .def("run_into", runInto, "inputs"_a, "outputs"_a, "stop"_a.none(), "stream"_a)
       .def("prepare",
            [](const Program& program, const Pairs& inputs) {
@@ -267,6 +307,22 @@ nb::tuple verifyModel(const Model& model, const CompileOptions& options, VerifyO
   return nb::make_tuple(report.passed(), lenient(report.text()), report.json());
 }
 
+std::string tuneModel(const Model& model, CompileOptions options, const Pairs& inputs, double seconds,
+                      nb::handle onProgress) {
+  if (!onProgress.is_none()) {
+    options.onProgress = [onProgress](const Progress& progress) {
+      const nb::gil_scoped_acquire gil;
+      // An exception from a signal handler may be waiting for the call to end.
+      if (PyErr_Occurred() == nullptr) onProgress(progress.stage, progress.done, progress.total);
+    };
+  }
+  return withoutGil([&] { return tune(model, options, {named(inputs), seconds}).json(); });
+}
+
+size_t forgetTuningOf(const Model& model, const CompileOptions& options, const Pairs& inputs) {
+  return withoutGil([&] { return forgetTuning(model, options, named(inputs)); });
+}
+
 void bindAll(nb::module_& module) {
   // What a daemon thread or a module still holds at exit is no leak of ours.
   nb::set_leak_warnings(false);
@@ -279,6 +335,8 @@ void bindAll(nb::module_& module) {
   bindProgram(module);
   module.def("compile", compileModel, "model"_a, "options"_a, "examples"_a.none())
       .def("verify", verifyModel)
+      .def("tune", tuneModel, "model"_a, "options"_a, "inputs"_a, "seconds"_a, "progress"_a.none())
+      .def("forget_tuning", forgetTuningOf)
       .def("take_warnings", takeWarnings)
       .def("version", version);
 }

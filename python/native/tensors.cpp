@@ -7,7 +7,10 @@
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
+#include <warpweld/device_memory.hpp>
 #include <warpweld/dlpack.hpp>
+
+#include "python/native/without_gil.hpp"
 
 namespace warpweld::python {
 namespace {
@@ -137,6 +140,20 @@ void bindTensors(nb::module_& module) {
       .def_prop_ro("dlpack_device", dlpackDeviceOf)
       .def("capsule", toCapsule)
       .def("numpy", toNumpy, nb::rv_policy::reference);
+  nb::class_<DeviceMemory>(module, "DeviceMemory")
+      .def_static("open",
+                  [](Target target, int device, bool emulate) {
+                    return withoutGil([&] { return DeviceMemory(target, device, emulate); });
+                  })
+      .def("allocate",
+           [](const DeviceMemory& memory, std::string_view type, const Shape& shape) {
+             return withoutGil([&] { return memory.allocate(typeNamed(type), shape); });
+           })
+      .def("upload", [](const DeviceMemory& memory,
+                        const Tensor& tensor) { return withoutGil([&] { return memory.upload(tensor); }); })
+      .def("download", [](const DeviceMemory& memory, const Tensor& tensor) {
+        return withoutGil([&] { return memory.download(tensor); });
+      });
 }
 
 }  // namespace warpweld::python

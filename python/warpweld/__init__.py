@@ -1,6 +1,7 @@
 """Compiles ONNX models into a few fused kernels, runs them, and verifies them."""
 
 from warpweld import _native, capi, provider
+from warpweld._device import DeviceArray, PendingRun
 from warpweld._errors import (
     DeviceError,
     Error,
@@ -11,7 +12,7 @@ from warpweld._errors import (
     WarpweldWarning,
 )
 from warpweld._io_binding import IOBinding, OrtValue
-from warpweld._program import Compilation, Metadata, Program, ValueInfo, compile, load
+from warpweld._program import Compilation, KernelProfile, Metadata, Program, ValueInfo, compile, load
 from warpweld._session import InferenceSession, ModelMetadata, NodeArg
 from warpweld._session_options import (
     ExecutionMode,
@@ -29,11 +30,13 @@ from warpweld._session_options import (
     set_default_logger_verbosity,
     set_seed,
 )
+from warpweld._tune import TunedCode, TuneReport, forget_tuning, tune
 from warpweld._verify import Report, verify
 
 __version__ = _native.version()
 __all__ = [
     "Compilation",
+    "DeviceArray",
     "DeviceError",
     "Error",
     "ExecutionMode",
@@ -43,15 +46,19 @@ __all__ = [
     "InferenceSession",
     "InternalError",
     "InvalidInputError",
+    "KernelProfile",
     "Metadata",
     "ModelMetadata",
     "NodeArg",
     "OrtValue",
+    "PendingRun",
     "Program",
     "Report",
     "RunOptions",
     "SessionOptions",
     "StoppedError",
+    "TuneReport",
+    "TunedCode",
     "UnsupportedError",
     "ValueInfo",
     "WarpweldWarning",
@@ -59,6 +66,7 @@ __all__ = [
     "compile",
     "disable_telemetry_events",
     "enable_telemetry_events",
+    "forget_tuning",
     "get_all_providers",
     "get_available_providers",
     "get_device",
@@ -68,6 +76,7 @@ __all__ = [
     "set_default_logger_severity",
     "set_default_logger_verbosity",
     "set_seed",
+    "tune",
     "verify",
 ]
 

@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from warpweld._device import DeviceArray
 from warpweld._errors import InvalidInputError, UnsupportedError, warn
 from warpweld._native import StopSource, Tensor
 from warpweld._program import Program
-from warpweld._tensors import Array, numpy_type, to_numpy, view
+from warpweld._tensors import Array, Tensors, numpy_type, to_numpy, view
 
 if TYPE_CHECKING:
     from warpweld._session import InferenceSession
@@ -155,6 +156,17 @@ class OrtValue:
         return self._tensor if self._array is None else self._array
 
 
+class _DeviceValue(OrtValue):
+    """An output that a run has left on its GPU."""
+
+    def __init__(self, array: DeviceArray) -> None:
+        super().__init__(array._tensor)
+        self._on_device = array
+
+    def numpy(self) -> Array:
+        return self._on_device.numpy()
+
+
 def _describe(array: Array) -> str:
     return f"{array.dtype}[{','.join(map(str, array.shape))}]"
 
@@ -167,6 +179,8 @@ class IOBinding:
         self._inputs: dict[str, OrtValue] = {}
         # None means that the run allocates the output.
         self._outputs: dict[str, OrtValue | None] = {}
+        # Those of them that a run allocates on its GPU.
+        self._on_device: set[str] = set()
         self._results: list[OrtValue] | None = None
 
     @property
@@ -210,7 +224,10 @@ class IOBinding:
         shape: Sequence[int] | None = None,
         buffer_ptr: int | None = None,
     ) -> None:
-        if buffer_ptr is None:
+        if buffer_ptr is None and device_type != "cpu" and self._program.target in ("cuda", "hip"):
+            self._bind_output(name, None)
+            self._on_device.add(name)
+        elif buffer_ptr is None:
             _stay_on_host(device_type)
             self._bind_output(name, None)
         elif element_type is None or shape is None:
@@ -224,6 +241,7 @@ class IOBinding:
     def _bind_output(self, name: str, value: OrtValue | None) -> None:
         check_output_names(self._program, [name])
         self._outputs[name] = value
+        self._on_device.discard(name)
 
     def get_outputs(self) -> list[OrtValue]:
         """The outputs of the last run, in the order in which they were bound."""
@@ -232,13 +250,14 @@ class IOBinding:
         return list(self._results)
 
     def copy_outputs_to_cpu(self) -> list[Array]:
-        return [value._elements().copy() for value in self.get_outputs()]
+        return [np.array(value.numpy()) for value in self.get_outputs()]
 
     def clear_binding_inputs(self) -> None:
         self._inputs.clear()
 
     def clear_binding_outputs(self) -> None:
         self._outputs.clear()
+        self._on_device.clear()
         self._results = None
 
     def synchronize_inputs(self) -> None:
@@ -255,7 +274,7 @@ class IOBinding:
         written = [value._tensor.numpy() for value in bound.values() if value._tensor.on_host]
         inputs = {name: _apart_from(written, value) for name, value in self._inputs.items()}
         # A run either allocates every output or writes into the caller's.
-        arrays = self._program._run(inputs, stop, stream) if len(bound) < len(self._outputs) else {}
+        arrays = self._run_allocating(inputs, stop, stream) if len(bound) < len(self._outputs) else {}
         direct = {
             name: value._operand() for name, value in bound.items() if not (arrays and value._tensor.on_host)
         }
@@ -263,9 +282,19 @@ class IOBinding:
             self._program._run_into(inputs, direct, stop, stream)
         for name in bound.keys() - direct.keys():
             bound[name].update_inplace(arrays[name])
-        self._results = [
-            bound.get(name) or OrtValue.ortvalue_from_numpy(arrays[name]) for name in self._outputs
-        ]
+        self._results = [bound.get(name) or arrays[name] for name in self._outputs]
+
+    def _run_allocating(self, inputs: Tensors, stop: StopSource | None, stream: int) -> dict[str, OrtValue]:
+        if not self._on_device:
+            arrays = self._program._run(inputs, stop, stream)
+            return {name: OrtValue.ortvalue_from_numpy(arrays[name]) for name in self._outputs}
+        on_device = self._program._run_as("device", inputs, stop, stream)
+        return {
+            name: _DeviceValue(on_device[name])
+            if name in self._on_device
+            else OrtValue.ortvalue_from_numpy(on_device[name].numpy())
+            for name in self._outputs
+        }
 
 
 def _apart_from(outputs: Sequence[Array], value: OrtValue) -> Array | Tensor:

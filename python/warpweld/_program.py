@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Self, Unpack, overload
+from typing import Any, Literal, Self, Unpack, overload
 
 from warpweld import _native
-from warpweld._errors import warn
+from warpweld._device import ArrayKind, DeviceArray, PendingRun, allocator, stream_address
+from warpweld._errors import InvalidInputError, warn
 from warpweld._options import FilePath, ModelSource, Options, assign, compile_options, read_model
-from warpweld._tensors import Array, Tensors, to_numpy, view_all
+from warpweld._tensors import Array, Tensors, to_numpy, view, view_all
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,19 @@ class Compilation:
     seconds: float
 
 
+@dataclass(frozen=True)
+class KernelProfile:
+    """One launch of a run: the ONNX nodes that it computes, its median time, and the work that it does."""
+
+    name: str
+    nodes: list[str]
+    seconds: float
+    bytes: int
+    flops: int
+    schedule: str
+    resources: str
+
+
 def report_warnings() -> None:
     for message in _native.take_warnings():
         warn(message)
@@ -81,6 +95,7 @@ class Program:
 
     def __init__(self, native: _native.Program, running: Mapping[str, Any]) -> None:
         self._native, self._running, self._signature = native, running, Signature(native)
+        self._memory: _native.DeviceMemory | None = None
 
     @property
     def inputs(self) -> tuple[ValueInfo, ...]:
@@ -103,19 +118,115 @@ class Program:
         return [Compilation(*fields) for fields in self._native.compilations()]
 
     @overload
-    def run(self, inputs: Tensors) -> dict[str, Array]: ...
+    def run(self, inputs: Tensors, *, stream: Any = None) -> dict[str, Array]: ...
     @overload
-    def run(self, inputs: Tensors, outputs: Tensors) -> None: ...
+    def run(self, inputs: Tensors, *, stream: Any = None, returns: ArrayKind) -> dict[str, Any]: ...
+    @overload
+    def run(self, inputs: Tensors, outputs: Tensors, *, stream: Any = None) -> None: ...
 
-    def run(self, inputs: Tensors, outputs: Tensors | None = None) -> dict[str, Array] | None:
+    def run(
+        self,
+        inputs: Tensors,
+        outputs: Tensors | None = None,
+        *,
+        stream: Any = None,
+        returns: ArrayKind = "numpy",
+    ) -> dict[str, Any] | None:
         """Returns every output by name, or else writes into `outputs`, which may be only some of them.
 
-        New shapes are compiled for first. Dense and channels-last inputs are read in place.
+        New shapes are compiled for first. Dense and channels-last inputs are read in place. Unless `returns`
+        is "numpy", the outputs stay on the program's device. A run on a GPU `stream` still waits.
         """
+        if stream is not None and self.target not in ("cuda", "hip"):
+            raise InvalidInputError("only a program for cuda or hip runs on a stream")
+        address = stream_address(stream)
+        if outputs is not None:
+            if returns != "numpy":
+                raise InvalidInputError("give either outputs or returns")
+            self._run_into(inputs, outputs, None, address)
+            return None
+        if returns == "numpy":
+            return self._run(inputs, None, address)
+        return self._run_as(returns, inputs, None, address)
+
+    def enqueue(
+        self,
+        inputs: Tensors,
+        outputs: Tensors | None = None,
+        *,
+        stream: Any,
+        returns: Literal["device", "torch", "cupy"] | None = None,
+    ) -> PendingRun:
+        """Starts a run on a GPU stream, where None is the default stream, and returns without waiting.
+
+        The run writes into `outputs`, or else into new arrays of the kind `returns`, by default "device". It
+        keeps all its arrays alive until it has ended. Host outputs are complete only after `wait`.
+        """
+        if self.target not in ("cuda", "hip"):
+            raise InvalidInputError("only a program for cuda or hip can be enqueued on a stream")
+        if outputs is not None and returns is not None:
+            raise InvalidInputError("give either outputs or returns")
+        if str(returns) == "numpy":
+            raise InvalidInputError("enqueue does not allocate NumPy arrays: give them as outputs")
+        address = stream_address(stream)
+        given = self._signature.view_inputs(inputs, address)
+        arrays: dict[str, Any] = {}
         if outputs is None:
-            return self._run(inputs, None, 0)
-        self._run_into(inputs, outputs, None, 0)
-        return None
+            written, allocate = [], self._allocating(returns or "device", arrays, address)
+        else:
+            written, allocate = self._signature.view_outputs(outputs, address), None
+            values = outputs.values() if isinstance(outputs, Mapping) else outputs
+            arrays = {name: array for (name, _), array in zip(written, values, strict=True)}
+        try:
+            return PendingRun(self._native.enqueue(given, written, address, allocate), arrays, address)
+        finally:
+            report_warnings()
+
+    def profile(self, inputs: Tensors, outputs: Tensors = (), *, runs: int = 10) -> list[KernelProfile]:
+        """Runs the model `runs` times, and gives each launch's median time. A GPU measures its own."""
+        if self._native.is_emulated():
+            warn("these times are the emulator's, and say nothing of a GPU")
+        given, written = self._signature.view_inputs(inputs), self._signature.view_outputs(outputs)
+        try:
+            return [KernelProfile(*fields) for fields in self._native.profile(given, runs, written)]
+        finally:
+            report_warnings()
+
+    def to_device(self, array: Any) -> DeviceArray:
+        """Copies a host array to the program's GPU."""
+        return DeviceArray(self._device_memory().upload(view(array, "array")), self._device_memory())
+
+    def _device_memory(self) -> _native.DeviceMemory:
+        if self._memory is None:
+            device = self._running.get("device") or 0
+            self._memory = _native.DeviceMemory.open(
+                self._native.target(), device, self._native.is_emulated()
+            )
+        return self._memory
+
+    def _allocating(
+        self, kind: str, arrays: dict[str, Any], stream: int
+    ) -> Callable[[int, str, list[int]], _native.Tensor]:
+        """A function that gives a run the memory for one output, and notes the new array in `arrays`."""
+        allocate = allocator(kind, self.target, self._running.get("device") or 0, self._device_memory)
+
+        def provide(position: int, dtype: str, shape: list[int]) -> _native.Tensor:
+            name = self.outputs[position].name
+            arrays[name] = allocate(dtype, shape)
+            return view(arrays[name], name, role="output", stream=stream)
+
+        return provide
+
+    def _run_as(
+        self, kind: str, inputs: Tensors, stop: _native.StopSource | None, stream: int
+    ) -> dict[str, Any]:
+        given = self._signature.view_inputs(inputs, stream)
+        arrays: dict[str, Any] = {}
+        try:
+            results = self._native.run(given, stop, stream, self._allocating(kind, arrays, stream))
+        finally:
+            report_warnings()
+        return {name: arrays[name] for name, _ in results}
 
     def _run(self, inputs: Tensors, stop: _native.StopSource | None, stream: int) -> dict[str, Array]:
         """`stream` is the address of the GPU stream to run on, or 0 for the program's own."""

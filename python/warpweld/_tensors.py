@@ -19,7 +19,7 @@ Tensors: TypeAlias = Mapping[str, Any] | Sequence[Any]
 # A cache, since `dtype.name` takes longer than a small model's run.
 _NAMES = {np.dtype(code): np.dtype(code).name for code in "?bhilBHILefd"}
 # By DLPack's device type: the default stream of CUDA and of ROCm, which a run is ordered after.
-_DEFAULT_STREAMS = {2: 1, 10: 0}
+DEFAULT_STREAMS = {2: 1, 10: 0}
 
 
 def numpy_type(name: str) -> np.dtype[Any]:
@@ -60,7 +60,7 @@ def _export(value: Any, written: bool, stream: int | None) -> object:
 
 
 def _view_dlpack(value: Any, written: bool, stream: int) -> Tensor:
-    default_stream = _DEFAULT_STREAMS.get(value.__dlpack_device__()[0])
+    default_stream = DEFAULT_STREAMS.get(value.__dlpack_device__()[0])
     waiting = None if default_stream is None else stream or default_stream
     capsule = _export(value, written, waiting)
     if not written:

@@ -224,10 +224,15 @@ class Program::Impl {
     std::vector<Tensor> copies;
     const std::shared_ptr<Variant> variant = begin(inputs, destinations, call, copies, nullptr);
     if (variant->plan().stepwise) {
-      runStepwise(call, variant, nullptr, stream, nullptr);
+      NamedTensors allocated;
+      runStepwise(call, variant, currentOutputScope != nullptr ? &allocated : nullptr, stream, nullptr);
       return PendingRun([] {});
     }
-    const auto [given, wanted] = tensorsOf(call, *variant);
+    auto [given, wanted] = tensorsOf(call, *variant);
+    for (size_t position = 0; currentOutputScope != nullptr && position < wanted.size(); ++position) {
+      if (!wanted[position].defined())
+        wanted[position] = allocateResult(position, variant->plan().outputs[position]);
+    }
     return PendingRun(onGpu(*variant).enqueue(given, wanted, stream));
   }
 

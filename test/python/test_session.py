@@ -220,10 +220,9 @@ def test_device_memory_is_bound_by_its_address(affine):
     binding, y = session.io_binding(), np.zeros_like(Y)
     binding.bind_input("x", "cuda", 0, np.float32, X.shape, X.ctypes.data)
     binding.bind_output("y", "cuda", 0, np.float32, y.shape, y.ctypes.data)
-    with pytest.warns(ort.WarpweldWarning, match="lies on the host"):
-        binding.bind_output("total", "cuda")
+    binding.bind_output("total", "cuda")
     session.run_with_iobinding(binding)
-    assert [value.device_name() for value in binding.get_outputs()] == ["cuda", "cpu"]
+    assert [value.device_name() for value in binding.get_outputs()] == ["cuda", "cuda"]
     assert_outputs([y, binding.get_outputs()[1].numpy()], [Y, TOTAL])
 
 

@@ -35,4 +35,13 @@ std::filesystem::path TemporaryFolder::write(const std::filesystem::path& name,
   return path;
 }
 
+// NOLINTBEGIN(concurrency-mt-unsafe): no other thread reads the environment.
+PrivateCache::PrivateCache(const std::filesystem::path& folder) {
+  if (const char* usual = std::getenv("XDG_CACHE_HOME")) usual_ = usual;
+  setenv("XDG_CACHE_HOME", (folder.empty() ? own_.path() : folder).c_str(), 1);
+}
+
+PrivateCache::~PrivateCache() { setenv("XDG_CACHE_HOME", usual_.c_str(), 1); }
+// NOLINTEND(concurrency-mt-unsafe)
+
 }  // namespace warpweld::test

@@ -24,4 +24,17 @@ class TemporaryFolder {
   std::filesystem::path path_;
 };
 
+/// While it lives, the user's cache folder is `folder`, or else a new and empty one.
+class PrivateCache {
+ public:
+  explicit PrivateCache(const std::filesystem::path& folder = {});
+  PrivateCache(const PrivateCache&) = delete;
+  PrivateCache& operator=(const PrivateCache&) = delete;
+  ~PrivateCache();
+
+ private:
+  TemporaryFolder own_;
+  std::string usual_;
+};
+
 }  // namespace warpweld::test

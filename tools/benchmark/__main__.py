@@ -1,7 +1,7 @@
 """Times Warpweld, ONNX Runtime, OpenVINO and PyTorch in turn, on the same threads, and checks their outputs.
 
-A whole `suite`, `sweep`, `service`, `precision`, `provider` or `torch_compile` with the default peers also
-rewrites its part of docs/performance.md.
+A whole `suite`, `sweep`, `service`, `precision`, `provider`, `torch_compile` or `tuning` with the default
+peers also rewrites its part of docs/performance.md.
 """
 
 from __future__ import annotations
@@ -24,7 +24,7 @@ from benchmark.runner import KEEP_MEMORY, QUIET_NUMPY, Runner, json_from
 
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parents[1]
-PARTS = ("service", "precision", "provider", "torch_compile")
+PARTS = ("service", "precision", "provider", "torch_compile", "tuning")
 DEFAULT_PEERS = ["onnxruntime", "openvino", "pytorch"]
 
 
@@ -137,7 +137,7 @@ def run_part(options: argparse.Namespace, python: Path, publishes: bool) -> int:
     if part == "service":
         definitions: tuple[str, ...] = ("graphs.py", "service_workloads.py")
         setting = ",".join([WARPWELD, *(peer for peer in options.peers if "torch" not in peer)])
-    elif part in ("provider", "torch_compile"):
+    elif part in ("provider", "torch_compile", "tuning"):
         definitions, setting = ("export.py", "graphs.py", "suite.py", "sweep.py"), options.seconds
     else:
         definitions = ("export.py", "graphs.py", "suite.py", "service_workloads.py", "precision_workloads.py")

@@ -26,11 +26,14 @@ Run = Callable[[list[Any]], Any]
 Engine = tuple[str, Callable[[], Run]]
 
 
-def warpweld(folder: Path, threads: int, precision: str = "f32") -> Engine:
+def warpweld(folder: Path, threads: int, precision: str = "f32", tuned: bool = False) -> Engine:
     import warpweld
 
     def load() -> Run:
-        program = warpweld.compile(folder / "model.onnx", threads=threads, precision=precision)
+        disabled = [] if tuned else ["tuning"]
+        program = warpweld.compile(
+            folder / "model.onnx", threads=threads, precision=precision, disabled_passes=disabled
+        )
         return lambda inputs: program.run(inputs)["y"]
 
     return warpweld.__version__, load

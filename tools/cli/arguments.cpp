@@ -173,7 +173,7 @@ void addCompilerOptions(CLI::App& command, CompileOptions& compile) {
   Options options(command, "Compiler");
   options.list("--disable-pass", "NAME", compile.disabledPasses,
                "Skip a pass, such as fuse_pointwise (repeatable)");
-  options.flag("--no-cache", compile.cache, "Neither read nor write the cache of compiled code", false);
+  options.flag("--no-cache", compile.cache, "Use no cached code and no tuned schedules", false);
   options.text("--dump", "DIR", compile.dumpFolder, "Write the IR after each pass, and each kernel's source");
 }
 
@@ -268,8 +268,9 @@ void addCommand(CLI::App& app, Arguments& arguments, Command which, const std::s
   command
       .add_option("MODEL", takeModel,
                   std::format("A .onnx{} file, or a folder with model.onnx and test_data_set_N",
-                              which == Command::Compile || which == Command::Verify ? " or .onnxtxt"
-                                                                                    : ", .onnxtxt or .ww"))
+                              which == Command::Compile || which == Command::Verify || which == Command::Tune
+                                  ? " or .onnxtxt"
+                                  : ", .onnxtxt or .ww"))
       ->required();
   Options own(command, "Options");
   addOwn(own);
@@ -314,6 +315,12 @@ void addCommands(CLI::App& app, Arguments& arguments) {
                own.number("--seconds", arguments.seconds, 0.0, "How long to go on timing (default: 1)");
                own.number("--runs", arguments.runs, 1, "Time exactly this many runs instead");
                own.number("--seed", arguments.seed, uint64_t{0}, "For made-up inputs (default: 0)");
+             });
+  addCommand(app, arguments, Command::Tune, "tune",
+             "Find the fastest schedules on this machine, and keep them for later compilations",
+             "warpweld tune flow.onnx --dim batch=1 --seconds 120", [&](Options& own) {
+               own.number("--seconds", arguments.tuningSeconds, 0.0, "The time budget (default: 60)");
+               own.flag("--forget", arguments.forget, "Delete this model's tuned schedules instead");
              });
 }
 

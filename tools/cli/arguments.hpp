@@ -17,7 +17,7 @@ namespace warpweld::cli {
 
 [[noreturn]] inline void refuse(const std::string& message) { throw Error(ErrorKind::InvalidInput, message); }
 
-enum class Command : uint8_t { Read, Compile, Run, Verify, Bench };
+enum class Command : uint8_t { Read, Compile, Run, Verify, Bench, Tune };
 
 /// The command line, parsed.
 struct Arguments {
@@ -62,6 +62,10 @@ struct Arguments {
   std::filesystem::path trace;
   std::optional<int> runs;
   double seconds = 1;
+
+  // tune
+  double tuningSeconds = 60;
+  bool forget = false;
 };
 
 /// Parses the command line. Gives nothing after printing the help or the version, and throws for bad usage.

@@ -15,5 +15,6 @@ ExitStatus runCommand(const Arguments& arguments);
 ExitStatus runBatch(const ModelFile& model, const Arguments& arguments);
 ExitStatus verifyCommand(const Arguments& arguments);
 ExitStatus benchCommand(const Arguments& arguments);
+ExitStatus tuneCommand(const Arguments& arguments);
 
 }  // namespace warpweld::cli

@@ -20,6 +20,7 @@ ExitStatus dispatch(Arguments arguments) {
     case Command::Run: return runCommand(arguments);
     case Command::Verify: return verifyCommand(arguments);
     case Command::Bench: return benchCommand(arguments);
+    case Command::Tune: return tuneCommand(arguments);
   }
   return ExitStatus::Failed;
 }

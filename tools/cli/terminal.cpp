@@ -58,6 +58,11 @@ ProgressLine& progressLine() {
   return line;
 }
 
+std::string barOf(size_t done, size_t total) {
+  constexpr size_t width = 30;
+  return std::format("[{:{}}] {}/{}", std::string(done * width / total, '#'), width, done, total);
+}
+
 std::string threeDigits(double value, std::string_view unit) {
   return std::format("{:.{}f} {}", value, value < 9.995 ? 2 : value < 99.95 ? 1 : 0, unit);
 }
@@ -70,14 +75,17 @@ void showProgress(const Progress& progress) {
 }
 
 void showBar(size_t done, size_t total, double seconds) {
-  constexpr size_t width = 30;
   const double rate = static_cast<double>(done) / seconds;
   if (total == 0) return progressLine().show("", std::format("{} done, {:.1f} a second", done, rate));
-  progressLine().show(
-      "",
-      std::format("[{:{}}] {}/{}, {:.1f} a second, {:.0f} s left", std::string(done * width / total, '#'),
-                  width, done, total, rate, static_cast<double>(total - done) / rate),
-      done == total);
+  progressLine().show("",
+                      std::format("{}, {:.1f} a second, {:.0f} s left", barOf(done, total), rate,
+                                  static_cast<double>(total - done) / rate),
+                      done == total);
+}
+
+void showStageBar(const Progress& progress) {
+  if (progress.total == 0) return showProgress(progress);
+  progressLine().show(barOf(progress.done, progress.total), " " + printable(progress.stage));
 }
 
 void tell(std::string_view kind, std::string_view text) {

@@ -15,6 +15,9 @@ void showProgress(const Progress& progress);
 /// Shows a progress bar in the same line, with the rate and the time left. `total` is 0 if it is not known.
 void showBar(size_t done, size_t total, double seconds);
 
+/// Shows a progress bar in the same line, before the name of the stage.
+void showStageBar(const Progress& progress);
+
 /// Prints "KIND: TEXT" on standard error.
 void tell(std::string_view kind, std::string_view text);
 

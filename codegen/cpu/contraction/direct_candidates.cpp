@@ -192,6 +192,18 @@ class Chooser {
   DirectSchedule schedule_;
 };
 
+/// `schedule` with larger blocks and with smaller ones, where the problem has room for them.
+std::vector<DirectSchedule> withOtherBlocks(DirectSchedule schedule, const Problem& problem) {
+  constexpr int64_t factor = 4;
+  const int64_t usual = std::max(std::min(schedule.blockPixels, problem.pixels()), schedule.tilePixels());
+  std::vector<DirectSchedule> others;
+  schedule.blockPixels = usual * factor;
+  if (usual < problem.pixels()) others.push_back(schedule);
+  schedule.blockPixels = usual / factor;
+  if (schedule.blockPixels >= schedule.tilePixels()) others.push_back(schedule);
+  return others;
+}
+
 }  // namespace
 
 double directCost(const Machine& machine, const Problem& problem) {
@@ -215,6 +227,7 @@ std::vector<DirectSchedule> directCandidates(const Machine& machine, int64_t thr
   const Lanes otherLanes = overPixels ? Lanes::Filters : Lanes::Pixels;
   Chooser other(machine, threads, problem, otherLanes, areaOf(problem, otherLanes));
   candidates.push_back(other.choose(other.shouldStream()));
+  llvm::append_range(candidates, withOtherBlocks(candidates.front(), problem));
   return candidates;
 }
 

@@ -70,8 +70,9 @@ kernel::Accessor filtersOf(const Problem& problem) {
   return {lengthsOf(variables), variables, problem.weight};
 }
 
-WinogradSchedule withPatchesOf(int64_t side, const Machine& machine, int64_t threads,
-                               const Problem& problem) {
+/// A tile has at most `widest` vectors.
+WinogradSchedule withPatchesOf(int64_t side, const Machine& machine, int64_t threads, const Problem& problem,
+                               int64_t widest = Area().mostVectors) {
   WinogradSchedule schedule{.side = side};
   const Cut cut(problem, schedule);
   const bool isSymbolic = !cut.patches.isConstant();
@@ -85,7 +86,7 @@ WinogradSchedule withPatchesOf(int64_t side, const Machine& machine, int64_t thr
   schedule.separatesInterior =
       std::min(problem.axes[1].input.nominal(), problem.axes[2].input.nominal()) >= tuning::sideWithInterior;
   // Narrow panels make more tasks.
-  const int64_t mostVectors = schedule.sharesInput ? 2 : Area().mostVectors;
+  const int64_t mostVectors = schedule.sharesInput ? std::min<int64_t>(2, widest) : widest;
   schedule.tile = chooseTile(machine, Type::F32,
                              {.rows = isSymbolic ? std::max(patches, tuning::shortestSymbolicLoop) : patches,
                               .width = filters,
@@ -371,7 +372,17 @@ std::vector<WinogradSchedule> winogradCandidates(const Machine& machine, int64_t
   if (!hasWinogradShape(problem)) return {};
   const WinogradSchedule small = withPatchesOf(2, machine, threads, problem);
   const WinogradSchedule large = withPatchesOf(4, machine, threads, problem);
-  return small.cost < large.cost ? std::vector{small, large} : std::vector{large, small};
+  auto candidates = small.cost < large.cost ? std::vector{small, large} : std::vector{large, small};
+  WinogradSchedule best = candidates.front();
+  if (const int64_t narrower = ceilDiv(best.tile.width, vectorLanes(machine, Type::F32)) - 1; narrower > 0)
+    candidates.push_back(withPatchesOf(best.side, machine, threads, problem, narrower));
+  if (!best.sharesInput && (best.mostTiles > 0 || best.blocks > threads)) {
+    // Larger blocks read the weights less often.
+    best.mostTiles *= 2;
+    best.blocks = roundUp(ceilDiv(best.blocks, 2), threads);
+    candidates.push_back(best);
+  }
+  return candidates;
 }
 
 std::string describe(const WinogradSchedule& schedule) {

@@ -1,6 +1,5 @@
 #include "driver/compile/disk_cache.hpp"
 
-#include <llvm/ADT/ScopeExit.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -174,12 +173,7 @@ TEST_CASE("racing stores never hide an entry or show half of one", "[cache]") {
 
 TEST_CASE("the CPU back end compiles only what the user's cache lacks", "[cache]") {
   const Folder folder;
-  // NOLINTBEGIN(concurrency-mt-unsafe): no other thread reads the environment.
-  const char* usual = std::getenv("XDG_CACHE_HOME");
-  const auto restore = llvm::make_scope_exit(
-      [value = std::string(usual != nullptr ? usual : "")] { setenv("XDG_CACHE_HOME", value.c_str(), 1); });
-  setenv("XDG_CACHE_HOME", folder.path().c_str(), 1);
-  // NOLINTEND(concurrency-mt-unsafe)
+  const test::PrivateCache cacheFolder(folder.path());
 
   Bytes code;
   const auto compiles = [&](const std::string& arch, bool cache) {
