@@ -27,10 +27,6 @@ std::vector<std::string> newOutputs(const Model& model, const CompileOptions& op
   return names;
 }
 
-DeclaredSignature declaredSignatureOf(const Model& model, const CompileOptions& options) {
-  return declaredSignature(Binder(model.inputs(), "input"), {options.shapes, options.dims});
-}
-
 /// A program with no code yet, but that for `dimRanges`.
 Program newProgram(const Model& model, const CompileOptions& options,
                    const std::shared_ptr<const NamedTensors>& examples = nullptr) {
@@ -76,6 +72,10 @@ void pipeline::checkOptions(const CompileOptions& options) {
     throw Error(ErrorKind::InvalidInput, "only the cuda and hip targets have devices to choose from");
 }
 
+DeclaredSignature pipeline::declaredSignatureOf(const Model& model, const CompileOptions& options) {
+  return declaredSignature(Binder(model.inputs(), "input"), {options.shapes, options.dims});
+}
+
 Signature pipeline::signatureFor(const Model& model, const NamedTensors& inputs) {
   Bound bound;
   Binder(model.inputs(), "input").bind(inputs, bound);
@@ -103,7 +103,7 @@ std::unique_ptr<Executable> pipeline::load(std::shared_ptr<const Plan> plan, con
 
 Program compile(const Model& model, const CompileOptions& options) {
   Program program = newProgram(model, options);
-  if (declaredSignatureOf(model, options).signature) {
+  if (pipeline::declaredSignatureOf(model, options).signature) {
     program.prepareShapes();
   } else {
     pipeline::refuseIfUnsupported(model);
@@ -115,13 +115,13 @@ Program compile(const Model& model, const CompileOptions& options, const NamedTe
   const auto lent = std::make_shared<const NamedTensors>(examples);
   Program program = newProgram(model, options, lent);
   // The examples decide the shapes, but a misspelt name in the options is still an error.
-  declaredSignatureOf(model, options);
+  pipeline::declaredSignatureOf(model, options);
   program.prepare(examples);
   return program;
 }
 
 std::string importedIr(const Model& model, const CompileOptions& options) {
-  const DeclaredSignature declared = declaredSignatureOf(model, options);
+  const DeclaredSignature declared = pipeline::declaredSignatureOf(model, options);
   if (!declared.signature) {
     pipeline::refuseIfUnsupported(model);
     throw Error(ErrorKind::InvalidInput, declared.whyOpen);

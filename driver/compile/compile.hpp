@@ -14,6 +14,9 @@ void checkOptions(const CompileOptions& options);
 /// Throws if `model` has nodes that Warpweld cannot compile, and lists them all.
 void refuseIfUnsupported(const Model& model);
 
+/// The signature of the shapes that the model and the options give, if they give all.
+DeclaredSignature declaredSignatureOf(const Model& model, const CompileOptions& options);
+
 /// The signature of `inputs`. Throws if they do not fit the model.
 Signature signatureFor(const Model& model, const NamedTensors& inputs);
 

@@ -52,6 +52,7 @@ class Trial {
 
   size_t inputSets() const { return runs_.size(); }
   bool serves(size_t inputSet) const { return runs_.at(inputSet).executable != nullptr; }
+  bool hasMadeUpTimes() const { return subject_.hooks.madeUpSeconds != nullptr; }
   /// Runs the model once.
   KernelTimes time(size_t inputSet);
 

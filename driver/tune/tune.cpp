@@ -41,8 +41,7 @@ NamedTensors inputsFor(const Model& model, CompileOptions options, const NamedTe
         static_cast<double>(std::max<int64_t>(range.low, 1)) * static_cast<double>(range.high);
     options.dims.try_emplace(name, std::llround(std::sqrt(product)));
   }
-  const DeclaredSignature declared =
-      declaredSignature(Binder(model.inputs(), "input"), {options.shapes, options.dims});
+  const DeclaredSignature declared = pipeline::declaredSignatureOf(model, options);
   if (!declared.signature) refuse("tuning needs the sizes that the model will run on: " + declared.whyOpen);
   return makeInputs(model, options);
 }
@@ -58,9 +57,10 @@ Tensor inLayoutOf(const Tensor& example, const Tensor& tensor) {
   return copy;
 }
 
-/// Made-up inputs with each open axis half as long as in `inputs`. Nothing if the model refuses those.
-std::optional<NamedTensors> smallerInputs(const Model& model, CompileOptions options,
-                                          const NamedTensors& inputs) {
+/// Made-up inputs whose open axes are `factor` times as long as in `inputs`, within their ranges. Nothing if
+/// that changes no shape, or if the model refuses them.
+std::optional<NamedTensors> scaledInputs(const Model& model, CompileOptions options,
+                                         const NamedTensors& inputs, double factor) {
   NamedTensors same;
   bool differs = false;
   for (const ValueInfo& input : model.inputs()) {
@@ -71,8 +71,9 @@ std::optional<NamedTensors> smallerInputs(const Model& model, CompileOptions opt
     for (size_t axis = 0; isOpen && axis < shape.size(); ++axis) {
       const Dimension declared = axis < input.shape.size() ? input.shape[axis] : Dimension{.extent = -1};
       if (declared.extent >= 0 || options.dims.contains(declared.name)) continue;
-      const auto range = options.dimRanges.find(declared.name);
-      shape[axis] = std::max(range == options.dimRanges.end() ? 0 : range->second.low, (shape[axis] + 1) / 2);
+      shape[axis] = std::llround(static_cast<double>(shape[axis]) * factor);
+      if (const auto range = options.dimRanges.find(declared.name); range != options.dimRanges.end())
+        shape[axis] = std::min(std::max(shape[axis], range->second.low), range->second.high);
     }
     if (shape == tensor->shape()) {
       same.add(input.name, *tensor);
@@ -83,10 +84,10 @@ std::optional<NamedTensors> smallerInputs(const Model& model, CompileOptions opt
   }
   if (!differs) return std::nullopt;
   try {
-    NamedTensors smaller;
+    NamedTensors scaled;
     for (const auto& [name, tensor] : makeInputs(model, options, {.given = same}))
-      smaller.add(name, inLayoutOf(inputs[name], tensor));
-    return smaller;
+      scaled.add(name, inLayoutOf(inputs[name], tensor));
+    return scaled;
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::InvalidInput && error.kind() != ErrorKind::Unsupported) throw;
     return std::nullopt;
@@ -106,49 +107,59 @@ std::vector<Subject> subjectsOf(const Model& model, CompileOptions options, cons
     options.shapes.clear();
     options.dims.clear();
   }
+  if (pipeline::declaredSignatureOf(model, options).signature) return subjects;
   Subject anyShape{model, options, /*symbolic=*/true, {inputs}, hooks};
-  if (std::optional<NamedTensors> smaller = smallerInputs(model, options, inputs))
-    anyShape.inputSets.push_back(*std::move(smaller));
+  // A second size keeps out schedules that suit only the first. A batch of 1 cannot be halved.
+  std::optional<NamedTensors> others = scaledInputs(model, options, inputs, 0.5);
+  if (!others) others = scaledInputs(model, options, inputs, 2);
+  if (others) anyShape.inputSets.push_back(*std::move(others));
   subjects.push_back(std::move(anyShape));
   return subjects;
 }
 
-}  // namespace
+bool isStoppedByCaller() { return currentStopScope() != nullptr && currentStopScope()->stopRequested(); }
 
-TuneReport tuneWith(const Model& model, const CompileOptions& options, const TuneOptions& tuning,
-                    const TuneHooks& hooks) {
-  const auto start = std::chrono::steady_clock::now();
-  const auto elapsed = [start] {
+/// Tunes each subject for an equal share of the time that is left.
+void tuneSubjects(const Model& model, const CompileOptions& options, const TuneOptions& tuning,
+                  const TuneHooks& hooks, TuneReport& report) {
+  const auto elapsed = [start = std::chrono::steady_clock::now()] {
     return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
   };
-  const DefaultFloatMode floatMode;
-  const ActualExtents actual;
-  requireTunable(model, options);
-  if (options.emulate && !hooks.madeUpSeconds)
-    refuse("an emulated GPU cannot be tuned, since its times say nothing of a real one");
-  if (!(tuning.seconds > 0)) refuse(std::format("tuning needs some time, not {} seconds", tuning.seconds));
   // This finds out before the long work whether the choices can be kept.
   pipeline::updateTunedSchedules([](pipeline::TunedSchedules& /*tuned*/) {});
-
   const std::vector<Subject> subjects = subjectsOf(model, options, tuning.inputs, hooks);
-  TuneReport report{
-      .inputs = describe(model.inputs(), pipeline::signatureFor(model, subjects.front().inputSets.front())),
-      .file = pipeline::tuningFile()};
-  if (const std::optional<std::string> lack = pipeline::lackOfPrecision(options))
-    report.warnings.push_back(*lack);
+  report.inputs = describe(model.inputs(), pipeline::signatureFor(model, subjects.front().inputSets.front()));
   for (const auto [number, subject] : llvm::enumerate(subjects)) {
-    // Each gets an equal share of the time that is left.
     const double deadline =
         elapsed() + (tuning.seconds - elapsed()) / static_cast<double>(subjects.size() - number);
     try {
       const StopScope budget({}, [&] { return elapsed() > deadline; });
       search(subject, report, options.onProgress);
     } catch (const Error& error) {
-      if (error.kind() != ErrorKind::Stopped) throw;
-      const bool isByCaller = currentStopScope() != nullptr && currentStopScope()->stopRequested();
-      report.ending = isByCaller ? TuneReport::Ending::Stopped : TuneReport::Ending::OutOfTime;
-      if (isByCaller) break;
+      if (error.kind() != ErrorKind::Stopped || isStoppedByCaller()) throw;
+      report.ending = TuneReport::Ending::OutOfTime;
     }
+  }
+}
+
+}  // namespace
+
+TuneReport tuneWith(const Model& model, const CompileOptions& options, const TuneOptions& tuning,
+                    const TuneHooks& hooks) {
+  const DefaultFloatMode floatMode;
+  const ActualExtents actual;
+  requireTunable(model, options);
+  if (options.emulate && !hooks.madeUpSeconds)
+    refuse("an emulated GPU cannot be tuned, since its times say nothing of a real one");
+  if (!(tuning.seconds > 0)) refuse(std::format("tuning needs some time, not {} seconds", tuning.seconds));
+  TuneReport report{.file = pipeline::tuningFile()};
+  if (const std::optional<std::string> lack = pipeline::lackOfPrecision(options))
+    report.warnings.push_back(*lack);
+  try {
+    tuneSubjects(model, options, tuning, hooks, report);
+  } catch (const Error&) {
+    if (!isStoppedByCaller()) throw;
+    report.ending = TuneReport::Ending::Stopped;
   }
   if (options.onWarning) llvm::for_each(report.warnings, options.onWarning);
   return report;

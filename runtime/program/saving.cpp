@@ -171,6 +171,9 @@ std::vector<Compilation> Program::compilations() const {
   std::vector<Compilation> all;
   for (const SavedVariant& variant : contentsOf(*impl_).variants) {
     all.push_back(compilationOf(*variant.plan, variant.notes.warnings));
+    // A loaded program's notes have no kernels.
+    for (size_t i = 0; i < variant.notes.kernels.size(); ++i)
+      all.back().kernels.at(i).schedule = variant.notes.kernels[i].schedule;
     all.back().explanation = variant.notes.explanation;
     all.back().pinned = variant.notes.pinned;
     all.back().seconds = variant.notes.seconds;

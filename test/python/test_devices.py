@@ -1,7 +1,6 @@
-"""Streams and device memory, on the emulated GPUs. These do a stream's work only when something waits for it."""
+"""Streams and device memory on the emulated GPUs, which do a stream's work only when it is waited for."""
 
 import contextlib
-import gc
 import sys
 import types
 
@@ -55,7 +54,6 @@ def test_runs_chain_on_a_stream_and_keep_their_arrays_alive(program):
     y = program.to_device(X)
     for _ in range(6):
         y = program.enqueue([y], stream=None).outputs["y"]
-        gc.collect()
     np.testing.assert_array_equal(y.numpy(), X * SCALE**6)
 
 
@@ -70,9 +68,9 @@ def test_only_a_consumer_on_another_stream_waits_for_an_enqueued_run(lookup):
     # Whoever waits gets the run's error.
     for same_stream in (None, 1, -1):
         pending.outputs["y"].__dlpack__(stream=same_stream)
-    with pytest.raises(warpweld.InvalidInputError, match="Gather"):
+    with pytest.raises(warpweld.InvalidInputError, match="out of range"):
         pending.outputs["y"].__dlpack__(stream=0x7000)
-    with pytest.raises(warpweld.InvalidInputError, match="Gather"):
+    with pytest.raises(warpweld.InvalidInputError, match="out of range"):
         pending.wait()
     np.testing.assert_array_equal(lookup.enqueue([X, [2]], stream=None).wait()["y"].numpy(), X[2:3])
 

@@ -53,7 +53,7 @@ void printCode(const TunedCode& code) {
 }
 
 void printReport(const TuneReport& report) {
-  print("inputs: " + report.inputs);
+  if (!report.inputs.empty()) print("inputs: " + report.inputs);
   for (const TunedCode& code : report.code) printCode(code);
   if (std::ranges::any_of(report.code, [](const TunedCode& code) { return !code.kernels.empty(); }))
     print("the choices are kept in " + report.file.string());
