@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include <warpweld/compile.hpp>
+#include <warpweld/obstacles.hpp>
 
 #include "integrations/onnxruntime/to_onnx.hpp"
 
@@ -23,27 +23,16 @@ size_t weightBytesOf(Ort::ConstNode node) {
   return bytes;
 }
 
-/// Why the importer refuses the model. Dynamic axes get a trial extent. An error of another kind than
-/// Unsupported may come from that extent, and so counts for nothing.
+/// Why the importer refuses the model, or an empty string.
 std::string refusalOf(const std::string& bytes) try {
-  constexpr int64_t trialExtent = 32;
   const Model model = Model::fromBytes(bytes);
-  if (const std::vector<std::string> lines = model.unsupported(); !lines.empty()) return lines.front();
-  CompileOptions options;
-  for (const ValueInfo& input : model.inputs()) {
-    if (!input.hasShape) return {};
-    Shape& shape = options.shapes[input.name];
-    for (const Dimension& axis : input.shape) shape.push_back(axis.extent < 0 ? trialExtent : axis.extent);
-  }
-  try {
-    importedIr(model, options);
-  } catch (const Error& error) {
-    if (error.kind() == ErrorKind::Unsupported) throw;
-  }
-  return {};
+  // The only input with a default is the one that the importer adds for a seed.
+  if (std::ranges::any_of(model.inputs(), &ValueInfo::hasDefault))
+    return "it draws random numbers, which should follow ONNX Runtime's seeds";
+  const Obstacles obstacles = findObstacles(model);
+  return obstacles.found.empty() ? "" : obstacles.found.front();
 } catch (const Error& error) {
-  const std::string message = error.what();
-  return message.substr(message.find_first_not_of(' ', message.find('\n') + 1));
+  return error.what();
 }
 
 }  // namespace

@@ -13,7 +13,7 @@ from warpweld._errors import (
 )
 from warpweld._io_binding import IOBinding, OrtValue
 from warpweld._program import Compilation, KernelProfile, Metadata, Program, ValueInfo, compile, load
-from warpweld._session import InferenceSession, ModelMetadata, NodeArg
+from warpweld._session import InferenceSession, ModelMetadata, NodeArg, set_seed
 from warpweld._session_options import (
     ExecutionMode,
     ExecutionOrder,
@@ -28,7 +28,6 @@ from warpweld._session_options import (
     preload_dlls,
     set_default_logger_severity,
     set_default_logger_verbosity,
-    set_seed,
 )
 from warpweld._tune import TunedCode, TuneReport, forget_tuning, tune
 from warpweld._verify import Report, verify

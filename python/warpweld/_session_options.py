@@ -291,10 +291,6 @@ def preload_dlls(cuda: bool = True, cudnn: bool = True, msvc: bool = True, direc
         load_nvrtc()
 
 
-def set_seed(seed: int) -> None:
-    """Does nothing: Warpweld refuses operators that draw random numbers."""
-
-
 def disable_telemetry_events() -> None:
     """Does nothing: Warpweld sends nothing anywhere."""
 

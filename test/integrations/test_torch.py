@@ -171,7 +171,7 @@ def test_gradients_come_from_pytorch():
 def test_what_cannot_be_compiled_runs_in_pytorch():
     x = torch.rand(6)
     assert_close(in_pytorch(lambda x: torch.special.zeta(x + 2, 1), "zeta", x), torch.special.zeta(x + 2, 1))
-    assert in_pytorch(lambda x: x + torch.randn_like(x), "Random", x).shape == x.shape
+    assert in_pytorch(lambda x: x + torch.randn_like(x), "random numbers", x).shape == x.shape
     counter = torch.zeros(2)
     assert in_pytorch(lambda x: x.add_(1) * 3, "writes to", counter).tolist() == [6, 6]
 

@@ -75,7 +75,6 @@ def test_options_with_a_meaning_are_used_and_the_others_warn(affine):
 
 def test_what_only_tunes_onnx_runtime_does_not_warn(affine):
     ort.preload_dlls()
-    ort.set_seed(1)
     ort.disable_telemetry_events()
     ort.set_default_logger_severity(3)
     assert set(ort.get_available_providers()) < set(ort.get_all_providers())
@@ -90,6 +89,19 @@ def test_what_only_tunes_onnx_runtime_does_not_warn(affine):
     running = ort.RunOptions(logid="mine")
     running.add_run_config_entry("memory.enable_memory_arena_shrinkage", "cpu:0")
     assert_outputs(session.run(["y"], {"x": X}, running), [Y])
+
+
+def test_set_seed_makes_later_sessions_repeat(parse, monkeypatch):
+    monkeypatch.setattr("warpweld._session._seed", None)
+    model = parse("g () => (float[8] y) { y = RandomUniform<shape = [8]>() }")
+
+    def two_runs(seed):
+        ort.set_seed(seed)
+        session = ort.InferenceSession(model)
+        return [session.run(None, {})[0].tolist() for _ in range(2)]
+
+    first = two_runs(1)
+    assert first[0] != first[1] and two_runs(1) == first != two_runs(2)
 
 
 def test_failures_have_onnx_runtimes_kinds(affine, parse, tmp_path):

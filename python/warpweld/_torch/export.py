@@ -16,6 +16,7 @@ from torch.utils import _pytree as pytree
 
 from warpweld import _native
 from warpweld._errors import InvalidInputError, UnsupportedError
+from warpweld._program import SEED_INPUT
 from warpweld._torch.graph import Graph
 
 
@@ -42,7 +43,7 @@ def _export(module: torch.nn.Module, arguments: tuple[Any, ...], **settings: Any
     try:
         with _quietly():
             return torch.onnx.export(module, arguments, dynamo=True, verbose=False, **settings)
-    except torch.onnx.OnnxExporterError as error:
+    except Exception as error:
         cause: BaseException = error
         while cause.__cause__ is not None:
             cause = cause.__cause__
@@ -105,6 +106,8 @@ class Export:
         )
         nodes = [node for spec, node in specs if spec.kind.name == "USER_INPUT"]
         known = {name for name, *_ in self.model.inputs()}
+        if SEED_INPUT in known:
+            raise UnsupportedError("it draws random numbers, which should follow torch.manual_seed")
         # The ONNX input for each argument that has one, and the ONNX output for each of `Graph.orders`.
         self.names = {at: n.name for at, n in zip(graph.inputs, nodes, strict=True) if n.name in known}
         self.output_names = [name for name, *_ in self.model.outputs()]
