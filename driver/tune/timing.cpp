@@ -39,7 +39,8 @@ KernelTimes takeTurn(Trial& trial, size_t inputSet, bool& isLong) {
   const Clock::time_point start = Clock::now();
   KernelTimes best = trial.time(inputSet);
   isLong = Clock::now() - start >= longRun;
-  for (bool isDone = isLong || trial.hasMadeUpTimes(); !isDone; isDone = Clock::now() - start >= shortestTurn) {
+  for (bool isDone = isLong || trial.hasMadeUpTimes(); !isDone;
+       isDone = Clock::now() - start >= shortestTurn) {
     throwIfStopped();
     for (const auto& [key, seconds] : trial.time(inputSet)) best[key] = std::min(best[key], seconds);
   }
