@@ -49,6 +49,8 @@ def test_ctrl_c_prints_the_report_and_dies_of_the_signal(cli, choices):
         stdout=subprocess.PIPE,
         stderr=device,
         text=True,
+        # A job in the background inherits an ignored SIGINT.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as process:
         os.close(device)
         shown = b""

@@ -31,7 +31,10 @@ def test_programs_use_what_tuning_reports(affine):
     assert warpweld.forget_tuning(affine, [X]) == sum(code.tuned_kernels for code in report.code)
 
 
-def test_ctrl_c_interrupts_tuning(affine):
+def test_ctrl_c_interrupts_tuning(affine, request):
+    # A job in the background inherits an ignored SIGINT.
+    usual = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, usual))
     with pytest.raises(KeyboardInterrupt):
         warpweld.tune(affine, [X], seconds=1000, progress=lambda *_: signal.raise_signal(signal.SIGINT))
 
