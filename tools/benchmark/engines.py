@@ -14,7 +14,7 @@ import warnings
 from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import onnx
 
@@ -26,7 +26,9 @@ Run = Callable[[list[Any]], Any]
 Engine = tuple[str, Callable[[], Run]]
 
 
-def warpweld(folder: Path, threads: int, precision: str = "f32", tuned: bool = False) -> Engine:
+def warpweld(
+    folder: Path, threads: int, precision: Literal["f32", "bf16"] = "f32", tuned: bool = False
+) -> Engine:
     import warpweld
 
     def load() -> Run:

@@ -14,11 +14,16 @@ import time
 import warnings
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from benchmark import engines
-from benchmark.provider import checked_times, exported
+from benchmark.export import WORKLOADS
+from benchmark.provider import exported
 from benchmark.report import figure, table
+from benchmark.runner import difference
 from benchmark.service import in_new_process
+
+TURNS = 25
 
 
 @dataclass(frozen=True)
@@ -29,21 +34,30 @@ class Result:
     tuning_seconds: float
 
 
+def best_in_short_turns(runs: list[engines.Run], inputs: list[Any], seconds: float) -> list[float]:
+    """Each program's fastest milliseconds. Gains of a few percent need more turns than engines get."""
+    turns = [
+        [min(engines.times_of(run, inputs, seconds / TURNS, fewest=2)) for run in runs] for _ in range(TURNS)
+    ]
+    return [min(times) * 1e3 for times in zip(*turns, strict=True)]
+
+
 def measure(folder: Path, threads: int, seconds: float) -> Result:
-    """The times are of new programs, and not those that the tuner chose by."""
+    """The times are of new programs, and not those that the tuner chose by. A wrong output is an error."""
     import warpweld
 
+    inputs = engines.tensors_in(folder, "input")
+    (expected,) = engines.tensors_in(folder, "output")
     with tempfile.TemporaryDirectory() as cache:
         os.environ["XDG_CACHE_HOME"] = cache
         start = time.perf_counter()
-        report = warpweld.tune(folder / "model.onnx", engines.tensors_in(folder, "input"), threads=threads)
+        report = warpweld.tune(folder / "model.onnx", inputs, threads=threads)
         took = time.perf_counter() - start
-        loaders = {
-            "default": engines.warpweld(folder, threads),
-            "tuned": engines.warpweld(folder, threads, tuned=True),
-        }
-        times = checked_times(folder, loaders, seconds)
-    return Result(times["default"], times["tuned"], sum(code.tuned_kernels for code in report.code), took)
+        runs = [engines.warpweld(folder, threads, tuned=tuned)[1]() for tuned in (False, True)]
+    if problem := difference(runs[1](inputs), expected, WORKLOADS[folder.name].ties):
+        raise RuntimeError(f"{folder.name} is wrong after tuning: {problem}")
+    default_ms, tuned_ms = best_in_short_turns(runs, inputs, seconds)
+    return Result(default_ms, tuned_ms, sum(code.tuned_kernels for code in report.code), took)
 
 
 def main(workloads: Path, threads: int, seconds: float, words: list[str]) -> None:
@@ -55,7 +69,7 @@ def main(workloads: Path, threads: int, seconds: float, words: list[str]) -> Non
         rows.append([folder.name, *times, str(result.tuned_kernels), f"{result.tuning_seconds:.0f}"])
         print(*rows[-1], file=sys.stderr)
     rows.append(["geometric mean", "", "", f"{statistics.geometric_mean(gains):.2f}", "", ""])
-    print(table(["median ms", "default", "tuned", "speed-up", "kernels changed", "seconds to tune"], rows))
+    print(table(["fastest ms", "default", "tuned", "speed-up", "kernels changed", "seconds to tune"], rows))
 
 
 if __name__ == "__main__":
