@@ -62,14 +62,17 @@ class Search {
     return unlessStopped([&] { return std::make_shared<Trial>(subject_, choices); });
   }
 
-  /// The best code so far with `changes`. Throws if they change more than their own kernels.
-  std::shared_ptr<Trial> compileWith(const Schedules& changes) const {
-    TunedSchedules choices = choices_;
-    apply(changes, choices);
-    std::shared_ptr<Trial> trial = compile(choices);
-    if (!std::ranges::equal(std::views::keys(trial->kernels()), std::views::keys(default_->kernels())))
-      throw Error(ErrorKind::Unsupported, "one of them needs a fixed size");
-    return trial;
+  /// The best code so far with `changes`, from which it removes those that need a symbol to be a constant.
+  std::shared_ptr<Trial> compileWith(Schedules& changes) const {
+    while (true) {
+      TunedSchedules choices = choices_;
+      apply(changes, choices);
+      std::shared_ptr<Trial> trial = compile(choices);
+      if (std::ranges::equal(std::views::keys(trial->kernels()), std::views::keys(default_->kernels())))
+        return trial;
+      if (changes.erase(trial->pinnedBy()) == 0)
+        throw Error(ErrorKind::Unsupported, "one of them changes the model's other kernels");
+    }
   }
 
   void apply(const Schedules& changes, TunedSchedules& tuned) const {
@@ -127,7 +130,9 @@ class Search {
       if (round_ < untried.size()) tried[key] = untried[round_];
     }
     show("compiling");
+    const size_t offered = tried.size();
     const std::shared_ptr<Trial> trial = compileWith(tried);
+    result_->candidates -= offered - tried.size();
     show("timing");
     const std::vector<Timings> timings = timeInTurns(std::array{best_.get(), trial.get()});
     result_->timedCandidates += tried.size();

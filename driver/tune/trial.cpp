@@ -46,9 +46,16 @@ pipeline::Hooks Trial::hooksFor(const pipeline::TunedSchedules& choices) {
     for (const kernel::ScheduleSummary& candidate : candidates) {
       if (!llvm::is_contained(offer.candidates, candidate.text)) offer.candidates.push_back(candidate.text);
     }
-    return choices.positionAmong(offer.key, candidates);
+    const size_t position = choices.positionAmong(offer.key, candidates);
+    changed_ = position == 0 ? "" : offer.key;
+    return position;
   };
-  return {.afterLowering = noteKey,
+  // Passes follow a kernel only if pinning a symbol has started the compilation again.
+  const auto noteRestart = [this](std::string_view /*pass*/, mlir::ModuleOp /*module*/) {
+    if (pinnedBy_.empty()) pinnedBy_ = changed_;
+  };
+  return {.afterPass = noteRestart,
+          .afterLowering = noteKey,
           .chooseSchedule = choose,
           .tuned = std::make_shared<const pipeline::TunedSchedules>()};
 }

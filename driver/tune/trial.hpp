@@ -47,6 +47,8 @@ class Trial {
   const std::map<std::string, Kernel>& kernels() const { return kernels_; }
   /// The key of a fusion's kernel, or "" if it has no schedule.
   std::string keyOf(const pipeline::CompiledFusion& fusion) const;
+  /// The key of the first kernel whose chosen schedule made the compiler pin a symbol, or "" if none did.
+  const std::string& pinnedBy() const { return pinnedBy_; }
   const verifier::ImportedModel& imported() const { return imported_; }
   const verifier::TargetCode& code() const { return code_; }
 
@@ -79,6 +81,9 @@ class Trial {
   const Subject& subject_;
   verifier::ImportedModel imported_;
   llvm::DenseMap<mlir::Operation*, Offer> offers_;
+  /// The key of the kernel that is being compiled, unless it has the default schedule.
+  std::string changed_;
+  std::string pinnedBy_;
   verifier::TargetCode code_;
   std::map<std::string, Kernel> kernels_;
   std::vector<Run> runs_;
