@@ -1,8 +1,8 @@
 """Times Warpweld, ONNX Runtime, OpenVINO and PyTorch in turn, on the same threads, and checks their outputs.
 
-A whole `suite`, `sweep`, `service`, `precision`, `provider` or `torch_compile` with the default peers also
-rewrites its part of docs/performance.md. `gpu` times nothing: it reads the GPU kernels' machine code and
-counts, for docs/gpu.md.
+A whole `suite`, `sweep`, `service`, `precision`, `provider`, `torch_compile` or `tuning` with the default
+peers also rewrites its part of docs/performance.md. `gpu` times nothing: it reads the GPU kernels' machine
+code and counts, for docs/gpu.md.
 """
 
 from __future__ import annotations
@@ -25,7 +25,7 @@ from benchmark.runner import KEEP_MEMORY, QUIET_NUMPY, Runner, json_from
 
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parents[1]
-PARTS = ("service", "precision", "provider", "torch_compile")
+PARTS = ("service", "precision", "provider", "torch_compile", "tuning")
 DEFAULT_PEERS = ["onnxruntime", "openvino", "pytorch"]
 
 
@@ -138,7 +138,7 @@ def run_part(options: argparse.Namespace, python: Path, publishes: bool) -> int:
     if part == "service":
         definitions: tuple[str, ...] = ("graphs.py", "service_workloads.py")
         setting = ",".join([WARPWELD, *(peer for peer in options.peers if "torch" not in peer)])
-    elif part in ("provider", "torch_compile"):
+    elif part in ("provider", "torch_compile", "tuning"):
         definitions, setting = ("export.py", "graphs.py", "suite.py", "sweep.py"), options.seconds
     else:
         definitions = ("export.py", "graphs.py", "suite.py", "service_workloads.py", "precision_workloads.py")
