@@ -501,8 +501,9 @@ std::vector<KernelInfo> Program::profile(const NamedTensors& inputs, int runs,
   kernels.insert(kernels.end(), first.copies.begin(), first.copies.end());
   std::vector<std::vector<double>> times(kernels.size());
   for (int run = 0; run < runs; ++run) {
-    RunTimes took;
-    impl_->run(inputs, outputs, nullptr, &took);
+    // The emulator's times mean nothing, so it runs only once.
+    RunTimes took = isEmulated() ? first : RunTimes();
+    if (!isEmulated()) impl_->run(inputs, outputs, nullptr, &took);
     for (size_t step = 0; step < kernels.size(); ++step)
       times[step].push_back(step < launches ? took.steps.at(step) : took.copies.at(step - launches).seconds);
   }

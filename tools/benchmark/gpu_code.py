@@ -36,7 +36,7 @@ class Workloads:
         return json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
 
     def counted(self, name: str, arch: str, precision: str = "f32") -> list[Launch]:
-        options = ["--precision", precision, "--emulate", "--profile", "--runs", "1"]
+        options = ["--precision", precision, "--emulate", "--profile"]
         return [launch for launch in self.run("bench", name, arch, *options)["profile"] if "counts" in launch]
 
 

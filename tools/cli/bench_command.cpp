@@ -36,6 +36,13 @@ double timeRun(const Program& program, const NamedTensors& inputs) {
 Timings measure(const Program& program, const NamedTensors& inputs, const Arguments& arguments) {
   showProgress({.stage = "timing"});
   const Stopwatch warmUp;
+  // The emulator is slow, and its profile is for the counts, so that one run is all.
+  if (program.isEmulated() && arguments.profile) {
+    Timings timings{.runs = 1, .profile = program.profile(inputs, 1)};
+    timings.firstRun = timings.least = timings.median = timings.percentile99 = warmUp.seconds();
+    timings.peakMemoryBytes = peakMemoryBytes();
+    return timings;
+  }
   Timings timings{.firstRun = timeRun(program, inputs)};
   while (warmUp.seconds() < std::min(arguments.seconds / 10, 0.1)) timeRun(program, inputs);
 
@@ -59,28 +66,6 @@ Timings measure(const Program& program, const NamedTensors& inputs, const Argume
   if (arguments.profile || !arguments.trace.empty())
     timings.profile = program.profile(inputs, static_cast<int>(std::min<size_t>(times.size(), 100)));
   return timings;
-}
-
-/// What the emulator counted takes the place of its times.
-void printCounts(const std::vector<KernelInfo>& kernels) {
-  const auto share = [](int64_t part, int64_t whole) {
-    return whole > 0 ? std::format("{}%", 100 * part / whole) : "-";
-  };
-  std::vector<std::vector<std::string>> rows{{"kernel", "requests", "in sectors", "asked for", "once a block",
-                                              "used", "bank conflict", "barriers", "resources"}};
-  for (const KernelInfo& kernel : kernels) {
-    if (!kernel.counts) {
-      rows.push_back({kernel.name, "-", "-", "-", "-", "-", "-", "-", kernel.resources});
-      continue;
-    }
-    const auto [asked, inSectors, requests, used, inDistinctSectors, ways, barriers] = *kernel.counts;
-    rows.push_back({kernel.name, std::to_string(requests), formatBytes(inSectors), share(asked, inSectors),
-                    formatBytes(inDistinctSectors), share(used, inDistinctSectors),
-                    ways > 1 ? std::format("{} ways", ways) : "none", std::to_string(barriers),
-                    kernel.resources});
-  }
-  print("\ncounts of one emulated run");
-  printTable(rows, "lrrrrrrrl");
 }
 
 void printTimings(const Compiled& compiled, const Timings& timings) {

@@ -57,21 +57,24 @@ void printProfile(const std::vector<KernelInfo>& kernels) {
 }
 
 void printCounts(const std::vector<KernelInfo>& kernels) {
-  std::vector<std::vector<std::string>> rows{
-      {"kernel", "requests", "in sectors", "asked for", "bank conflict", "barriers", "resources"}};
+  const auto share = [](int64_t part, int64_t whole) {
+    return whole > 0 ? std::format("{}%", 100 * part / whole) : "-";
+  };
+  std::vector<std::vector<std::string>> rows{{"kernel", "requests", "in sectors", "asked for", "once a block",
+                                              "used", "bank conflict", "barriers", "resources"}};
   for (const KernelInfo& kernel : kernels) {
     if (!kernel.counts) {
-      rows.push_back({kernel.name, "-", "-", "-", "-", "-", kernel.resources});
+      rows.push_back({kernel.name, "-", "-", "-", "-", "-", "-", "-", kernel.resources});
       continue;
     }
-    const auto [asked, inSectors, requests, ways, barriers] = *kernel.counts;
-    rows.push_back({kernel.name, std::to_string(requests), formatBytes(inSectors),
-                    inSectors > 0 ? std::format("{}%", 100 * asked / inSectors) : "-",
+    const auto [asked, inSectors, requests, used, inDistinctSectors, ways, barriers] = *kernel.counts;
+    rows.push_back({kernel.name, std::to_string(requests), formatBytes(inSectors), share(asked, inSectors),
+                    formatBytes(inDistinctSectors), share(used, inDistinctSectors),
                     ways > 1 ? std::format("{} ways", ways) : "none", std::to_string(barriers),
                     kernel.resources});
   }
   print("\ncounts of one emulated run");
-  printTable(rows, "lrrrrrl");
+  printTable(rows, "lrrrrrrrl");
 }
 
 }  // namespace warpweld::cli

@@ -25,12 +25,36 @@ TEST_CASE("a dense kernel uses all of its sectors, and a strided one a part", "[
   CHECK(dense.askedBytes == 2 * 4096 * 4);
   CHECK(dense.sectorBytes == dense.askedBytes);
   CHECK(dense.requests == 2 * 1024 / (target == Target::Cuda ? 32 : 64));
+  CHECK(dense.distinctBytes == dense.askedBytes);
   CHECK(dense.worstConflict == 0);
   CHECK(dense.barriers == 0);
   const GpuCounts strided = countsOf(
       "g (float[4096,8] x) => (y) <int64 first = {0}> { y = Gather<axis = 1>(x, first) }", emulated(target));
   CHECK(strided.askedBytes == 2 * 4096 * 4);
   CHECK(strided.sectorBytes == 4096 * (32 + 4));
+}
+
+TEST_CASE("a sampler reads a picture of bytes as words, and a block takes a patch", "[gpu]") {
+  const std::string text = R"(g (uint8[1,40,70,3] picture, float[1,16,64,2] at) => (y) <float part = {0.31}> {
+    planes = Transpose<perm = [0,3,1,2]>(picture)  real = Cast<to = 1>(planes)
+    grid = Mul(at, part)  y = GridSample(real, grid) })";
+  const Model model = Model::fromText(text);
+  CHECK(compareWithReference(model, emulated(Target::Cuda), smallInputs(model), 1e-3).find("in patches") !=
+        std::string::npos);
+  // For each warp: the grid, three words in each of two rows where there were twelve bytes, and three stores.
+  CHECK(countsOf(text, emulated(Target::Cuda)).requests == 16 * 64 / 32 * (1 + 2 * 3 + 3));
+}
+
+TEST_CASE("a Resize reads a picture of bytes as words", "[gpu]") {
+  const int channels = GENERATE(3, 4);
+  const Model model = Model::fromText(std::format(
+      R"(g (uint8[1,60,101,{0}] picture) => (y) <int64[4] sizes = {{1,{0},17,23}}> {{
+    planes = Transpose<perm = [0,3,1,2]>(picture)  real = Cast<to = 1>(planes)
+    y = Resize<mode = "linear", antialias = 1>(real, , , sizes) }})",
+      channels));
+  compareWithReference(model, emulated(Target::Hip), smallInputs(model), 1e-3);
+  const std::string source = sourcesOf(model, emulated(Target::Cuda)).at(0);
+  CHECK(source.find("p0000[") == std::string::npos);
 }
 
 TEST_CASE("lanes conflict where they want different words of one bank", "[gpu]") {

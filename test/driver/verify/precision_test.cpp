@@ -4,9 +4,12 @@
 #include <catch2/matchers/catch_matchers_string.hpp>
 #include <format>
 
+#include <catch2/generators/catch_generators.hpp>
 #include "compiler/ir/graph.hpp"
+#include "driver/compile/pipeline.hpp"
 #include "passes/rewriter.hpp"
 #include "test/driver/verify/planting.hpp"
+#include "test/support/gpu.hpp"
 #include "test/support/quantized_graphs.hpp"
 
 namespace warpweld::verifier {
@@ -39,6 +42,48 @@ TEST_CASE("verify follows a tie that flips a level", "[verify][quantized]") {
   CHECK(report.outputsAreClose());
   CHECK(report.flippedTies > 0);
   CHECK_THAT(report.text(), ContainsSubstring("on a tie"));
+}
+
+TEST_CASE("verify follows a tie whose level never leaves its kernel", "[verify][quantized]") {
+  // The first layer's levels are added to the input's, in its epilogue.
+  const Model model = test::parse(std::format(
+      R"(g (uint8[40,16] x) => (y) <{}, {}, float s = {{0.3}}, uint8 z = {{120}}, float ws = {{0.1}}, float t = {{0.23}}> {{
+    real = DequantizeLinear(x, s, z)  w1 = DequantizeLinear(w, ws)  first = MatMul(real, w1)
+    aq = QuantizeLinear(first, s, z)  a = DequantizeLinear(aq, s, z)
+    sum = Add(a, real)  bq = QuantizeLinear(sum, t, z)  b = DequantizeLinear(bq, t, z)
+    v1 = DequantizeLinear(v, ws)  y = MatMul(b, v1) }})",
+      initializerOf("w", randomTensor(DataType::I8, {16, 16}, 1, -3, 3)),
+      initializerOf("v", randomTensor(DataType::I8, {16, 16}, 2, -100, 100))));
+  const VerifyReport report = verify(model, {}, levelsAsInput());
+  INFO(report.text());
+  CHECK(report.passed());
+  CHECK(report.outputsAreClose());
+  CHECK(report.flippedTies > 0);
+}
+
+TEST_CASE("a reduced precision rounds no coordinate", "[verify][gpu]") {
+  const std::string sampler = GENERATE(
+      "inner = MatMul(w, a)  points = MatMul(basis, inner)  grid = Reshape(points, square)  y = "
+      "GridSample(x, grid)",
+      "boxes = MatMul(w, a)  four = Reshape(boxes, wide)  y = RoiAlign(x, four, images)",
+      "places = MatMul(w, a)  within = Clip(places, low, high)  at = Cast<to = 7>(within)  y = Gather<axis = "
+      "3>(x, at)");
+  const Model model = test::parse(std::format(
+      R"(g (float[1,2,40,40] x, float[16,16] w, float[16,2] a, float[64,16] basis) => (y)
+      <int64[4] square = {{1,8,8,2}}, int64[2] wide = {{8,4}}, int64[8] images = {{0,0,0,0,0,0,0,0}}, float low = {{0}},
+       float high = {{39}}> {{ {} }})",
+      sampler));
+  const auto context = ww::createContext();
+  const CompileOptions options{.target = Target::Cuda, .emulate = true, .precision = Precision::BF16};
+  const importer::ImportedGraph graph = importer::importModel(
+      model, pipeline::specializeFor(model, gpu::testing::smallInputs(model), options), *context);
+  pipeline::runPasses(*graph.module, options);
+  int layers = 0;
+  graph.module.get().walk([&](ww::MatmulOp matmul) {
+    ++layers;
+    CHECK(ww::dataType(matmul.getLhs()) == DataType::F32);
+  });
+  CHECK(layers > 0);
 }
 
 TEST_CASE("verify finds a kernel that is one level off", "[verify][quantized]") {
