@@ -165,16 +165,17 @@ def test_threads_share_a_session(mixed):
 def test_it_runs_on_the_sessions_threads_and_starts_none(parse, tmp_path):
     onnx.save(parse("g (float[n] x) => (float[n] y) { y = Tanh(x) }"), tmp_path / "model.onnx")
     script = """
-import glob, numpy, onnxruntime, warpweld
-def names():
-    return [open(name).read().strip() for name in glob.glob("/proc/self/task/*/comm")]
+import os, numpy, onnxruntime, warpweld
+def starts_threads(run):
+    before = set(os.listdir("/proc/self/task"))
+    run()
+    return bool(set(os.listdir("/proc/self/task")) - before)
 x = numpy.ones(1 << 22, numpy.float32)
 options = onnxruntime.SessionOptions()
 warpweld.provider.add_to(options)
-onnxruntime.InferenceSession("model.onnx", options).run(None, {"x": x})
-print("warpweld" in names())
-warpweld.compile("model.onnx").run([x])
-print("warpweld" in names())"""
+session = onnxruntime.InferenceSession("model.onnx", options)
+print(starts_threads(lambda: session.run(None, {"x": x})))
+print(starts_threads(lambda: warpweld.compile("model.onnx").run([x])))"""
     printed = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True)
     assert printed.split() == ["False", str(len(os.sched_getaffinity(0)) > 1)]
 
