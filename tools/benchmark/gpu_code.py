@@ -1,4 +1,4 @@
-"""What can be said of the GPU kernels' speed without a GPU: the vendors' machine code, and the emulator's counts."""
+"""The GPU kernels' speed without a GPU: the vendors' machine code, and the emulator's counts."""
 
 from __future__ import annotations
 
@@ -46,7 +46,9 @@ def code_of(dump: Path, kernel: str, arch: str) -> machine_code.Code:
     programs = Path(os.environ["WARPWELD_CUDA_WHEELS"]) / "cu13/bin"
     ptx, cubin = next(dump.glob(f"kernel_????_{kernel}.ptx")), dump / "kernel.cubin"
     subprocess.run([programs / "ptxas", "-arch", arch, ptx, "-o", cubin], check=True)
-    return machine_code.parse_nvidia(subprocess.check_output([programs / "nvdisasm", "-c", "-hex", cubin], text=True))
+    return machine_code.parse_nvidia(
+        subprocess.check_output([programs / "nvdisasm", "-c", "-hex", cubin], text=True)
+    )
 
 
 def total(launches: list[Launch], count: str) -> int:
@@ -69,7 +71,12 @@ def network_row(workloads: Workloads, name: str, arch: str, precision: str) -> t
     spilling = {launch["name"] for launch in launches if not re.search(r"\b0 B local", launch["resources"])}
     counted = workloads.counted(name, arch, precision)
     moved = total(counted, "distinct_sector_bytes")
-    cells = [len(launches), f"{len(gemms) - len(waiting)} of {len(gemms)}", len(spilling), worst_conflict(counted)]
+    cells = [
+        len(launches),
+        f"{len(gemms) - len(waiting)} of {len(gemms)}",
+        len(spilling),
+        worst_conflict(counted),
+    ]
     return [f"{name}, {arch}, {precision}", *map(str, cells), f"{moved / 1e6:.0f}"], moved
 
 
@@ -93,8 +100,13 @@ def tables(folder: Path, command: Path, names: list[str]) -> str:
     workloads = Workloads(folder, command)
     networks = [(name, arch) for name in names if name in NETWORKS for arch in ARCHITECTURES]
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        sampling = pool.map(lambda name: sampling_row(workloads, name), [name for name in names if name not in NETWORKS])
-        rows = [row for pair in pool.map(lambda case: network_rows(workloads, *case), networks) for row in pair]
+        sampling = pool.map(
+            lambda name: sampling_row(workloads, name), [name for name in names if name not in NETWORKS]
+        )
+        rows = [
+            row for pair in pool.map(lambda case: network_rows(workloads, *case), networks) for row in pair
+        ]
     header = ["network", "launches", "GEMMs whose loads overlap", "kernels that spill", "worst bank conflict"]
     first = table([*header, "MB moved", "of f32"], rows)
-    return f"{first}\n\n{table(['sectors used', 'launches', *ARCHITECTURES, 'worst bank conflict'], list(sampling))}"
+    second = table(["sectors used", "launches", *ARCHITECTURES, "worst bank conflict"], list(sampling))
+    return f"{first}\n\n{second}"

@@ -1,4 +1,4 @@
-"""Reads a GEMM's main loop in NVIDIA's or AMD's machine code, and says whether its loads overlap its arithmetic."""
+"""Says whether a GEMM's loads overlap its arithmetic, from NVIDIA's or AMD's machine code."""
 
 from __future__ import annotations
 
@@ -7,11 +7,12 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 ARITHMETIC = re.compile(r"[HI]MMA|FFMA|IDP|v_(mfma|wmma|dot4|(pk_|dual_)?fmac?_f32)")
-BARRIER = re.compile(r"BAR\b|s_barrier")
 LOAD = re.compile(r"LDG|global_load")
-NVIDIA_LINE = re.compile(r"^(\.L_\w+):|/\*[0-9a-f]{4,}\*/\s+(@\S+ )?([^;]+);.*\n\s*/\* (0x[0-9a-f]+) \*/", re.MULTILINE)
+NVIDIA_LINE = re.compile(
+    r"^(\.L_\w+):|/\*[0-9a-f]{4,}\*/\s+(@\S+ )?([^;]+);.*\n\s*/\* (0x[0-9a-f]+) \*/", re.MULTILINE
+)
 AMD_LINE = re.compile(r"^\s+(.+?)\s*// (0x[0-9a-f]+)(?: -> (0x[0-9a-f]+))?$", re.MULTILINE)
-# An NVIDIA instruction sets one of six scoreboards until its result is there, and names those that it waits for.
+# An NVIDIA instruction sets one of six scoreboards until it is done, and names those that it waits for.
 SETS_SCOREBOARD, WAITS_FOR = 46, 52
 
 
@@ -49,7 +50,9 @@ class Code:
 
     def reached_from(self, start: int, stops: Callable[[Instruction], object]) -> set[int]:
         """The instructions that can follow `start` before one that `stops`."""
-        return closure(start, lambda at: (to for to in self.successors(at) if not stops(self.instructions[to])))
+        return closure(
+            start, lambda at: (to for to in self.successors(at) if not stops(self.instructions[to]))
+        )
 
     def reaching(self, end: int) -> set[int]:
         """The instructions that `end` can follow."""
@@ -96,14 +99,13 @@ def parse_amd(listing: str) -> Code:
 
 
 def loads_overlap(code: Code) -> bool:
-    """Whether the main loop has loads, and can get from each through all its arithmetic without waiting for it."""
-    # The main loop has the first barrier that can follow itself, and no other.
-    barriers = code.matching(BARRIER, set(range(len(code.instructions))))
-    barrier = next((at for at in barriers if at in code.reaching(at)), None)
-    if barrier is None:
+    """Whether the main loop can get from each of its loads through its arithmetic without waiting for it."""
+    # The main loop has the first arithmetic that can follow itself.
+    everywhere = code.matching(ARITHMETIC, set(range(len(code.instructions))))
+    first = next((at for at in everywhere if at in code.reaching(at)), None)
+    if first is None:
         return False
-    turn = code.reached_from(barrier, lambda instruction: BARRIER.match(instruction.text))
-    loop = turn & code.reaching(barrier)
+    loop = code.reached_from(first, lambda _: False) & code.reaching(first)
     arithmetic, loads = set(code.matching(ARITHMETIC, loop)), code.matching(LOAD, loop)
 
     def overlaps(load: int) -> bool:

@@ -69,7 +69,7 @@ void import(std::string_view bytes) {
     inputs.push_back(reference::filled(ww::dataType(argument), ww::shapeOf(argument).vec(), 1));
   accepts([&] { reference::interpret(function, inputs); });
   passes::Notes notes;
-  for (const passes::Pass& pass : passes::pipeline()) pass.run(function, notes);
+  for (const passes::Pass& pass : passes::pipeline()) pass.run(function, {}, notes);
   verifyAfter("the passes", *graph.module);
 }
 

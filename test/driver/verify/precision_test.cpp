@@ -6,6 +6,7 @@
 
 #include <catch2/generators/catch_generators.hpp>
 #include "compiler/ir/graph.hpp"
+#include "driver/compile/compile.hpp"
 #include "driver/compile/pipeline.hpp"
 #include "passes/rewriter.hpp"
 #include "test/driver/verify/planting.hpp"
