@@ -7,6 +7,7 @@
 #include "compiler/ir/graph.hpp"
 #include "compiler/ir/sampling_grids.hpp"
 #include "compiler/ir/unrolled.hpp"
+#include "passes/fusion_cost.hpp"
 #include "passes/marked_kernels.hpp"
 #include "passes/passes.hpp"
 #include "passes/views.hpp"
@@ -63,9 +64,9 @@ Group samplersOf(ww::MatmulOp matmul) {
 
 /// A larger batch has work enough for a launch of each step.
 constexpr int64_t mostMembers = 256;
-/// These bound a kernel's code and its parameters. A gather computes its input again for each index.
+/// These bound a kernel's code: its ops, and a thread's work in the units of the cost model.
 constexpr size_t mostUnrolledOps = 500;
-constexpr int64_t mostUnrolledGathers = 8;
+constexpr double mostUnrolledWork = 3000;
 
 bool isSmall(mlir::Value value) {
   const Extents extents = ww::extentsOf(value);
@@ -131,6 +132,49 @@ std::vector<Group> smallGroups(mlir::func::FuncOp function) {
   return {lists.begin(), lists.end()};
 }
 
+bool isBatch(mlir::Value value) {
+  const Extent count = ww::countOf(value);
+  return !count.isConstant() || count.fixed() > ww::mostUnrolledElements;
+}
+
+double elementsEachThread(mlir::Value value) {
+  const Extents extents = ww::extentsOf(value);
+  return static_cast<double>(extents.slice(isBatch(value) ? 1 : 0, extents.size()).product().fixed());
+}
+
+/// How often `use` has its operand computed anew: a gather does for each index, and so does an op that reads
+/// other members of the batch than its own. 0 if it shares the operand with other uses.
+double repeatsThrough(mlir::OpOperand& use) {
+  const mlir::Value result = use.getOwner()->getResult(0);
+  const mlir::Value source = sourceOf(use.get());
+  if (mlir::isa<ww::GatherOp>(use.getOwner()) && use.getOperandNumber() == 0)
+    return elementsEachThread(result);
+  const auto keepsMembers = [&](mlir::Operation* op) {
+    return ww::rankOf(op->getResult(0)) > 0 &&
+           ww::extentsOf(op->getResult(0)).front() == ww::extentsOf(source).front();
+  };
+  const bool isShared =
+      !isBatch(source) || (keepsMembers(use.getOwner()) && llvm::all_of(viewsTo(use.get()), keepsMembers));
+  return isShared ? 0 : elementsEachThread(result);
+}
+
+double unrolledWork(const Group& ops) {
+  llvm::DenseMap<mlir::Operation*, double> shared;
+  llvm::DenseMap<mlir::Operation*, double> repeated;
+  double work = 0;
+  for (mlir::Operation* op : llvm::reverse(ops)) {
+    const double copies = std::max(shared.lookup(op), 1.0) + repeated.lookup(op);
+    constexpr double workOfMatmul = 4;
+    work += copies * elementsEachThread(op->getResult(0)) * (isContraction(op) ? workOfMatmul : workOf(op));
+    for (mlir::OpOperand& use : op->getOpOperands()) {
+      mlir::Operation* source = sourceOf(use.get()).getDefiningOp();
+      shared[source] = std::max(shared[source], copies);
+      repeated[source] += copies * repeatsThrough(use);
+    }
+  }
+  return work;
+}
+
 /// Whether the ops would otherwise be several kernels, and fit into one.
 bool gainsFromUnrolling(const Group& ops) {
   llvm::SmallPtrSet<mlir::Value, 16> buffers;
@@ -141,8 +185,7 @@ bool gainsFromUnrolling(const Group& ops) {
     }
   }
   const bool hasSteps = ops.size() > 1 && llvm::any_of(ops, llvm::IsaPred<ww::MatmulOp, ww::ConcatOp>);
-  return hasSteps && buffers.size() <= maxOperands / 2 &&
-         llvm::count_if(ops, llvm::IsaPred<ww::GatherOp>) <= mostUnrolledGathers;
+  return hasSteps && buffers.size() <= maxOperands / 2 && unrolledWork(ops) <= mostUnrolledWork;
 }
 
 }  // namespace

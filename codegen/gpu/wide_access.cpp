@@ -59,7 +59,7 @@ std::vector<ByteRun> findByteRuns(llvm::ArrayRef<Access> accesses) {
         run.offsets.push_back(next->first - first);
       }
       const int64_t words = (run.offsets.back() + 7) / 4;
-      if (2 * words <= std::ssize(run.members)) runs.push_back(std::move(run));
+      if (3 * words <= 2 * std::ssize(run.members)) runs.push_back(std::move(run));
     }
   }
   return runs;

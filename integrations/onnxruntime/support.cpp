@@ -23,6 +23,16 @@ size_t weightBytesOf(Ort::ConstNode node) {
   return bytes;
 }
 
+/// Whether the node is, or holds, a Dropout with a mode. The importer takes only some values of that, so a
+/// run might fail.
+bool mayTrain(Ort::ConstNode node) {
+  const std::vector<Ort::ConstValueInfo> inputs = node.GetInputs();
+  if (node.GetOperatorType() == "Dropout" && inputs.size() > 2 && inputs[2] != nullptr) return true;
+  return std::ranges::any_of(node.GetSubgraphs(), [](const auto& body) {
+    return std::ranges::any_of(body.sub_graph.GetNodes(), mayTrain);
+  });
+}
+
 /// Why the importer refuses the model, or an empty string.
 std::string refusalOf(const std::string& bytes) try {
   const Model model = Model::fromBytes(bytes);
@@ -52,6 +62,7 @@ std::string Support::ask(Ort::ConstGraph graph, std::span<const Ort::ConstNode> 
 
 std::string Support::obstacleOf(Ort::ConstNode node) {
   if (!hasOnlyTensors(node)) return "it takes or gives a value that is not known to be a tensor";
+  if (mayTrain(node)) return "it may be a Dropout in training mode";
   const size_t weightBytes = weightBytesOf(node);
   if (weightBytes > mostWeightBytes) return "its weights do not fit in one ONNX message";
   const std::vector<Ort::ConstValueInfo> outputs = valuesWrittenBy(node);

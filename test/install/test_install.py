@@ -175,7 +175,14 @@ def test_the_provider_works_in_the_oldest_onnx_runtime_without_python(prefix, tm
 def test_the_runtime_is_small_and_has_no_compiler(prefix):
     library = prefix / "lib/libwarpweld_runtime.so"
     declared, mentioned = functions_of(
-        prefix, "dlpack.hpp", "hosting.hpp", "program.hpp", "stop.hpp", "stream.hpp", "tensor.hpp"
+        prefix,
+        "device_memory.hpp",
+        "dlpack.hpp",
+        "hosting.hpp",
+        "program.hpp",
+        "stop.hpp",
+        "stream.hpp",
+        "tensor.hpp",
     )
     assert declared | {"version"} <= exports_of(library) <= mentioned | {"version"}
     assert library.stat().st_size < 2_000_000

@@ -102,6 +102,28 @@ def test_changed_weights_are_noticed_however_they_change(compilations):
     assert len(compilations) <= count + 3
 
 
+def test_weights_that_pytorch_cannot_watch_are_compared(tmp_path):
+    net, x = network(), torch.randn(1, 3, 8, 8)
+    view = net[0].bias.detach().numpy()
+    torch.save(net[0].weight.detach(), tmp_path / "weight.pt")
+    net[0].weight.data = torch.load(tmp_path / "weight.pt", mmap=True)
+    fast = compiled(net)
+    for change in (lambda: None, lambda: net[0].weight.data.add_(1), lambda: view.fill(2)):
+        change()
+        assert_close(fast(x), net(x))
+
+
+def test_views_of_a_value_that_is_no_output_stay_views():
+    def views(x):
+        row = (x + 1)[:1]
+        return row, row[0]
+
+    with pytest.warns(Warning, match="several views"):
+        row, same = compiled(views)(torch.randn(3, 4))
+    row.zero_()
+    assert not same.any()
+
+
 def test_modules_of_one_class_keep_their_own_weights(compilations):
     nets, x = [network() for _ in range(5)], torch.randn(1, 3, 8, 8)
     for net in nets * 2:

@@ -270,6 +270,8 @@ def decoding_cases():
         scale=0.3,
         **heads,
     )
+    ids = np.array([[2, 3, 4, 0, 1], [1, 5, 0, 7, 7]])
+    yield ms("GroupQueryAttention", *prompt, None, None, *whole, *tables, ids, do_rotary=1, **heads)
     gamma = weights(16)
     normed = [
         F.rms_norm(T(t).unflatten(2, (-1, 16)), [16], T(gamma.value), 0.1).flatten(2).numpy()

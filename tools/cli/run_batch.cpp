@@ -38,11 +38,17 @@ struct Outcome {
   std::string problem;
 };
 
+/// Where `path` leads once its missing folders have been made. The first step takes out each `missing/..`,
+/// and the second follows the links behind it.
+fs::path placeOf(const fs::path& path) {
+  return fs::weakly_canonical(fs::weakly_canonical(fs::absolute(path)));
+}
+
 /// Makes the outputs' folders, having checked that no output can replace an input or another item's output.
 void prepareOutputs(const ModelFile& model, const BatchSource& source,
                     const std::vector<TensorFile>& patterns) {
   std::set<fs::path> inputs;
-  for (const fs::path& file : source.files()) inputs.insert(fs::weakly_canonical(file));
+  for (const fs::path& file : source.files()) inputs.insert(placeOf(file));
   const std::vector<BatchItem> firstFrame{{.stem = "000001"}};
   const std::vector<BatchItem>& items = source.readsFrames() ? firstFrame : source.items();
   std::set<fs::path> outputs;
@@ -56,10 +62,9 @@ void prepareOutputs(const ModelFile& model, const BatchSource& source,
     }
     for (const BatchItem& item : items) {
       const fs::path path = outputPath(pattern.path, item.stem);
-      if (inputs.contains(fs::weakly_canonical(path)))
+      if (inputs.contains(placeOf(path)))
         refuse(path.string() + ": is an input, which a result would replace\n  write to another folder");
-      if (!outputs.insert(fs::weakly_canonical(path)).second)
-        refuse(path.string() + ": is named for two tensors");
+      if (!outputs.insert(placeOf(path)).second) refuse(path.string() + ": is named for two tensors");
     }
   }
   for (const TensorFile& pattern : patterns) {

@@ -144,6 +144,9 @@ class Graph:
                 owners.setdefault(_storage(tensor), len(self.arguments) + at)
         values = [*self.arguments, *self.outputs]
         bases = {at: owners.get(_storage(self.outputs[at])) for at in self.orders}
+        unowned = [_storage(self.outputs[at]) for at, base in bases.items() if base is None]
+        if len(set(unowned)) < len(unowned):
+            raise UnsupportedError("it gives several views of one value, but not that value")
         views = {at: base for at, base in bases.items() if base not in (None, len(self.arguments) + at)}
         found = {at: base for at, base in views.items() if base is not None}
         if any(values[base].dtype != self.outputs[at].dtype for at, base in found.items()):

@@ -1,7 +1,8 @@
 """Notices when weights that were compiled as constants have changed.
 
 A tensor's version counter misses writes through `.data`. So each storage is also marked copy-on-write, with
-no second owner: any write through PyTorch then clears the mark, and copies nothing.
+no second owner: any write through PyTorch then clears the mark, and copies nothing. Memory that cannot be
+marked, or that NumPy has a view of, is compared with a copy in every call.
 """
 
 from __future__ import annotations
@@ -30,8 +31,17 @@ def places_of(tensors: Sequence[torch.Tensor]) -> tuple[int, ...]:
     return (*map(_address, tensors), *map(torch.Tensor.storage_offset, tensors))
 
 
+def _bits(tensor: torch.Tensor) -> torch.Tensor:
+    return tensor.detach().contiguous().reshape(-1).view(torch.uint8)
+
+
+def _is_exposed(tensor: torch.Tensor) -> bool:
+    """Whether a write could leave the mark as it is. A storage that NumPy has a view of cannot be resized."""
+    return not (_is_marked(tensor) and tensor.untyped_storage().resizable())
+
+
 def _digest(tensor: torch.Tensor) -> bytes:
-    elements = tensor.detach().cpu().contiguous().reshape(-1).view(torch.uint8)
+    elements = _bits(tensor).cpu()
     # `numpy()` would forbid resizing the tensor from then on.
     return hashlib.sha256(np.from_dlpack(elements).data).digest()
 
@@ -57,6 +67,7 @@ class Snapshot:
                 torch._lazy_clone(tensor.detach())
                 for watcher in watchers:
                     watcher._is_in_doubt = True
+        self._copies = {at: _bits(tensor).clone() for at, tensor in enumerate(tensors) if _is_exposed(tensor)}
         self._has_version = [not tensor.is_inference() for tensor in tensors]
         self._state = self._state_of(tensors)
         self._is_in_doubt = False
@@ -71,7 +82,7 @@ class Snapshot:
     def changed(self, tensors: Sequence[torch.Tensor]) -> list[int]:
         """The positions of the tensors that have other values now. They are at `places`, and it is alive."""
         if not self._is_in_doubt and self._state_of(tensors) == self._state:
-            return []
+            return [at for at, copy in self._copies.items() if not torch.equal(_bits(tensors[at]), copy)]
         changed = [at for at, tensor in enumerate(tensors) if _digest(tensor) != self._digests[at]]
         if not changed:
             self._watch(tensors)

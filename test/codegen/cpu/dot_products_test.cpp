@@ -115,7 +115,8 @@ TEST_CASE("bf16 gives exact sums of small whole numbers, and a NaN reaches only 
 
 TEST_CASE("bf16 leaves a sampling grid in f32", "[contraction]") {
   const Model model = parse(R"(g (float[1,8,9,9] x, float[8,8,1,1] a, float[2,8,1,1] b) => (y) {
-    hidden = Conv(x, a)  flow = Conv(hidden, b)  grid = Transpose<perm = [0,2,3,1]>(flow)  y = GridSample(x, grid) })");
+    hidden = Conv(x, a)  active = Relu(hidden)  flow = Conv(active, b)
+    grid = Transpose<perm = [0,2,3,1]>(flow)  y = GridSample(x, grid) })");
   std::map<std::string, bool> isRounded;
   for (const KernelInfo& kernel :
        compile(model, {.arch = "znver4", .precision = Precision::BF16}).prepareShapes().kernels)

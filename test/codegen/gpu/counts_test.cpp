@@ -35,14 +35,15 @@ TEST_CASE("a dense kernel uses all of its sectors, and a strided one a part", "[
 }
 
 TEST_CASE("a sampler reads a picture of bytes as words, and a block takes a patch", "[gpu]") {
-  const std::string text = R"(g (uint8[1,40,70,3] picture, float[1,16,64,2] at) => (y) <float part = {0.31}> {
+  const std::string text = R"(g (uint8[1,40,70,3] picture, float[1,16,64,2] at, float[16,1,1] rows) => (y) {
     planes = Transpose<perm = [0,3,1,2]>(picture)  real = Cast<to = 1>(planes)
-    grid = Mul(at, part)  y = GridSample(real, grid) })";
+    grid = Mul(at, rows)  y = GridSample(real, grid) })";
   const Model model = Model::fromText(text);
   CHECK(compareWithReference(model, emulated(Target::Cuda), smallInputs(model), 1e-3).find("in patches") !=
         std::string::npos);
-  // For each warp: the grid, three words in each of two rows where there were twelve bytes, and three stores.
-  CHECK(countsOf(text, emulated(Target::Cuda)).requests == 16 * 64 / 32 * (1 + 2 * 3 + 3));
+  // For each warp: two loads for the grid, three words in each of two rows where there were twelve bytes, and
+  // three stores.
+  CHECK(countsOf(text, emulated(Target::Cuda)).requests == 16 * 64 / 32 * (2 + 2 * 3 + 3));
 }
 
 TEST_CASE("a Resize reads a picture of bytes as words", "[gpu]") {

@@ -118,5 +118,20 @@ TEST_CASE("small geometry before a sampler is one launch", "[gpu]") {
   CHECK(launchesOf(model, inputs) <= 3);
 }
 
+TEST_CASE("small geometry is not unrolled where its code would multiply", "[gpu]") {
+  const std::string step = GENERATE("g{0} = GatherElements<axis = 2>(x{0}, at)  x{1} = MatMul(g{0}, x{0})",
+                                    "e{0} = Slice(x{0}, zero, end, zero, two)  o{0} = Slice(x{0}, one, end, "
+                                    "zero, two)  x{1} = MatMul(e{0}, o{0})");
+  std::string nodes;
+  for (int i = 0, next = 1; i < 6; i = next++)
+    nodes += std::vformat(step, std::make_format_args(i, next)) + "\n";
+  const Model model =
+      Model::fromText(std::format("g (float[64,4,4] x0, int64[64,4,4] at) => (x6) <int64[1] zero = {{0}}, "
+                                  "int64[1] one = {{1}}, int64[1] two = {{2}}, "
+                                  "int64[1] end = {{64}}> {{ {} }}",
+                                  nodes));
+  for (const std::string& source : sourcesOf(model, emulated(Target::Cuda))) CHECK(source.size() < 20000);
+}
+
 }  // namespace
 }  // namespace warpweld::gpu::testing

@@ -94,7 +94,15 @@ Values groupQueryAttention(const Node& node) {
   // A first prompt has nothing before it, and may be padded at its end.
   const Value before = max(ends - steps, 0);
   const Value query = before + positionsAlong(graph, steps, 2, 4);
-  const Value positions = node.has(Positions) ? node.input(Positions, 2) : reshape(query, {batch, steps});
+  Value positions = reshape(query, {batch, steps});
+  if (node.has(Positions)) {
+    // A first prompt counts on from the first position alone.
+    const Value ids = cast(node.input(Positions, 2), DataType::I64);
+    const Value counted =
+        slice(slice(ids, 0, 0, 1), 1, 0, 1) + cast(positionsAlong(graph, steps, 1, 2), DataType::I64);
+    const Value isFirst = equal(cast(reshape(node.input(TotalLength), {1, 1}), DataType::I64), steps);
+    positions = broadcast(where(isFirst, counted, ids), {batch, steps});
+  }
   const Extent length = node.has(PastKey) ? max(total, node.input(PastKey, 4).extent(2)) : total;
   const Value queries = prepared(node, given[0], QueryNorm, "q_norm_epsilon", positions);
   const Value keys = updatedCache(
