@@ -69,6 +69,7 @@ def test_patterns_are_paired_by_name_beside_a_single_file(cli):
     [
         ("-i in -o in", "is an input"),
         ("-i in/*.png -o ./in/../in/{}.png", "is an input"),
+        ("-i in -o missing/../in/", "is an input"),
         ("-i in -o one.png", "many results"),
         ("-i in -o {}.gif", "ends in"),
         ("-i twins -o out/", "same name"),

@@ -87,6 +87,14 @@ def test_random_operators_keep_onnx_runtimes_values(parse):
     assert_agrees(session, model, x=values(9))
 
 
+def test_a_dropout_that_may_train_is_left_to_onnx_runtime(parse):
+    model = parse("""g (float[9] x, bool trains) => (float[9] y) <float ratio = {0.5}> {
+        d = Dropout<seed = 3>(x, ratio, trains)  y = Add(d, x) }""")
+    session = session_of(model)
+    assert placement(session) == ([["Add"]], ["Dropout"])
+    assert_agrees(session, model, x=values(9), trains=np.array(True))
+
+
 def test_what_the_importer_refuses_is_left_to_onnx_runtime(parse):
     model = parse("""g (float[2,3] x, float[1,300,300] m) => (string[2,3] text, float[1] d, float[2,3] y)
         <float ratio = {0}, bool training = {1}> {

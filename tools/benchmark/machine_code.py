@@ -75,7 +75,8 @@ def parse_nvidia(listing: str) -> Code:
             code.labels[label] = len(code.instructions)
             continue
         bits = int(control, 16)
-        target = re.search(r"`\((\.L_\w+)\)", text) if text.startswith("BRA") else None
+        # A call of a label is a far branch.
+        target = re.search(r"`\((\.L_\w+)\)", text) if text.startswith(("BRA", "CALL")) else None
         code.instructions.append(
             Instruction(
                 text,
