@@ -11,7 +11,8 @@ namespace {
 constexpr int mostSteps = 24;
 
 bool isSplatOf(mlir::Value value, float number) {
-  while (mlir::isa_and_present<BroadcastOp, ReshapeOp>(value.getDefiningOp())) value = value.getDefiningOp()->getOperand(0);
+  while (mlir::isa_and_present<BroadcastOp, ReshapeOp>(value.getDefiningOp()))
+    value = value.getDefiningOp()->getOperand(0);
   auto constant = value.getDefiningOp<ConstantOp>();
   return constant && isSplat(constant) && dataType(value) == DataType::F32 && !isEmpty(value) &&
          *constantValue(constant).data<float>() == number;
