@@ -21,6 +21,8 @@ struct Settings {
   /// F32 if the target has no instructions for the one that was asked for.
   Precision precision = Precision::F32;
   std::vector<std::string> keepF32;
+  /// The 8-bit type that the target's instructions multiply by signed weights.
+  DataType inputLevels = DataType::U8;
 };
 
 /// Replaces ops on constants by their results, which the reference interpreter computes.

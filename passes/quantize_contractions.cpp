@@ -225,9 +225,7 @@ void quantizeContractions(mlir::func::FuncOp function, const Settings& settings)
     if (isFloat(real) && !proveOrGuard(mostTerms, termsOf(&op))) continue;
 
     Contraction contraction(&op, rewriter);
-    // x86 multiplies unsigned bytes by signed ones, and AMD's matrix cores only signed ones.
-    const mlir::Value x =
-        contraction.levelsOf(*lhs, settings.target == Target::Cpu ? DataType::U8 : DataType::I8, inputs);
+    const mlir::Value x = contraction.levelsOf(*lhs, settings.inputLevels, inputs);
     const mlir::Value w = contraction.levelsOf(*rhs, DataType::I8, weights);
     mlir::Value result = rewriter.cast(contraction.sum(x, lhs->zero, w, rhs->zero), real);
     if (!isAll(lhs->scale, 1) || !isAll(rhs->scale, 1))

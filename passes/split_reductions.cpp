@@ -8,7 +8,9 @@ constexpr int64_t longReduction = 2048;
 constexpr int64_t minElements = 1 << 16;
 /// With this many results, the threads and vectors have enough to share.
 constexpr int64_t enoughResults = 512;
-constexpr int64_t mostParts = 32;
+/// Each result is cut into at most `partsEach` parts, or more if that leaves fewer than `partsInAll`.
+constexpr int64_t partsEach = 32;
+constexpr int64_t partsInAll = 256;
 constexpr int stepsOfNorm = 8;
 constexpr llvm::StringLiteral reason = "threads share this step of a long reduction";
 
@@ -36,16 +38,25 @@ void splitAtFirstAxis(ww::ReduceOp op) {
   op.setAxes({first});
 }
 
-void split(ww::ReduceOp op) {
+void split(ww::ReduceOp op, int64_t results) {
   const Extents shape = ww::extentsOf(op.getInput());
   const auto* axis = llvm::find_if(op.getAxes(), [&](int64_t candidate) { return shape[candidate] != 1; });
   if (!shape[*axis].isConstant()) {
     if (op.getAxes().size() > 1) splitAtFirstAxis(op);
     return;
   }
-  int64_t parts = mostParts;
+  // Each position on a short leading axis, such as a picture's channels, is a part as it is.
+  Extents gathered = ww::extentsOf(op);
+  int64_t leading = 1;
+  while (axis + 1 != op.getAxes().end() && shape[axis[1]].isConstant() &&
+         2 * results * leading * shape[*axis].fixed() < partsInAll) {
+    leading *= shape[*axis].fixed();
+    gathered[*axis] = shape[*axis];
+    ++axis;
+  }
+  int64_t parts = std::max(partsEach / leading, partsInAll / (results * leading));
   while (shape[*axis].fixed() % parts != 0) --parts;
-  if (parts == 1) return;
+  if (leading * parts == 1) return;
 
   // The parts get an axis of their own, before the one that they come from.
   Extents cut = shape;
@@ -53,9 +64,8 @@ void split(ww::ReduceOp op) {
   cut.insert(cut.begin() + *axis, parts);
   Extents partial = cut;
   Shape axes;
-  for (const int64_t reduced : op.getAxes())
+  for (const int64_t reduced : llvm::ArrayRef(axis, op.getAxes().end()))
     partial[axes.emplace_back(reduced + (reduced >= *axis ? 1 : 0))] = 1;
-  Extents gathered = ww::extentsOf(op);
   gathered[*axis] = parts;
 
   mlir::OpBuilder builder(op);
@@ -78,7 +88,7 @@ void splitReductions(mlir::func::FuncOp function, Notes& /*notes*/) {
     const bool rounds = ww::dataType(op) == DataType::F16 || ww::dataType(op) == DataType::BF16;
     if (!rounds && inputs >= minElements && results < enoughResults && inputs >= results * longReduction &&
         !isSpread(op, ww::countOf(op.getInput()), stepsOfNorm))
-      split(op);
+      split(op, results);
   }
 }
 

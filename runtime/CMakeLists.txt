@@ -1,5 +1,5 @@
 warpweld_component(runtime PCH std USES Threads::Threads dlpack::dlpack ${CMAKE_DL_LIBS} ${WARPWELD_CPU_FEATURES})
-warpweld_use_headers(${WARPWELD_CPU_FEATURES_HEADERS} base/cpu_features.cpp)
+warpweld_use_headers(${WARPWELD_CPU_FEATURES_HEADERS} platform/x86_64.cpp)
 set_source_files_properties(program/version.cpp PROPERTIES COMPILE_DEFINITIONS WARPWELD_VERSION="${PROJECT_VERSION}")
 
 # FlatBuffers and xxHash are used through their headers alone.

@@ -33,7 +33,7 @@ endforeach()
 add_executable(warpweld-tests ${PROJECT_BINARY_DIR}/empty.cpp)
 target_link_libraries(warpweld-tests PRIVATE ${components} Catch2::Catch2WithMain)
 file(GLOB_RECURSE sources RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} CONFIGURE_DEPENDS *.cpp)
-list(FILTER sources EXCLUDE REGEX "^install/")
+list(FILTER sources EXCLUDE REGEX "^(aarch64|install|many_cores)/")
 list(TRANSFORM sources REPLACE "/.*" "" OUTPUT_VARIABLE parts)
 list(REMOVE_DUPLICATES parts)
 foreach(part IN LISTS parts)
@@ -51,6 +51,15 @@ foreach(part IN LISTS parts)
   endif()
 endforeach()
 
+# These tests have a program of their own, which takes the machine to have 64 cores.
+file(GLOB many_cores CONFIGURE_DEPENDS many_cores/*.cpp)
+add_library(warpweld_test_many_cores OBJECT ${many_cores})
+add_dependencies(warpweld_test_many_cores warpweld_ir_generated)
+target_precompile_headers(warpweld_test_many_cores REUSE_FROM warpweld_pch_tests)
+add_executable(warpweld-tests-many-cores ${PROJECT_BINARY_DIR}/empty.cpp)
+target_link_libraries(warpweld-tests-many-cores PRIVATE warpweld_test_many_cores warpweld_test_numeric
+  warpweld_test_support ${components} Catch2::Catch2WithMain)
+
 # The tests that `./dev package` ships, which find their files from their own folder.
 add_library(warpweld_packaged_conformance OBJECT EXCLUDE_FROM_ALL conformance/conformance_test.cpp)
 add_dependencies(warpweld_packaged_conformance warpweld_ir_generated)
@@ -66,7 +75,7 @@ target_link_libraries(warpweld-packaged-tests PRIVATE warpweld_packaged_conforma
 # ThreadSanitizer sees only the code that threads share. The linker takes the rest from the ordinary libraries.
 file(GLOB shared_by_threads CONFIGURE_DEPENDS ../runtime/base/*.cpp ../runtime/cpu/*.cpp ../runtime/plan/*.cpp
   ../runtime/program/*.cpp ../runtime/tensor/*.cpp)
-list(FILTER shared_by_threads EXCLUDE REGEX "version|cpu_features")
+list(FILTER shared_by_threads EXCLUDE REGEX version)
 add_executable(warpweld-races EXCLUDE_FROM_ALL runtime/program/threads_test.cpp ${shared_by_threads}
   ../codegen/cpu/backend.cpp ../codegen/cpu/machine.cpp ../compiler/ir/graph.cpp ../driver/compile/compile.cpp
   ../driver/compile/model_compiler.cpp ../driver/compile/shared_tables.cpp)
@@ -90,6 +99,14 @@ foreach(shard RANGE 1 ${shards})
   add_test(NAME unit-${shard}
     COMMAND warpweld-tests --order rand --rng-seed 1 --shard-count ${shards} --shard-index ${index})
 endforeach()
+
+add_test(NAME many-cores COMMAND warpweld-tests-many-cores [many-cores])
+add_test(NAME many-cores-numeric COMMAND warpweld-tests-many-cores --targets cpu [conv],[resize],[sampling],[sums])
+
+# `./dev test` first builds the runtime for AArch64, which these run under qemu-user.
+add_test(NAME aarch64 COMMAND warpweld-tests [aarch64])
+add_test(NAME aarch64-numeric COMMAND warpweld-tests --targets aarch64 [numeric])
+add_test(NAME aarch64-platform COMMAND ${PROJECT_SOURCE_DIR}/build-aarch64/emulate cortex-a53 platform-check)
 
 add_subdirectory(lit)
 

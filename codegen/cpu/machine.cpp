@@ -62,21 +62,22 @@ Machine namedX86Machine(const std::string& cpu) {
   return x86Machine(cpu, features);
 }
 
-Machine armMachine(const std::string& cpu) {
+Machine armMachine(const std::string& cpu, bool hasSdot) {
   return {.triple = "aarch64-unknown-linux-gnu",
           .cpu = cpu,
-          .features = "+neon",
+          .features = hasSdot ? "+neon,+dotprod" : "+neon",
           .isX86 = false,
           .vectorRegisters = 32,
           .hasFma = true,
-          .hasHalfConversion = true};
+          .hasHalfConversion = true,
+ .hasSdot = hasSdot};
 }
 
 Machine hostMachine() {
   const std::vector<std::string>& features = hostCpuFeatures();
   const std::string cpu = llvm::sys::getHostCPUName().str();
   Machine machine = features.front() == "aarch64"
-                        ? armMachine(cpu)
+                        ? armMachine(cpu, llvm::is_contained(features, "dotprod"))
                         : x86Machine(cpu, llvm::to_vector_of<llvm::StringRef>(features));
 #ifdef _SC_LEVEL2_CACHE_SIZE
   if (const int64_t bytes = sysconf(_SC_LEVEL2_CACHE_SIZE); bytes >= 128 << 10) machine.l2Bytes = bytes;
@@ -94,8 +95,9 @@ Machine describeMachine(const std::string& arch) {
   if (llvm::X86::parseArchX86(arch, /*Only64Bit=*/true) != llvm::X86::CK_None) {
     return namedX86Machine(arch);
   }
-  if (arch == "aarch64" || arch == "arm64") return armMachine("generic");
-  if (arch != "generic" && llvm::AArch64::parseCpu(arch)) return armMachine(arch);
+  if (arch == "aarch64" || arch == "arm64") return armMachine("generic", /*hasSdot=*/false);
+  if (const auto arm = llvm::AArch64::parseCpu(arch); arm && arch != "generic")
+    return armMachine(arch, arm->getImpliedExtensions().test(llvm::AArch64::AEK_DOTPROD));
   throw Error(
       ErrorKind::InvalidInput,
       std::format("\"{}\" is not a CPU architecture: use x86-64-v2, x86-64-v3, x86-64-v4, aarch64, or "
@@ -104,6 +106,7 @@ Machine describeMachine(const std::string& arch) {
 }
 
 std::vector<std::string> requiredFeatures(const Machine& machine) {
+  if (machine.hasSdot) return {"aarch64", "dotprod"};
   if (!machine.isX86) return {"aarch64"};
   std::vector<std::string> names{"x86-64"};
   for (const llvm::StringRef feature : llvm::split(machine.features, ','))

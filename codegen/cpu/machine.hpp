@@ -24,6 +24,8 @@ struct Machine {
   /// Dot products of bytes, as AVX-VNNI and AVX-512 VNNI have, and of bf16.
   bool hasVnni = false;
   bool hasBf16 = false;
+  /// AArch64's dot products of signed bytes.
+  bool hasSdot = false;
   /// The size of one core's L2 cache.
   int64_t l2Bytes = 512 << 10;
 };

@@ -2,6 +2,8 @@
 
 #include <llvm/ADT/STLExtras.h>
 
+#include "codegen/cpu/threads.hpp"
+
 namespace warpweld::cpu {
 
 using contraction::ContractionSchedule;
@@ -12,7 +14,10 @@ std::vector<Schedule> candidates(const kernel::Kernel& kernel, const Machine& ma
   if (kernel.contraction) {
     llvm::append_range(schedules, contraction::candidates(kernel, machine, options));
   } else {
-    llvm::append_range(schedules, stageCandidates(kernel));
+    for (StageSchedule schedule : stageCandidates(kernel)) {
+      schedule.tasks *= ceilDiv(leastTasksPerThread * plannedThreads(options), StageSchedule().tasks);
+      schedules.emplace_back(schedule);
+    }
   }
   return schedules;
 }

@@ -98,6 +98,8 @@ enum class DotProduct : uint8_t {
   Shorts,
   /// Two BF16 in a U32 by two more, which gives an F32. Subnormals count as 0.
   BF16,
+  /// Four I8 in a U32 by four more, which gives an I32.
+  SignedBytes,
 };
 
 /// Whether `op` is a math function that takes tens of instructions: Exp, Log, Tanh, Sigmoid, Erf, Sin or Cos.

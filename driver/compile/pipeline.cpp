@@ -6,6 +6,7 @@
 #include <format>
 
 #include "codegen/cpu/backend.hpp"
+#include "codegen/cpu/machine.hpp"
 #include "codegen/gpu/backend.hpp"
 #include "codegen/kernel/lowering.hpp"
 #include "compiler/ir/data_sizes.hpp"
@@ -67,6 +68,11 @@ void releaseWeights(kernel::Kernel& kernel) {
   }
 }
 
+/// x86 multiplies unsigned bytes by signed ones. AArch64's `sdot` and AMD's matrix cores take only signed ones.
+DataType inputLevelsFor(const CompileOptions& options) {
+  return options.target == Target::Cpu && !cpu::describeMachine(options.arch).hasSdot ? DataType::U8 : DataType::I8;
+}
+
 }  // namespace
 
 std::vector<std::string> runPasses(mlir::ModuleOp module, const CompileOptions& options, const Hooks& hooks) {
@@ -74,7 +80,7 @@ std::vector<std::string> runPasses(mlir::ModuleOp module, const CompileOptions& 
   checkDisabledPasses(options);
   checkPrecision(module, options);
   const passes::Settings settings{
-      options.target, lackOfPrecision(options) ? Precision::F32 : options.precision, options.keepF32};
+      options.target, lackOfPrecision(options) ? Precision::F32 : options.precision, options.keepF32, inputLevelsFor(options)};
   dumpGraph(module, "00_import.mlir", options);
   passes::Notes notes;
   for (const auto [number, pass] : llvm::enumerate(passes::pipeline())) {

@@ -1,10 +1,6 @@
 #include "runtime/base/thread_pool.hpp"
 
-#include <linux/futex.h>
 #include <pthread.h>
-#include <sched.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <array>
@@ -26,20 +22,15 @@
 #include "runtime/base/held_signals.hpp"
 #include "runtime/base/memory.hpp"
 #include "runtime/base/stop.hpp"
+#include "runtime/platform/cores.hpp"
+#include "runtime/platform/processor.hpp"
+#include "runtime/platform/system.hpp"
 
 namespace warpweld {
 namespace {
 
 constexpr int mostThreads = 256;
 constexpr auto spinTime = std::chrono::milliseconds(1);
-
-void relax() {
-#ifdef __x86_64__
-  __builtin_ia32_pause();
-#else
-  asm volatile("yield");
-#endif
-}
 
 /// A spin-then-futex wait for one thread. `wake` makes no system call unless that thread is asleep.
 class Sleeper {
@@ -50,15 +41,15 @@ class Sleeper {
   void waitOnce(const Condition& holds, bool spin) {
     if (spinFor(holds, spin)) return;
     asleep_ = 1;
-    constexpr timespec pollTime{.tv_nsec = int64_t{stopPollMilliseconds} * 1'000'000};
-    const timespec* timeout = currentStopScope() != nullptr ? &pollTime : nullptr;
-    if (!holds()) syscall(SYS_futex, &asleep_, FUTEX_WAIT_PRIVATE, 1, timeout);
+    constexpr std::chrono::milliseconds pollTime(stopPollMilliseconds);
+    if (!holds())
+      platform::sleepWhile(asleep_, 1, currentStopScope() != nullptr ? std::optional(pollTime) : std::nullopt);
     asleep_ = 0;
   }
 
   /// To be called after the condition has been made true.
   void wake() {
-    if (asleep_ != 0 && asleep_.exchange(0) != 0) syscall(SYS_futex, &asleep_, FUTEX_WAKE_PRIVATE, INT32_MAX);
+    if (asleep_ != 0 && asleep_.exchange(0) != 0) platform::wakeAll(asleep_);
   }
 
  private:
@@ -66,7 +57,7 @@ class Sleeper {
   static bool spinFor(const Condition& holds, bool spin) {
     std::chrono::steady_clock::time_point deadline;
     for (int round = 0;; ++round) {
-      for (int i = 0; i < 256; ++i, relax()) {
+      for (int i = 0; i < 256; ++i, platform::pauseSpin()) {
         if (holds()) return true;
       }
       if (!spin) return false;
@@ -129,12 +120,15 @@ class Loop {
     }
   }
 
-  void work(int slot) noexcept {
+  /// Does the tasks of `slot`, and then those that it can steal. Calls `between` before each range of them.
+  template <typename Between>
+  void work(int slot, const Between& between) noexcept {
     try {
       for (int turn = 0; turn < slots_; ++turn) {
         Share& share = shares_[(slot + turn) % slots_];
         for (auto range = share.take(turn == 0); range.begin < range.end; range = share.take(turn == 0)) {
           throwIfStopped();
+          between();
           function_(context_, range.begin * grain_, std::min(range.end * grain_, tasks_), slot);
         }
       }
@@ -147,7 +141,7 @@ class Loop {
   /// `work` for a helper thread, under the StopScope of the loop's caller.
   void help(int slot) noexcept {
     currentStopScope() = stopScope_;
-    work(slot);
+    work(slot, [] {});
     currentStopScope() = nullptr;
   }
 
@@ -173,7 +167,8 @@ class alignas(cacheLineBytes) Helper {
  public:
   /// Fails if the helper belongs to another loop.
   bool offer(Loop& loop, int slot, bool spin) {
-    if (claimed_.exchange(true, std::memory_order_acquire)) return false;
+    if (claimed_.load(std::memory_order_relaxed) || claimed_.exchange(true, std::memory_order_acquire))
+      return false;
     loop_ = &loop;
     slot_ = slot;
     spin_.store(spin, std::memory_order_relaxed);
@@ -257,8 +252,21 @@ class Pool {
     return entry.helper;
   }
 
+  /// Counts a loop that could use `threads` among those that are running, or no longer.
+  void enter(int threads) { demand_.fetch_add(oneLoop + threads, std::memory_order_relaxed); }
+  void leave(int threads) { demand_.fetch_sub(oneLoop + threads, std::memory_order_relaxed); }
+
+  /// How many of its `threads` such a loop may have now: an equal part of the pool, or all that the other
+  /// loops have no use for.
+  int allowance(int threads) const {
+    const int64_t demand = demand_.load(std::memory_order_relaxed);
+    const int64_t unwanted = size() - (demand % oneLoop - threads);
+    if (unwanted >= threads) return threads;
+    return static_cast<int>(std::min<int64_t>(threads, std::max(ceilDiv(size(), demand / oneLoop), unwanted)));
+  }
+
  private:
-  using CoreMask = std::array<cpu_set_t, 8>;
+  static constexpr int64_t oneLoop = int64_t{1} << 32;
 
   struct Entry {
     Helper helper;
@@ -268,15 +276,11 @@ class Pool {
 
   void lookForCores(std::chrono::nanoseconds now) {
     const std::scoped_lock lock(mutex_);
-    const int before = CPU_COUNT_S(sizeof cores_, cores_.data());
-    constexpr pid_t callingThread = 0;
-    for (const pid_t thread : {getpid(), callingThread}) {
-      if (CoreMask mask{}; sched_getaffinity(thread, sizeof mask, mask.data()) == 0)
-        CPU_OR_S(sizeof mask, cores_.data(), cores_.data(), mask.data());
-    }
-    if (const int count = CPU_COUNT_S(sizeof cores_, cores_.data()); count > before) {
+    const int before = cores_.count();
+    cores_.addAllowed();
+    if (const int count = cores_.count(); count > before) {
       for (const Entry& entry : helpers_) {
-        if (entry.started) pthread_setaffinity_np(entry.thread, sizeof cores_, cores_.data());
+        if (entry.started) cores_.assignTo(entry.thread);
       }
       size_ = std::min(count, capacity_);
     }
@@ -295,24 +299,51 @@ class Pool {
     } catch (const std::system_error&) {
       return;
     }
-    pthread_setaffinity_np(entry.thread, sizeof cores_, cores_.data());
+    cores_.assignTo(entry.thread);
     entry.started = true;
   }
 
-  /// The machine's cores, within the cgroup's quota.
-  static int mostCores() {
-    const int64_t cores =
-        std::min<int64_t>(sysconf(_SC_NPROCESSORS_CONF), cgroupCores().value_or(mostThreads));
-    return static_cast<int>(std::clamp<int64_t>(cores, 1, mostThreads));
-  }
-
   static inline std::atomic<Pool*> current = nullptr;
-  const int capacity_ = mostCores();
+  const int capacity_ = static_cast<int>(std::clamp<int64_t>(platform::coreLimit(cgroupCores()), 1, mostThreads));
   std::vector<Entry> helpers_ = std::vector<Entry>(capacity_ - 1);
   std::atomic<int> size_ = 1;
   std::atomic<std::chrono::nanoseconds> lastLook_{};
   std::mutex mutex_;
-  CoreMask cores_{};
+  platform::CoreSet cores_;
+  /// The running loops: `oneLoop` for each, plus the threads that it could use.
+  std::atomic<int64_t> demand_ = 0;
+};
+
+/// The helpers that one loop has claimed.
+class Team {
+ public:
+  Team(Loop& loop, int slots, bool spin) : loop_(&loop), slots_(slots), spin_(spin) { pool_->enter(slots_); }
+  Team(const Team&) = delete;
+  Team& operator=(const Team&) = delete;
+
+  /// Claims idle helpers, up to the loop's allowance.
+  void recruit() {
+    if (count_ + 1 == slots_) return;
+    const int allowed = pool_->allowance(slots_);
+    for (int position = 0; position + 1 < pool_->size() && count_ + 1 < allowed; ++position) {
+      Helper& helper = pool_->helper(position);
+      if (helper.offer(*loop_, count_ + 1, spin_)) members_[count_++] = &helper;
+    }
+  }
+
+  /// Waits until the helpers have left the loop.
+  void disband() {
+    for (int member = 0; member < count_; ++member) members_[member]->release(spin_);
+    pool_->leave(slots_);
+  }
+
+ private:
+  Pool* pool_ = &Pool::instance();
+  Loop* loop_;
+  int slots_;
+  bool spin_;
+  int count_ = 0;
+  std::array<Helper*, mostThreads> members_;
 };
 
 }  // namespace
@@ -330,16 +361,12 @@ void runParallel(int64_t tasks, Parallelism parallelism, RangeFunction function,
     function(context, 0, tasks, 0);
     return;
   }
-  Pool& pool = Pool::instance();
   Loop loop(tasks, slots, function, context);
-  std::array<Helper*, mostThreads> team;
-  int members = 0;
-  for (int position = 0; position + 1 < pool.size() && members + 1 < slots; ++position) {
-    Helper& helper = pool.helper(position);
-    if (helper.offer(loop, members + 1, parallelism.spin)) team[members++] = &helper;
-  }
-  loop.work(0);
-  for (int member = 0; member < members; ++member) team[member]->release(parallelism.spin);
+  Team team(loop, slots, parallelism.spin);
+  team.recruit();
+  // Helpers that were busy may come free, so a loop that began short of them keeps looking.
+  loop.work(0, [&] { team.recruit(); });
+  team.disband();
   loop.rethrow();
 }
 

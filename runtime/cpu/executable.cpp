@@ -1,13 +1,9 @@
-#include <sys/mman.h>
-
 #include <algorithm>
-#include <cerrno>
 #include <chrono>
 #include <cstring>
 #include <map>
 #include <mutex>
 #include <optional>
-#include <system_error>
 
 #include "runtime/base/block_pool.hpp"
 #include "runtime/base/cpu_features.hpp"
@@ -17,30 +13,14 @@
 #include "runtime/plan/executable.hpp"
 #include "runtime/plan/status.hpp"
 #include "runtime/plan/stepwise.hpp"
+#include "runtime/platform/system.hpp"
 #include "runtime/tensor/shape.hpp"
 #include "runtime/tensor/strided.hpp"
 
 namespace warpweld {
 namespace {
 
-/// Pages that hold `module` and can be executed but not written.
-std::shared_ptr<std::byte> mapCode(const CodeModule& module) {
-  const auto refused = [] {
-    return Error(ErrorKind::Device,
-                 "the system refused memory for compiled code: " + std::generic_category().message(errno));
-  };
-  const size_t length = std::max<size_t>(module.bytes.size(), 1);
-  void* pages = mmap(nullptr, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (pages == MAP_FAILED) throw refused();
-  std::shared_ptr<std::byte> code(static_cast<std::byte*>(pages),
-                                  [length](std::byte* start) { munmap(start, length); });
-  std::ranges::copy(module.bytes, code.get());
-  if (mprotect(pages, length, PROT_READ | PROT_EXEC) != 0) throw refused();
-  __builtin___clear_cache(static_cast<char*>(pages), static_cast<char*>(pages) + length);
-  return code;
-}
-
-/// As `mapCode`, but the executables of one module share its pages. Each must keep `module` alive.
+/// The module's code, ready to run. The executables of one module share its pages. Each must keep `module` alive.
 std::shared_ptr<std::byte> sharedCode(const CodeModule& module) {
   struct Mapped {
     std::mutex mutex;
@@ -51,7 +31,7 @@ std::shared_ptr<std::byte> sharedCode(const CodeModule& module) {
   const std::scoped_lock lock(mapped->mutex);
   if (std::shared_ptr<std::byte> code = mapped->code[&module].lock()) return code;
   std::erase_if(mapped->code, [](const auto& entry) { return entry.second.expired(); });
-  std::shared_ptr<std::byte> code = mapCode(module);
+  std::shared_ptr<std::byte> code = platform::mapCode(module.bytes);
   mapped->code[&module] = code;
   return code;
 }

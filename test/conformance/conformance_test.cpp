@@ -6,6 +6,7 @@
 
 #include "compiler/onnx/registry.hpp"
 #include "compiler/onnx/tensor_proto.hpp"
+#include "test/support/aarch64.hpp"
 #include "test/support/data_extents.hpp"
 #include "test/support/files.hpp"
 #include "test/support/numeric.hpp"
@@ -197,6 +198,23 @@ TEST_CASE("conformance on ref and cpu, fourth quarter", "[conformance]") { check
 
 TEST_CASE("conformance of samplers and convolutions on the GPU targets", "[conformance]") {
   checkOnGpus(true);
+}
+
+TEST_CASE("conformance of samplers and convolutions on AArch64", "[.][aarch64]") {
+  for (const std::string& name : caseNames()) {
+    const Model model = loadModel(name);
+    const auto operators = model.operators();
+    if (!samplesOrConvolves(model) && !operators.contains("RoiAlign") && !operators.contains("DeformConv") &&
+        !operators.contains("AffineGrid"))
+      continue;
+    for (const Inputs inputs : {Inputs::Given, Inputs::Symbolic})
+      checkOutcome(name, {.arch = withoutDotProducts}, inputs);
+  }
+}
+
+// This runs only when asked for by its tag.
+TEST_CASE("conformance of all operators on AArch64", "[.][all-aarch64-conformance]") {
+  for (const std::string& name : caseNames()) checkOutcome(name, {.arch = withDotProducts}, Inputs::Given);
 }
 
 // This takes minutes when emulated, so it runs only when asked for by its tag.

@@ -5,6 +5,7 @@
 #include <catch2/catch_session.hpp>
 #include <iostream>
 
+#include "test/support/aarch64.hpp"
 #include "test/support/targets.hpp"
 
 namespace warpweld::test {
@@ -18,8 +19,17 @@ std::vector<CompileOptions>& chosenTargets() {
   return targets;
 }
 
+std::vector<CompileOptions>& chosenForCases() {
+  static std::vector<CompileOptions> targets;
+  return targets;
+}
+
 bool chooseTargets(const std::string& names, bool hardware) {
   for (const llvm::StringRef name : llvm::split(names, ',')) {
+    if (name == "aarch64") {
+      chosenForCases().push_back({.arch = withDotProducts, .cache = false});
+      continue;
+    }
     const auto* found = std::ranges::find(targetNames, std::string_view(name));
     if (found == targetNames.end()) {
       std::cerr << "error: there is no target \"" << name.str() << "\"\n";
@@ -28,6 +38,7 @@ bool chooseTargets(const std::string& names, bool hardware) {
     const auto target = static_cast<Target>(found - targetNames.begin());
     const bool isGpu = target == Target::Cuda || target == Target::Hip;
     chosenTargets().push_back({.target = target, .emulate = isGpu && !hardware, .cache = false});
+    chosenForCases().push_back(chosenTargets().back());
   }
   return true;
 }
@@ -36,7 +47,10 @@ bool chooseTargets(const std::string& names, bool hardware) {
 
 const std::vector<CompileOptions>& allTargets() { return chosenTargets(); }
 
+const std::vector<CompileOptions>& targetsOfCases() { return chosenForCases(); }
+
 std::string describe(const CompileOptions& target) {
+  if (target.target == Target::Cpu && !target.arch.empty()) return target.arch;
   return (target.emulate ? "emulated " : "") +
          std::string(targetNames.at(static_cast<size_t>(target.target)));
 }
@@ -49,7 +63,7 @@ int main(int argc, char** argv) {
   bool hardware = false;
   session.cli(
       session.cli() |
-      Catch::Clara::Opt(targets, "ref,cpu,cuda,hip")["--targets"]("the targets of the numeric tests") |
+      Catch::Clara::Opt(targets, "ref,cpu,cuda,hip,aarch64")["--targets"]("the targets of the numeric tests") |
       Catch::Clara::Opt(hardware)["--hardware"]("run cuda and hip on a GPU, not emulated"));
   if (const int status = session.applyCommandLine(argc, argv); status != 0) return status;
   return warpweld::test::chooseTargets(targets, hardware) ? session.run() : 2;

@@ -8,6 +8,7 @@
 #include "compiler/onnx/source.hpp"
 #include "compiler/reference/elements.hpp"
 #include "runtime/plan/seed.hpp"
+#include "test/support/aarch64.hpp"
 #include "test/support/data_extents.hpp"
 
 namespace warpweld::test {
@@ -23,7 +24,16 @@ bool hasFixedShape(const ValueInfo& value) {
 /// have.
 NamedTensors run(const Model& model, const NamedTensors& inputs, const CompileOptions& target) {
   const bool isFixed = std::ranges::all_of(model.inputs(), hasFixedShape);
-  return (isFixed ? compile(model, target, inputs) : compile(model, target)).run(inputs);
+  const Program program = isFixed ? compile(model, target, inputs) : compile(model, target);
+  const bool isAarch64 = target.arch == withDotProducts || target.arch == withoutDotProducts;
+  if (!isAarch64) return program.run(inputs);
+  try {
+    // `prepare` would compile the extents as constants. A run compiles code for any, and then cannot load it.
+    if (!isFixed) program.run(inputs);
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::Device) throw;
+  }
+  return runOnAarch64(program, inputs, target.arch);
 }
 
 Shape declaredShape(const ValueInfo& value) {
@@ -255,7 +265,7 @@ void checkOn(const CompileOptions& target, const std::vector<Case>& cases) {
 }
 
 void checkOnAllTargets(const std::vector<Case>& cases) {
-  for (const CompileOptions& target : allTargets()) checkOn(target, cases);
+  for (const CompileOptions& target : targetsOfCases()) checkOn(target, cases);
 }
 
 void checkOnAllTargets(const Model& model, const std::vector<Numbers>& inputs, const Numbers& expected) {

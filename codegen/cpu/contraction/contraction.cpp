@@ -5,10 +5,10 @@
 
 #include <algorithm>
 
+#include "codegen/cpu/threads.hpp"
 #include "codegen/cpu/contraction/dot_products.hpp"
 #include "codegen/cpu/tuning.hpp"
 #include "codegen/kernel/zero_point.hpp"
-#include "runtime/base/thread_pool.hpp"
 
 namespace warpweld::cpu::contraction {
 namespace {
@@ -34,7 +34,7 @@ ProblemSchedules tiledCandidates(const Machine& machine, int64_t threads, Proble
   if (product) {
     packWords(problem, *product, nullptr);
   } else {
-    llvm::append_range(candidates, depthwiseCandidates(machine, problem));
+    llvm::append_range(candidates, depthwiseCandidates(machine, threads, problem));
   }
   // Where a depthwise schedule suits, the best direct one is the only other that is worth a try.
   const std::vector<DirectSchedule> direct = directCandidates(machine, threads, problem);
@@ -78,7 +78,7 @@ void addLaunches(Launches& launches, Problem problem, const ProblemSchedule& sch
 std::vector<ContractionSchedule> candidatesWith(DotProduct product, const kernel::Kernel& kernel,
                                                 const Machine& machine, const CompileOptions& options) {
   const Problem problem = problemOf(kernel, product.has_value());
-  const int64_t threads = threadCount(options.threads);
+  const int64_t threads = plannedThreads(options);
   if (kernel.contraction->kind == Kind::TransposedConv)
     return transposedCandidates(machine, threads, problem, product);
 

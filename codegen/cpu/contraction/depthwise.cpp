@@ -9,6 +9,7 @@
 #include "codegen/cpu/contraction/packing.hpp"
 #include "codegen/cpu/contraction/staging.hpp"
 #include "codegen/cpu/contraction/tiling.hpp"
+#include "codegen/cpu/threads.hpp"
 #include "codegen/cpu/tuning.hpp"
 #include "codegen/kernel/index.hpp"
 #include "runtime/tensor/shape.hpp"
@@ -225,7 +226,7 @@ class Depthwise {
   Expr group_;
 };
 
-DepthwiseSchedule withTilesOf(int64_t pixels, const Machine& machine, const Problem& problem,
+DepthwiseSchedule withTilesOf(int64_t pixels, const Machine& machine, int64_t threads, const Problem& problem,
                               bool flattensGroups) {
   const Axis& axis = problem.axes.back();
   const bool copiesInput =
@@ -238,16 +239,17 @@ DepthwiseSchedule withTilesOf(int64_t pixels, const Machine& machine, const Prob
   const int64_t windowBytes =
       windowRows * std::min(rowLength, tuning::tilesPerTask * pixels) * groups * bytesOf(problem.type());
   const int64_t rows = problem.pixels() / axis.output.nominal();
+  const int64_t wantedTasks = std::max(tuning::enoughRows, leastTasksPerThread * threads);
   return {
       .tilePixels = pixels,
-      .groupSlices = std::max(ceilDiv(tuning::enoughRows, rows), ceilDiv(windowBytes, machine.l2Bytes / 3)),
+      .groupSlices = std::max(ceilDiv(wantedTasks, rows), ceilDiv(windowBytes, machine.l2Bytes / 3)),
       .flattensGroups = flattensGroups,
       .copiesInput = copiesInput};
 }
 
 }  // namespace
 
-std::vector<DepthwiseSchedule> depthwiseCandidates(const Machine& machine, const Problem& problem) {
+std::vector<DepthwiseSchedule> depthwiseCandidates(const Machine& machine, int64_t threads, const Problem& problem) {
   if (!tripsOf({problem.group, problem.filter, problem.channel}).isConstant()) return {};
   const int64_t lanes = vectorLanes(machine, problem.type());
   const bool flattens = groupsShareVectors(machine, problem);
@@ -257,8 +259,8 @@ std::vector<DepthwiseSchedule> depthwiseCandidates(const Machine& machine, const
   if (problem.axes.back().tap.extent() > tuning::mostDepthwiseTaps || !(flattens || groupsFillVectors))
     return {};
   const int64_t pixels = chooseLength(machine, problem.axes.back());
-  std::vector candidates{withTilesOf(pixels, machine, problem, flattens)};
-  if (pixels > 1) candidates.push_back(withTilesOf(pixels / 2, machine, problem, flattens));
+  std::vector candidates{withTilesOf(pixels, machine, threads, problem, flattens)};
+  if (pixels > 1) candidates.push_back(withTilesOf(pixels / 2, machine, threads, problem, flattens));
   return candidates;
 }
 

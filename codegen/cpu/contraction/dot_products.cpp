@@ -36,6 +36,8 @@ struct Instruction {
 constexpr auto instructions = std::to_array<Instruction>({
     {DotProduct::Bytes, "dot products of 4 bytes", Type::U8, 4,
      [](const Machine& machine, const kernel::Kernel&) { return machine.hasVnni; }},
+    {DotProduct::SignedBytes, "dot products of 4 signed bytes", Type::I8, 4,
+     [](const Machine& machine, const kernel::Kernel&) { return machine.hasSdot; }},
     {DotProduct::SmallBytes, "dot products of 4 bytes through 16 bits", Type::U8, 4,
      [](const Machine& machine, const kernel::Kernel& kernel) {
        return machine.isX86 && !machine.hasVnni && hasSmallWeights(kernel);
@@ -154,11 +156,12 @@ void packWords(Problem& problem, DotProduct product, kernel::Kernel* kernel) {
                           : builder.word(problem.input, problem.type());
   problem.weight = builder.word(problem.weight, spreads ? Type::U16 : Type::U32);
   problem.channel = builder.variable();
-  if (problem.padding.type() == Type::U8) {
+  if (bitsOf(problem.padding.type()) == 8) {
     const int64_t ones = spreads ? 0x00010001 : 0x01010101;
-    const Expr zero = cast(Type::I32, problem.padding);
-    problem.padding =
-        zero.isConstant() ? problem.context().integer(Type::I32, zero.integer() * ones) : zero * ones;
+    const Expr zero = binary(Op::And, cast(Type::I32, problem.padding), 0xff);
+    problem.padding = problem.padding.isConstant()
+                          ? problem.context().integer(Type::I32, (problem.padding.integer() & 0xff) * ones)
+                          : zero * ones;
   }
 }
 

@@ -9,6 +9,7 @@
 #include "codegen/cpu/contraction/tiling.hpp"
 #include "codegen/cpu/contraction/winograd_outliers.hpp"
 #include "codegen/cpu/contraction/winograd_transforms.hpp"
+#include "codegen/cpu/threads.hpp"
 #include "codegen/cpu/tuning.hpp"
 #include "codegen/kernel/index.hpp"
 #include "codegen/kernel/scalar.hpp"
@@ -70,6 +71,18 @@ kernel::Accessor filtersOf(const Problem& problem) {
   return {lengthsOf(variables), variables, problem.weight};
 }
 
+/// Where there are too few blocks or panels for the threads, makes a task of each panel in each block. The tile
+/// stays, and with it the order of each sum.
+void spreadOver(int64_t threads, int64_t tiles, int64_t panels, WinogradSchedule& schedule) {
+  // The extra launch costs a few threads more than it gains them.
+  constexpr int64_t fewThreads = 4;
+  const int64_t wanted = leastTasksPerThread * threads;
+  if (threads <= fewThreads || panels == 1 || (schedule.sharesInput ? panels : tiles) >= wanted) return;
+  schedule.sharesInput = true;
+  schedule.blocks = 1;
+  schedule.mostTiles = std::max<int64_t>(tiles * panels / wanted, 1);
+}
+
 WinogradSchedule withPatchesOf(int64_t side, const Machine& machine, int64_t threads,
                                const Problem& problem) {
   WinogradSchedule schedule{.side = side};
@@ -100,6 +113,7 @@ WinogradSchedule withPatchesOf(int64_t side, const Machine& machine, int64_t thr
     schedule.blocks = schedule.sharesInput ? 1 : threads;
     schedule.mostTiles = schedule.sharesInput ? ceilDiv(shared, schedule.tile.rows) : fitting;
   }
+  spreadOver(threads, tiles, ceilDiv(filters, schedule.tile.width), schedule);
 
   const double products = schedule.tile.cost * static_cast<double>(cut.area * channels);
   const double memory = tuning::memoryCost * static_cast<double>(weightBytes) / machine.vectorBytes;
@@ -128,7 +142,7 @@ struct Points {
   /// The pitches keep patches, and points, from falling into the same cache sets.
   int64_t patchPitch;
   int64_t pointPitch;
-  /// The elements of one block. Only a shared input of symbolic size has more than one.
+  /// The elements of one block. Only a shared input with `mostTiles` has more than one.
   int64_t size;
   int64_t blockPatches;
   bool hasBlocks;

@@ -21,8 +21,8 @@ struct WinogradSchedule {
   int64_t side = 4;
   Tile tile;
   int64_t blocks = 1;
-  /// If the number of patches is symbolic, the blocks are as many as it takes to have at most this many tiles
-  /// in each, rounded up to a multiple of `blocks`.
+  /// Unless this is 0, the blocks are as many as it takes to have at most this many tiles in each, rounded up
+  /// to a multiple of `blocks`. A symbolic number of patches needs it.
   int64_t mostTiles = 0;
   /// Whether the weights are too large to stay in the cache, and so are prefetched.
   bool streams = false;

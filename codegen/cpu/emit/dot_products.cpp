@@ -1,5 +1,6 @@
 // The instructions of each kernel::DotProduct.
 
+#include <llvm/IR/IntrinsicsAArch64.h>
 #include <llvm/IR/IntrinsicsX86.h>
 
 #include "codegen/cpu/emit/vectors.hpp"
@@ -57,6 +58,11 @@ Value* VectorBuilder::dot(DotProduct product, Value* a, Value* b, Value* total) 
     };
     Value* wide = dot(product, repeated(a), repeated(b), repeated(total));
     return lanes == 1 ? extract(wide, 0) : slice(wide, 0, lanes);
+  }
+  if (product == DotProduct::SignedBytes) {
+    llvm::Type* bytes = typeOf(getInt8Ty(), 4 * lanes);
+    return CreateIntrinsic(intrinsic::aarch64_neon_sdot, {total->getType(), bytes},
+                           {total, bitcast(bytes, a), bitcast(bytes, b)});
   }
   if (product == DotProduct::Bytes || product == DotProduct::BF16)
     return call(*this, product == DotProduct::Bytes ? vpdpbusd : vdpbf16ps, lanes, {total, a, b});

@@ -3,10 +3,6 @@
 #include <cstddef>
 #include <memory>
 
-#ifndef __x86_64__
-#include <ucontext.h>
-#endif
-
 namespace warpweld::gpu::emulator {
 
 /// A coroutine that runs one emulated GPU thread. One that was never `reset` uses the host thread's stack.
@@ -20,11 +16,7 @@ class Fiber {
  private:
   std::shared_ptr<std::byte> stack_;
   size_t stackBytes_ = 0;
-#ifdef __x86_64__
   void* top_ = nullptr;
-#else
-  ucontext_t context_{};
-#endif
 };
 
 }  // namespace warpweld::gpu::emulator

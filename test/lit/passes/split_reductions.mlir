@@ -1,8 +1,8 @@
 // RUN: warpweld-opt --split_reductions %s | FileCheck %s
 
 // CHECK-LABEL: @long_sum
-// CHECK: ww.reduce sum {{.*}} ww.stored = "{{.*}}"} : (tensor<32x10x400xf32>) -> tensor<32x1x1xf32>
-// CHECK: ww.reduce sum {{.*}} (tensor<32x1xf32>) -> tensor<1x1xf32>
+// CHECK: ww.reduce sum {{.*}} ww.stored = "{{.*}}"} : (tensor<160x2x400xf32>) -> tensor<160x1x1xf32>
+// CHECK: ww.reduce sum {{.*}} (tensor<160x1xf32>) -> tensor<1x1xf32>
 func.func @long_sum(%x: tensor<320x400xf32>) -> tensor<1x1xf32> {
   %y = ww.reduce sum %x {axes = array<i64: 0, 1>} : (tensor<320x400xf32>) -> tensor<1x1xf32>
   return %y : tensor<1x1xf32>

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <warpweld/options.hpp>
+
+#include "runtime/base/thread_pool.hpp"
+
+namespace warpweld::cpu {
+
+/// The number of threads that kernels are cut into tasks for. It may be more than this machine has, since a
+/// saved program may run on a larger one. It never changes a result.
+inline int64_t plannedThreads(const CompileOptions& options) {
+  return options.threads > 0 ? options.threads : threadCount();
+}
+
+/// With this many tasks each, threads finish at about the same time.
+inline constexpr int64_t leastTasksPerThread = 4;
+
+}  // namespace warpweld::cpu
