@@ -2,7 +2,10 @@
 
 #include <catch2/catch_test_macros.hpp>
 #include <catch2/generators/catch_generators_range.hpp>
+#include <cstring>
+#include <format>
 #include <future>
+#include <random>
 
 #include "compiler/onnx/source.hpp"
 #include "compiler/ir/graph.hpp"
@@ -10,6 +13,7 @@
 #include "driver/compile/pipeline.hpp"
 #include "runtime/base/division.hpp"
 #include "test/support/numeric.hpp"
+#include "test/support/quantized_graphs.hpp"
 
 namespace warpweld::test {
 namespace {
@@ -31,7 +35,7 @@ constexpr auto graphs = std::to_array<std::string_view>({
     "  a = Conv(x, w)  b = Conv<group = 144, pads = [1,1,1,1]>(a, w1)  y = Conv(b, w2) }",
     "upward (float[1,128,64,64] x, float[128,64,2,2] w) => (y) { y = ConvTranspose<strides = [2,2]>(x, w) }",
     "volume (float[1,16,24,32,32] x, float[16,16,3,3,3] w) => (y) { y = Conv<pads = [1,1,1,1,1,1]>(x, w) }",
-    "instance (float[1,32,256,256] x, float[32] w, float[32] w1) => (y) { y = InstanceNormalization(x, w, w1) }",
+    "instance (float[1,64,128,128] x, float[64] w, float[64] w1) => (y) { y = InstanceNormalization(x, w, w1) }",
     "pooled (float[1,96,112,112] x) => (y) { y = GlobalAveragePool(x) }",
     "total (float[1,3,720,1280] x) => (y) { y = ReduceMax(x) }",
     // Transformers.
@@ -105,6 +109,42 @@ TEST_CASE("every large kernel has tasks for 64 threads", "[many-cores]") {
     const KernelEntry& kernel = plan->kernels[step.kernel];
     INFO(graph.substr(0, graph.find(' ')) << " on " << arch << ": " << kernel.name << " has " << kernel.tasks);
     if (isLarge(step)) CHECK(busyShare(kernel.tasks) >= 0.75);
+  }
+}
+
+TEST_CASE("code for any shape, and 8-bit code, give on 64 threads what they give on one", "[many-cores]") {
+  const auto check = [](const Case& drawn) {
+    INFO(drawn.name);
+    const Tensor expected = compile(drawn.model, {.threads = 1}).run(drawn.inputs)[0];
+    CHECK(haveSameBits(compile(drawn.model, {.threads = cores}).run(drawn.inputs)[0], expected));
+  };
+  for (const std::string_view graph : std::span(graphs).first(7)) {
+    const Workload workload = workloadOf(graph);
+    check(withSymbolicExtents({std::string(graph), workload.model, workload.inputs}));
+  }
+  for (unsigned seed = 0; seed < 30; ++seed) check(quantizedContraction(seed));
+}
+
+TEST_CASE("convs of random shapes give the same bits on 1 and 64 threads", "[many-cores]") {
+  std::mt19937 random(1);
+  const auto draw = [&](int64_t low, int64_t high) { return low + static_cast<int64_t>(random() % (high - low + 1)); };
+  for (int round = 0; round < 40; ++round) {
+    const int64_t channels = draw(1, 70);
+    const int64_t side = std::array{1, 3, 3, 5}.at(draw(0, 3));
+    const int64_t stride = draw(0, 3) == 0 ? 2 : 1;
+    const int64_t pad = draw(0, side / 2);
+    const bool isChannelsLast = draw(0, 1) == 1;
+    Shape input{draw(1, 2), draw(5, 40), draw(5, 40)};
+    input.insert(isChannelsLast ? input.end() : input.begin() + 1, channels);
+    const Shape filter{draw(1, 100), channels, side, side};
+    const std::string graph = std::format(
+        "g ({} x, {} w) => (y) {{ p = Transpose<perm = [{}]>(x)  c = Conv<strides = [{}], pads = [{}]>(p, w)"
+        "  y = Transpose<perm = [{}]>(c) }}",
+        textOf(DataType::F32, input), textOf(DataType::F32, filter), isChannelsLast ? "0,3,1,2" : "0,1,2,3",
+        listOf(Shape(2, stride)), listOf(Shape(4, pad)), isChannelsLast ? "0,2,3,1" : "0,1,2,3");
+    INFO(graph);
+    const auto [model, inputs] = workloadOf(graph);
+    CHECK(haveSameBits(compile(model, {.threads = cores}).run(inputs)[0], compile(model, {.threads = 1}).run(inputs)[0]));
   }
 }
 

@@ -5,6 +5,7 @@
 
 #include "codegen/cpu/contraction/direct.hpp"
 #include "codegen/cpu/schedule/cost.hpp"
+#include "codegen/cpu/threads.hpp"
 #include "codegen/cpu/tuning.hpp"
 #include "runtime/base/division.hpp"
 
@@ -123,10 +124,31 @@ class Chooser {
     // Where the layouts differ, the tile only stores its sums, and the epilogue is another launch.
     schedule_.unrollsEpilogue =
         !storesAlongLanes(*machine_, problem, schedule_.lanes) || unrollsEpilogue(problem);
-    return schedule_;
+    return Chooser(*this).spreadOverThreads();
   }
 
  private:
+  /// Where the tasks are too few for the threads, makes one of each tile. The input keeps its layout, which
+  /// decides the order of each sum.
+  DirectSchedule spreadOverThreads() {
+    const Problem& problem = *problem_;
+    const int64_t groups = problem.group.nominal();
+    const Blocks blocks(problem, schedule_.tilePixels(), schedule_.blockPixels, schedule_.blockRows);
+    const int64_t tasks = groups * nominalSize(blocks.count()) * (schedule_.streamsWeights ? panels() : 1);
+    const bool copiesWindows = schedule_.inputCopy == InputCopy::Window;
+    // The distances between phases follow from the size of the copy.
+    const bool hasPhases = schedule_.layout == Layout::Phased && problem.axes.back().stride > 1;
+    if (!areTooFewTasks(tasks, threads_) || hasPhases) return schedule_;
+    const int64_t rows = problem.pixels() / problem.axes.back().output.nominal();
+    schedule_.tile = shrinkTile(schedule_.tile, vectorLanes(*machine_, problem.type()),
+                                areaOf(problem, schedule_.lanes), groups * rows, threads_);
+    schedule_.streamsWeights = panels() > 1;
+    if (schedule_.streamsWeights && copiesWindows) schedule_.inputCopy = InputCopy::Whole;
+    schedule_.blockRows = 1;
+    schedule_.blockPixels = blockPixels(threads_);
+    return schedule_;
+  }
+
   /// The bytes of input for each output pixel.
   int64_t pixelBytes() const {
     int64_t elements = problem_->channel.nominal();

@@ -56,6 +56,22 @@ Tile chooseTile(const Machine& machine, kernel::Type type, const Area& area) {
   return best;
 }
 
+Tile shrinkTile(const Tile& tile, int64_t lanes, const Area& area, int64_t areas, int64_t threads) {
+  if (area.rowsVary || area.widthVaries) return tile;
+  const auto timeOf = [&](const Tile& one) {
+    const int64_t tasks = areas * ceilDiv(area.rows, one.rows) * ceilDiv(area.width, one.width);
+    return static_cast<double>(ceilDiv(tasks, threads)) * stepCost(one.rows, ceilDiv(one.width, lanes));
+  };
+  Tile best = tile;
+  for (int64_t vectors = ceilDiv(tile.width, lanes); vectors > 0; --vectors) {
+    for (int64_t rows = tile.rows; rows > 0; --rows) {
+      const Tile smaller{rows, std::min(vectors * lanes, tile.width), tile.cost};
+      if (timeOf(smaller) < timeOf(best)) best = smaller;
+    }
+  }
+  return best;
+}
+
 Exprs registersOver(kernel::Context& context, int64_t width, int64_t lanes) {
   Exprs offsets;
   const Expr lane = context.lane(lanes);

@@ -71,16 +71,16 @@ kernel::Accessor filtersOf(const Problem& problem) {
   return {lengthsOf(variables), variables, problem.weight};
 }
 
-/// Where there are too few blocks or panels for the threads, makes a task of each panel in each block. The tile
-/// stays, and with it the order of each sum.
-void spreadOver(int64_t threads, int64_t tiles, int64_t panels, WinogradSchedule& schedule) {
-  // The extra launch costs a few threads more than it gains them.
-  constexpr int64_t fewThreads = 4;
-  const int64_t wanted = leastTasksPerThread * threads;
-  if (threads <= fewThreads || panels == 1 || (schedule.sharesInput ? panels : tiles) >= wanted) return;
-  schedule.sharesInput = true;
+/// Where the blocks or the panels are too few for the threads, makes a task of each panel in each block. That
+/// keeps the order of each sum.
+void spreadOver(int64_t threads, const Area& area, int64_t lanes, WinogradSchedule& schedule) {
+  const auto tiles = [&] { return ceilDiv(area.rows, schedule.tile.rows); };
+  const auto panels = [&] { return ceilDiv(area.width, schedule.tile.width); };
+  if (!areTooFewTasks(schedule.sharesInput ? panels() : tiles(), threads)) return;
+  if (areTooFewTasks(tiles() * panels(), threads)) schedule.tile = shrinkTile(schedule.tile, lanes, area, 1, threads);
+  schedule.sharesInput = panels() > 1;
   schedule.blocks = 1;
-  schedule.mostTiles = std::max<int64_t>(tiles * panels / wanted, 1);
+  schedule.mostTiles = std::max<int64_t>(tiles() * panels() / (leastTasksPerThread * threads), 1);
 }
 
 WinogradSchedule withPatchesOf(int64_t side, const Machine& machine, int64_t threads,
@@ -99,11 +99,11 @@ WinogradSchedule withPatchesOf(int64_t side, const Machine& machine, int64_t thr
       std::min(problem.axes[1].input.nominal(), problem.axes[2].input.nominal()) >= tuning::sideWithInterior;
   // Narrow panels make more tasks.
   const int64_t mostVectors = schedule.sharesInput ? 2 : Area().mostVectors;
-  schedule.tile = chooseTile(machine, Type::F32,
-                             {.rows = isSymbolic ? std::max(patches, tuning::shortestSymbolicLoop) : patches,
-                              .width = filters,
-                              .mostVectors = mostVectors,
-                              .rowsVary = isSymbolic});
+  const Area area{.rows = isSymbolic ? std::max(patches, tuning::shortestSymbolicLoop) : patches,
+                  .width = filters,
+                  .mostVectors = mostVectors,
+                  .rowsVary = isSymbolic};
+  schedule.tile = chooseTile(machine, Type::F32, area);
   const int64_t tiles = ceilDiv(patches, schedule.tile.rows);
   const int64_t tileBytes = cut.area * (channels + schedule.tile.width) * floatBytes * schedule.tile.rows;
   const int64_t fitting = schedule.streams ? std::max<int64_t>(machine.l2Bytes * 2 / 5 / tileBytes, 1) : 1;
@@ -113,13 +113,14 @@ WinogradSchedule withPatchesOf(int64_t side, const Machine& machine, int64_t thr
     schedule.blocks = schedule.sharesInput ? 1 : threads;
     schedule.mostTiles = schedule.sharesInput ? ceilDiv(shared, schedule.tile.rows) : fitting;
   }
-  spreadOver(threads, tiles, ceilDiv(filters, schedule.tile.width), schedule);
 
   const double products = schedule.tile.cost * static_cast<double>(cut.area * channels);
   const double memory = tuning::memoryCost * static_cast<double>(weightBytes) / machine.vectorBytes;
   const int64_t transformed = patches * cut.area * (ceilDiv(channels, lanes) + ceilDiv(filters, lanes));
   schedule.cost = std::max(products, memory) + std::min(products, memory) / 4 +
                   tuning::transformCost * static_cast<double>(transformed);
+  // The cost chooses the algorithm, and so must not depend on the threads.
+  spreadOver(threads, area, lanes, schedule);
   return schedule;
 }
 
