@@ -88,8 +88,8 @@ void eliminateDeadCode(mlir::func::FuncOp function, Notes& notes);
 
 /// Splits a long reduction with few results into two, so that threads can share the first.
 ///
-///                                        %r = ww.reshape %x : [32, 2048]
-///   %y = ww.reduce sum %x : [1]   =>     %p = ww.reduce sum %r {ww.stored} : [32, 1]
+///                                        %r = ww.reshape %x : [256, 256]
+///   %y = ww.reduce sum %x : [1]   =>     %p = ww.reduce sum %r {ww.stored} : [256, 1]
 ///                                        %y = ww.reduce sum (ww.reshape %p) : [1]
 ///
 /// A reduction that is broadcast back over its input, as in a softmax or a norm, stays whole.

@@ -70,7 +70,7 @@ Machine armMachine(const std::string& cpu, bool hasSdot) {
           .vectorRegisters = 32,
           .hasFma = true,
           .hasHalfConversion = true,
- .hasSdot = hasSdot};
+          .hasSdot = hasSdot};
 }
 
 Machine hostMachine() {

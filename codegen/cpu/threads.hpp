@@ -15,8 +15,8 @@ inline int64_t plannedThreads(const CompileOptions& options) {
 /// With this many tasks each, threads finish at about the same time.
 inline constexpr int64_t leastTasksPerThread = 4;
 
-/// Whether so few tasks would leave many threads idle. For up to four threads, the smaller tiles and the extra
-/// launch that make more tasks are not worth their cost.
+/// Whether so few tasks would leave many threads idle. For up to four threads, the smaller tiles and the
+/// extra launch that make more tasks are not worth their cost.
 inline bool areTooFewTasks(int64_t tasks, int64_t threads) {
   return threads > 4 && tasks < leastTasksPerThread * threads;
 }

@@ -68,9 +68,11 @@ void releaseWeights(kernel::Kernel& kernel) {
   }
 }
 
-/// x86 multiplies unsigned bytes by signed ones. AArch64's `sdot` and AMD's matrix cores take only signed ones.
+/// x86 multiplies unsigned bytes by signed ones. AArch64's `sdot` and AMD's matrix cores take only signed
+/// ones.
 DataType inputLevelsFor(const CompileOptions& options) {
-  return options.target == Target::Cpu && !cpu::describeMachine(options.arch).hasSdot ? DataType::U8 : DataType::I8;
+  return options.target == Target::Cpu && !cpu::describeMachine(options.arch).hasSdot ? DataType::U8
+                                                                                      : DataType::I8;
 }
 
 }  // namespace
@@ -79,8 +81,9 @@ std::vector<std::string> runPasses(mlir::ModuleOp module, const CompileOptions& 
   const ActualExtents symbolic(/*inForce=*/false);
   checkDisabledPasses(options);
   checkPrecision(module, options);
-  const passes::Settings settings{
-      options.target, lackOfPrecision(options) ? Precision::F32 : options.precision, options.keepF32, inputLevelsFor(options)};
+  const passes::Settings settings{options.target,
+                                  lackOfPrecision(options) ? Precision::F32 : options.precision,
+                                  options.keepF32, inputLevelsFor(options)};
   dumpGraph(module, "00_import.mlir", options);
   passes::Notes notes;
   for (const auto [number, pass] : llvm::enumerate(passes::pipeline())) {

@@ -43,7 +43,8 @@ class Sleeper {
     asleep_ = 1;
     constexpr std::chrono::milliseconds pollTime(stopPollMilliseconds);
     if (!holds())
-      platform::sleepWhile(asleep_, 1, currentStopScope() != nullptr ? std::optional(pollTime) : std::nullopt);
+      platform::sleepWhile(asleep_, 1,
+                           currentStopScope() != nullptr ? std::optional(pollTime) : std::nullopt);
     asleep_ = 0;
   }
 
@@ -262,7 +263,8 @@ class Pool {
     const int64_t demand = demand_.load(std::memory_order_relaxed);
     const int64_t unwanted = size() - (demand % oneLoop - threads);
     if (unwanted >= threads) return threads;
-    return static_cast<int>(std::min<int64_t>(threads, std::max(ceilDiv(size(), demand / oneLoop), unwanted)));
+    return static_cast<int>(
+        std::min<int64_t>(threads, std::max(ceilDiv(size(), demand / oneLoop), unwanted)));
   }
 
  private:
@@ -304,7 +306,8 @@ class Pool {
   }
 
   static inline std::atomic<Pool*> current = nullptr;
-  const int capacity_ = static_cast<int>(std::clamp<int64_t>(platform::coreLimit(cgroupCores()), 1, mostThreads));
+  const int capacity_ =
+      static_cast<int>(std::clamp<int64_t>(platform::coreLimit(cgroupCores()), 1, mostThreads));
   std::vector<Entry> helpers_ = std::vector<Entry>(capacity_ - 1);
   std::atomic<int> size_ = 1;
   std::atomic<std::chrono::nanoseconds> lastLook_{};

@@ -26,6 +26,7 @@ void runParallel(int64_t tasks, Parallelism parallelism, RangeFunction function,
 ///
 /// The process has one pool. Each thread starts on a contiguous share, the same from loop to loop, and then
 /// steals. A loop takes only idle helpers, so loops may nest, run on several threads, and follow a fork.
+/// Loops that run at the same time get equal parts of the pool, or what the others have no use for.
 /// The first exception is rethrown in the caller. Helpers work under the caller's StopScope, and in the
 /// default floating-point mode. Allocates nothing.
 template <typename Body>

@@ -20,7 +20,8 @@
 namespace warpweld {
 namespace {
 
-/// The module's code, ready to run. The executables of one module share its pages. Each must keep `module` alive.
+/// The module's code, ready to run. The executables of one module share its pages. Each must keep `module`
+/// alive.
 std::shared_ptr<std::byte> sharedCode(const CodeModule& module) {
   struct Mapped {
     std::mutex mutex;

@@ -48,7 +48,8 @@ class Channel {
       writeList(tensor.shape());
       writeList(tensor.strides());
       const Span span = spanOf(tensor.shape(), tensor.strides());
-      writeBytes(tensor.strided({span.count}, {1}, -span.origin).rawData(), span.count * sizeOf(tensor.type()));
+      writeBytes(tensor.strided({span.count}, {1}, -span.origin).rawData(),
+                 span.count * sizeOf(tensor.type()));
     }
   }
   NamedTensors readTensors() const {

@@ -200,7 +200,8 @@ TEST_CASE("conformance of samplers and convolutions on the GPU targets", "[confo
   checkOnGpus(true);
 }
 
-TEST_CASE("conformance of samplers and convolutions on AArch64", "[.][aarch64]") {
+TEST_CASE("conformance of samplers and convolutions on the oldest AArch64, also for any shape",
+          "[.][aarch64]") {
   for (const std::string& name : caseNames()) {
     const Model model = loadModel(name);
     const auto operators = model.operators();
@@ -212,8 +213,7 @@ TEST_CASE("conformance of samplers and convolutions on AArch64", "[.][aarch64]")
   }
 }
 
-// This runs only when asked for by its tag.
-TEST_CASE("conformance of all operators on AArch64", "[.][all-aarch64-conformance]") {
+TEST_CASE("conformance of all operators on AArch64", "[.][aarch64]") {
   for (const std::string& name : caseNames()) checkOutcome(name, {.arch = withDotProducts}, Inputs::Given);
 }
 

@@ -7,8 +7,8 @@
 #include <future>
 #include <random>
 
-#include "compiler/onnx/source.hpp"
 #include "compiler/ir/graph.hpp"
+#include "compiler/onnx/source.hpp"
 #include "driver/compile/compile.hpp"
 #include "driver/compile/pipeline.hpp"
 #include "runtime/base/division.hpp"
@@ -23,7 +23,8 @@ constexpr int cores = 64;
 /// Inputs whose names start with `w` are weights.
 constexpr auto graphs = std::to_array<std::string_view>({
     // Convolutional networks.
-    "stem (float[1,3,224,224] x, float[64,3,7,7] w) => (y) { c = Conv<strides = [2,2], pads = [3,3,3,3]>(x, w)"
+    "stem (float[1,3,224,224] x, float[64,3,7,7] w) => (y) { c = Conv<strides = [2,2], pads = [3,3,3,3]>(x, "
+    "w)"
     "  y = MaxPool<kernel_shape = [3,3], strides = [2,2], pads = [1,1,1,1]>(c) }",
     "early (float[1,64,56,56] x, float[64,64,3,3] w, float[256,64,1,1] w1) => (y) {"
     "  c = Conv<pads = [1,1,1,1]>(x, w)  y = Conv(c, w1) }",
@@ -35,7 +36,8 @@ constexpr auto graphs = std::to_array<std::string_view>({
     "  a = Conv(x, w)  b = Conv<group = 144, pads = [1,1,1,1]>(a, w1)  y = Conv(b, w2) }",
     "upward (float[1,128,64,64] x, float[128,64,2,2] w) => (y) { y = ConvTranspose<strides = [2,2]>(x, w) }",
     "volume (float[1,16,24,32,32] x, float[16,16,3,3,3] w) => (y) { y = Conv<pads = [1,1,1,1,1,1]>(x, w) }",
-    "instance (float[1,64,128,128] x, float[64] w, float[64] w1) => (y) { y = InstanceNormalization(x, w, w1) }",
+    "instance (float[1,64,128,128] x, float[64] w, float[64] w1) => (y) { y = InstanceNormalization(x, w, "
+    "w1) }",
     "pooled (float[1,96,112,112] x) => (y) { y = GlobalAveragePool(x) }",
     "total (float[1,3,720,1280] x) => (y) { y = ReduceMax(x) }",
     // Transformers.
@@ -107,7 +109,8 @@ TEST_CASE("every large kernel has tasks for 64 threads", "[many-cores]") {
   CHECK(std::ranges::any_of(plan->steps, isLarge));
   for (const Step& step : plan->steps) {
     const KernelEntry& kernel = plan->kernels[step.kernel];
-    INFO(graph.substr(0, graph.find(' ')) << " on " << arch << ": " << kernel.name << " has " << kernel.tasks);
+    INFO(graph.substr(0, graph.find(' '))
+         << " on " << arch << ": " << kernel.name << " has " << kernel.tasks);
     if (isLarge(step)) CHECK(busyShare(kernel.tasks) >= 0.75);
   }
 }
@@ -127,7 +130,9 @@ TEST_CASE("code for any shape, and 8-bit code, give on 64 threads what they give
 
 TEST_CASE("convs of random shapes give the same bits on 1 and 64 threads", "[many-cores]") {
   std::mt19937 random(1);
-  const auto draw = [&](int64_t low, int64_t high) { return low + static_cast<int64_t>(random() % (high - low + 1)); };
+  const auto draw = [&](int64_t low, int64_t high) {
+    return low + static_cast<int64_t>(random() % (high - low + 1));
+  };
   for (int round = 0; round < 40; ++round) {
     const int64_t channels = draw(1, 70);
     const int64_t side = std::array{1, 3, 3, 5}.at(draw(0, 3));
@@ -144,7 +149,8 @@ TEST_CASE("convs of random shapes give the same bits on 1 and 64 threads", "[man
         listOf(Shape(2, stride)), listOf(Shape(4, pad)), isChannelsLast ? "0,2,3,1" : "0,1,2,3");
     INFO(graph);
     const auto [model, inputs] = workloadOf(graph);
-    CHECK(haveSameBits(compile(model, {.threads = cores}).run(inputs)[0], compile(model, {.threads = 1}).run(inputs)[0]));
+    CHECK(haveSameBits(compile(model, {.threads = cores}).run(inputs)[0],
+                       compile(model, {.threads = 1}).run(inputs)[0]));
   }
 }
 

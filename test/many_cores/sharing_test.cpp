@@ -84,7 +84,8 @@ TEST_CASE("a run of many kernels leaves the runs that came later their part of t
   }
 }
 
-TEST_CASE("a loop gets the threads that another has no use for, and the rest when that ends", "[many-cores]") {
+TEST_CASE("a loop gets the threads that another has no use for, and the rest when that ends",
+          "[many-cores]") {
   std::optional<HeldLoop> small(std::in_place, 4);
   REQUIRE(small->waitFor(4) == 4);
   HeldLoop large;

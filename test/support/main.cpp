@@ -61,10 +61,10 @@ int main(int argc, char** argv) {
   Catch::Session session;
   std::string targets = "ref,cpu,cuda,hip";
   bool hardware = false;
-  session.cli(
-      session.cli() |
-      Catch::Clara::Opt(targets, "ref,cpu,cuda,hip,aarch64")["--targets"]("the targets of the numeric tests") |
-      Catch::Clara::Opt(hardware)["--hardware"]("run cuda and hip on a GPU, not emulated"));
+  session.cli(session.cli() |
+              Catch::Clara::Opt(targets,
+                                "ref,cpu,cuda,hip,aarch64")["--targets"]("the targets of the numeric tests") |
+              Catch::Clara::Opt(hardware)["--hardware"]("run cuda and hip on a GPU, not emulated"));
   if (const int status = session.applyCommandLine(argc, argv); status != 0) return status;
   return warpweld::test::chooseTargets(targets, hardware) ? session.run() : 2;
 }

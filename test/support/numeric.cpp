@@ -113,7 +113,9 @@ void checkAlone(const Case& testCase, const CompileOptions& target) {
     report(testCase, target, runCase(testCase, target));
   } catch (const Error& error) {
     // Code that is compiled for each value of a size from the data needs the compiler beside it.
-    if (isAarch64(target) && std::string_view(error.what()).starts_with("the model is compiled for each value")) return;
+    if (isAarch64(target) &&
+        std::string_view(error.what()).starts_with("the model is compiled for each value"))
+      return;
     report(testCase, target, error.what());
   }
 }

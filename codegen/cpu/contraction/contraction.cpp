@@ -5,8 +5,8 @@
 
 #include <algorithm>
 
-#include "codegen/cpu/threads.hpp"
 #include "codegen/cpu/contraction/dot_products.hpp"
+#include "codegen/cpu/threads.hpp"
 #include "codegen/cpu/tuning.hpp"
 #include "codegen/kernel/zero_point.hpp"
 

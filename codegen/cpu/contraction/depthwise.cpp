@@ -240,16 +240,16 @@ DepthwiseSchedule withTilesOf(int64_t pixels, const Machine& machine, int64_t th
       windowRows * std::min(rowLength, tuning::tilesPerTask * pixels) * groups * bytesOf(problem.type());
   const int64_t rows = problem.pixels() / axis.output.nominal();
   const int64_t wantedTasks = std::max(tuning::enoughRows, leastTasksPerThread * threads);
-  return {
-      .tilePixels = pixels,
-      .groupSlices = std::max(ceilDiv(wantedTasks, rows), ceilDiv(windowBytes, machine.l2Bytes / 3)),
-      .flattensGroups = flattensGroups,
-      .copiesInput = copiesInput};
+  return {.tilePixels = pixels,
+          .groupSlices = std::max(ceilDiv(wantedTasks, rows), ceilDiv(windowBytes, machine.l2Bytes / 3)),
+          .flattensGroups = flattensGroups,
+          .copiesInput = copiesInput};
 }
 
 }  // namespace
 
-std::vector<DepthwiseSchedule> depthwiseCandidates(const Machine& machine, int64_t threads, const Problem& problem) {
+std::vector<DepthwiseSchedule> depthwiseCandidates(const Machine& machine, int64_t threads,
+                                                   const Problem& problem) {
   if (!tripsOf({problem.group, problem.filter, problem.channel}).isConstant()) return {};
   const int64_t lanes = vectorLanes(machine, problem.type());
   const bool flattens = groupsShareVectors(machine, problem);

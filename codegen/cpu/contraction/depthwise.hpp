@@ -25,7 +25,8 @@ struct DepthwiseSchedule {
 
 /// The likeliest to be fastest first. Empty unless the groups are adjacent in the input, and fill at least
 /// half a vector.
-std::vector<DepthwiseSchedule> depthwiseCandidates(const Machine& machine, int64_t threads, const Problem& problem);
+std::vector<DepthwiseSchedule> depthwiseCandidates(const Machine& machine, int64_t threads,
+                                                   const Problem& problem);
 
 std::string describe(const DepthwiseSchedule& schedule);
 

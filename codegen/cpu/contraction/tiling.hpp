@@ -35,8 +35,8 @@ double expectedTiles(int64_t length, int64_t tile);
 
 Tile chooseTile(const Machine& machine, kernel::Type type, const Area& area);
 
-/// The tile, no larger than `tile`, with which `threads` threads finish `areas` such Areas soonest, if each tile
-/// is a task. A smaller tile is less efficient, but may leave fewer threads idle.
+/// The tile, no larger than `tile`, with which `threads` threads finish `areas` such Areas soonest, if each
+/// tile is a task. A smaller tile is less efficient, but may leave fewer threads idle.
 Tile shrinkTile(const Tile& tile, int64_t lanes, const Area& area, int64_t areas, int64_t threads);
 
 /// Covers `width` elements with registers of `lanes`. Returns each register's offsets: a lane variable plus a

@@ -77,7 +77,8 @@ void spreadOver(int64_t threads, const Area& area, int64_t lanes, WinogradSchedu
   const auto tiles = [&] { return ceilDiv(area.rows, schedule.tile.rows); };
   const auto panels = [&] { return ceilDiv(area.width, schedule.tile.width); };
   if (!areTooFewTasks(schedule.sharesInput ? panels() : tiles(), threads)) return;
-  if (areTooFewTasks(tiles() * panels(), threads)) schedule.tile = shrinkTile(schedule.tile, lanes, area, 1, threads);
+  if (areTooFewTasks(tiles() * panels(), threads))
+    schedule.tile = shrinkTile(schedule.tile, lanes, area, 1, threads);
   schedule.sharesInput = panels() > 1;
   schedule.blocks = 1;
   schedule.mostTiles = std::max<int64_t>(tiles() * panels() / (leastTasksPerThread * threads), 1);

@@ -1,5 +1,5 @@
-// `.ww` files for AArch64, run under qemu-user. The ctest `aarch64` runs these, and the numeric and conformance
-// cases too.
+// `.ww` files for AArch64, run under qemu-user. These are hidden from the other ctests, since they need
+// `./dev aarch64`.
 
 #include "test/support/aarch64.hpp"
 

@@ -78,8 +78,10 @@ TEST_CASE("each processor gets its own dot product", "[contraction][quantized]")
   CHECK_THAT(assemblyOf(fullProduct(100), {.arch = "x86-64-v3"}),
              ContainsSubstring("vpmaddwd") && !ContainsSubstring("vpmaddubsw"));
   CHECK_THAT(assemblyOf(fullProduct(64), {.arch = "x86-64-v3"}), ContainsSubstring("vpmaddubsw"));
-  CHECK_THAT(assemblyOf(fullProduct(100), {.arch = "aarch64"}), ContainsSubstring("smull") && !ContainsSubstring("sdot"));
-  CHECK_THAT(assemblyOf(fullProduct(100), {.arch = "neoverse-n1"}), ContainsSubstring("\tsdot\tv") && !ContainsSubstring("smull"));
+  CHECK_THAT(assemblyOf(fullProduct(100), {.arch = "aarch64"}),
+             ContainsSubstring("smull") && !ContainsSubstring("sdot"));
+  CHECK_THAT(assemblyOf(fullProduct(100), {.arch = "neoverse-n1"}),
+             ContainsSubstring("\tsdot\tv") && !ContainsSubstring("smull"));
   const Model floats = parse("g (float[12,64] x, float[64,32] w) => (y) { y = MatMul(x, w) }");
   CHECK_THAT(assemblyOf(floats, {.arch = "znver4", .precision = Precision::BF16}),
              ContainsSubstring("vdpbf16ps"));
