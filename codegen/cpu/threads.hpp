@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+
 #include <warpweld/options.hpp>
 
 #include "runtime/base/thread_pool.hpp"
@@ -9,7 +11,8 @@ namespace warpweld::cpu {
 /// The number of threads that kernels are cut into tasks for. It may be more than this machine has, since a
 /// saved program may run on a larger one. It never changes a result.
 inline int64_t plannedThreads(const CompileOptions& options) {
-  return options.threads > 0 ? options.threads : threadCount();
+  constexpr int largestPool = 256;
+  return options.threads > 0 ? std::min(options.threads, largestPool) : threadCount();
 }
 
 /// With this many tasks each, threads finish at about the same time.

@@ -138,10 +138,12 @@ class Chooser {
     const bool copiesWindows = schedule_.inputCopy == InputCopy::Window;
     // The distances between phases follow from the size of the copy.
     const bool hasPhases = schedule_.layout == Layout::Phased && problem.axes.back().stride > 1;
-    if (!areTooFewTasks(tasks, threads_) || hasPhases) return schedule_;
+    const int64_t products = groups * problem.pixels() * problem.filter.nominal() * problem.depth();
+    const int64_t threads = std::min(threads_, products / tuning::leastProducts);
+    if (!areTooFewTasks(tasks, threads) || hasPhases) return schedule_;
     const int64_t rows = problem.pixels() / problem.axes.back().output.nominal();
     schedule_.tile = shrinkTile(schedule_.tile, vectorLanes(*machine_, problem.type()),
-                                areaOf(problem, schedule_.lanes), groups * rows, threads_);
+                                areaOf(problem, schedule_.lanes), groups * rows, threads);
     schedule_.streamsWeights = panels() > 1;
     if (schedule_.streamsWeights && copiesWindows) schedule_.inputCopy = InputCopy::Whole;
     schedule_.blockRows = 1;

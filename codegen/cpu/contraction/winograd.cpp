@@ -121,7 +121,8 @@ WinogradSchedule withPatchesOf(int64_t side, const Machine& machine, int64_t thr
   schedule.cost = std::max(products, memory) + std::min(products, memory) / 4 +
                   tuning::transformCost * static_cast<double>(transformed);
   // The cost chooses the algorithm, and so must not depend on the threads.
-  spreadOver(threads, area, lanes, schedule);
+  spreadOver(std::min(threads, patches * cut.area * channels * filters / tuning::leastProducts), area, lanes,
+             schedule);
   return schedule;
 }
 
