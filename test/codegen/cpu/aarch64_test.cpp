@@ -39,7 +39,7 @@ TEST_CASE("quantised convs and matmuls are exact on AArch64", "[.][aarch64]") {
     const Case drawn = quantizedContraction(seed);
     const CompileOptions options{.arch = seed % 4 == 0 ? withoutDotProducts : withDotProducts};
     INFO(seed << " " << options.arch << " " << drawn.name);
-    CHECK(runCase(seed % 5 == 0 ? withSymbolicExtents(drawn) : drawn, options) == "");
+    CHECK(runCase(seed % 5 == 0 ? withSymbolicExtents(drawn) : drawn, options).empty());
     if (usesSdot(compile(drawn.model, options).prepare(drawn.inputs))) ++withSdot;
   }
   CHECK(withSdot >= 20);
@@ -53,7 +53,7 @@ TEST_CASE("sdot is exact at the ends of both 8-bit ranges", "[.][aarch64]") {
   for (size_t last = 31; last < expected.size(); last += 32) expected[last] += level * (1 - weight);
   const Case full = caseOf("full", model, {Numbers(size_t{12} * 64, level)}, {expected});
   CHECK(usesSdot(compile(model, {.arch = withDotProducts}).prepareShapes()));
-  CHECK(runCase(full, {.arch = withDotProducts}) == "");
+  CHECK(runCase(full, {.arch = withDotProducts}).empty());
 }
 
 TEST_CASE("an AArch64 processor gets the best code that it can run", "[.][aarch64]") {
@@ -68,7 +68,7 @@ TEST_CASE("an AArch64 processor gets the best code that it can run", "[.][aarch6
                     ContainsSubstring("this processor is aarch64"));
   const Program all = Program::combine({foreign, fast, compile(model, {.arch = "aarch64"})});
   for (const char* processor : {withDotProducts, withoutDotProducts})
-    CHECK(compare(runOnAarch64(all, inputs, processor)[0], expected) == "");
+    CHECK(compare(runOnAarch64(all, inputs, processor)[0], expected).empty());
 }
 
 TEST_CASE("one file for AArch64 runs every size in its ranges", "[.][aarch64]") {
@@ -88,7 +88,7 @@ TEST_CASE("one file for AArch64 runs every size in its ranges", "[.][aarch64]") 
     const Case sized = referenceCase("ranged", model, inputsOf(height, width));
     const NamedTensors outputs = runOnAarch64(program, sized.inputs, withoutDotProducts);
     INFO(height << "x" << width);
-    for (size_t i = 0; i < outputs.size(); ++i) CHECK(compare(outputs[i], sized.expected[i]) == "");
+    for (size_t i = 0; i < outputs.size(); ++i) CHECK(compare(outputs[i], sized.expected[i]).empty());
   }
   CHECK_THROWS_WITH(runOnAarch64(program, inputsOf(71, 2), withoutDotProducts),
                     ContainsSubstring("has no code for"));
