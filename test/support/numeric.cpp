@@ -8,6 +8,7 @@
 #include "compiler/onnx/source.hpp"
 #include "compiler/reference/elements.hpp"
 #include "runtime/base/seed.hpp"
+#include "test/support/aarch64.hpp"
 #include "test/support/data_extents.hpp"
 
 namespace warpweld::test {
@@ -19,11 +20,23 @@ bool hasFixedShape(const ValueInfo& value) {
   return std::ranges::all_of(value.shape, [](const Dimension& axis) { return axis.extent >= 0; });
 }
 
+bool isAarch64(const CompileOptions& target) {
+  return target.arch == withDotProducts || target.arch == withoutDotProducts;
+}
+
 /// A model with fixed shapes is prepared, so that its kernels read the inputs with the strides that they
 /// have.
 NamedTensors run(const Model& model, const NamedTensors& inputs, const CompileOptions& target) {
   const bool isFixed = std::ranges::all_of(model.inputs(), hasFixedShape);
-  return (isFixed ? compile(model, target, inputs) : compile(model, target)).run(inputs);
+  const Program program = isFixed ? compile(model, target, inputs) : compile(model, target);
+  if (!isAarch64(target)) return program.run(inputs);
+  try {
+    // `prepare` would compile the extents as constants. A run compiles code for any, and then cannot load it.
+    if (!isFixed) program.run(inputs);
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::Device) throw;
+  }
+  return runOnAarch64(program, inputs, target.arch);
 }
 
 Shape declaredShape(const ValueInfo& value) {
@@ -99,6 +112,10 @@ void checkAlone(const Case& testCase, const CompileOptions& target) {
   try {
     report(testCase, target, runCase(testCase, target));
   } catch (const Error& error) {
+    // Code that is compiled for each value of a size from the data needs the compiler beside it.
+    if (isAarch64(target) &&
+        std::string_view(error.what()).starts_with("the model is compiled for each value"))
+      return;
     report(testCase, target, error.what());
   }
 }
@@ -255,7 +272,7 @@ void checkOn(const CompileOptions& target, const std::vector<Case>& cases) {
 }
 
 void checkOnAllTargets(const std::vector<Case>& cases) {
-  for (const CompileOptions& target : allTargets()) checkOn(target, cases);
+  for (const CompileOptions& target : targetsOfCases()) checkOn(target, cases);
 }
 
 void checkOnAllTargets(const Model& model, const std::vector<Numbers>& inputs, const Numbers& expected) {

@@ -9,6 +9,7 @@
 #include "codegen/cpu/contraction/tiling.hpp"
 #include "codegen/cpu/contraction/winograd_outliers.hpp"
 #include "codegen/cpu/contraction/winograd_transforms.hpp"
+#include "codegen/cpu/threads.hpp"
 #include "codegen/cpu/tuning.hpp"
 #include "codegen/kernel/index.hpp"
 #include "codegen/kernel/scalar.hpp"
@@ -70,6 +71,19 @@ kernel::Accessor filtersOf(const Problem& problem) {
   return {lengthsOf(variables), variables, problem.weight};
 }
 
+/// Where the blocks or the panels are too few for the threads, makes a task of each panel in each block. That
+/// keeps the order of each sum.
+void spreadOver(int64_t threads, const Area& area, int64_t lanes, WinogradSchedule& schedule) {
+  const auto tiles = [&] { return ceilDiv(area.rows, schedule.tile.rows); };
+  const auto panels = [&] { return ceilDiv(area.width, schedule.tile.width); };
+  if (!areTooFewTasks(schedule.sharesInput ? panels() : tiles(), threads)) return;
+  if (areTooFewTasks(tiles() * panels(), threads))
+    schedule.tile = shrinkTile(schedule.tile, lanes, area, 1, threads);
+  schedule.sharesInput = panels() > 1;
+  schedule.blocks = 1;
+  schedule.mostTiles = std::max<int64_t>(tiles() * panels() / (leastTasksPerThread * threads), 1);
+}
+
 /// A tile has at most `widest` vectors.
 WinogradSchedule withPatchesOf(int64_t side, const Machine& machine, int64_t threads, const Problem& problem,
                                int64_t widest = Area().mostVectors) {
@@ -87,11 +101,11 @@ WinogradSchedule withPatchesOf(int64_t side, const Machine& machine, int64_t thr
       std::min(problem.axes[1].input.nominal(), problem.axes[2].input.nominal()) >= tuning::sideWithInterior;
   // Narrow panels make more tasks.
   const int64_t mostVectors = schedule.sharesInput ? std::min<int64_t>(2, widest) : widest;
-  schedule.tile = chooseTile(machine, Type::F32,
-                             {.rows = isSymbolic ? std::max(patches, tuning::shortestSymbolicLoop) : patches,
-                              .width = filters,
-                              .mostVectors = mostVectors,
-                              .rowsVary = isSymbolic});
+  const Area area{.rows = isSymbolic ? std::max(patches, tuning::shortestSymbolicLoop) : patches,
+                  .width = filters,
+                  .mostVectors = mostVectors,
+                  .rowsVary = isSymbolic};
+  schedule.tile = chooseTile(machine, Type::F32, area);
   const int64_t tiles = ceilDiv(patches, schedule.tile.rows);
   const int64_t tileBytes = cut.area * (channels + schedule.tile.width) * floatBytes * schedule.tile.rows;
   const int64_t fitting = schedule.streams ? std::max<int64_t>(machine.l2Bytes * 2 / 5 / tileBytes, 1) : 1;
@@ -107,6 +121,9 @@ WinogradSchedule withPatchesOf(int64_t side, const Machine& machine, int64_t thr
   const int64_t transformed = patches * cut.area * (ceilDiv(channels, lanes) + ceilDiv(filters, lanes));
   schedule.cost = std::max(products, memory) + std::min(products, memory) / 4 +
                   tuning::transformCost * static_cast<double>(transformed);
+  // The cost chooses the algorithm, and so must not depend on the threads.
+  spreadOver(std::min(threads, patches * cut.area * channels * filters / tuning::leastProducts), area, lanes,
+             schedule);
   return schedule;
 }
 
@@ -129,7 +146,7 @@ struct Points {
   /// The pitches keep patches, and points, from falling into the same cache sets.
   int64_t patchPitch;
   int64_t pointPitch;
-  /// The elements of one block. Only a shared input of symbolic size has more than one.
+  /// The elements of one block. Only a shared input with `mostTiles` has more than one.
   int64_t size;
   int64_t blockPatches;
   bool hasBlocks;
