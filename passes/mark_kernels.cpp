@@ -34,34 +34,6 @@ bool suitsOneKernel(ww::MatmulOp matmul, ww::Attention attention) {
          !attention.scores->hasAttr(ww::attentionAttribute);
 }
 
-constexpr llvm::StringLiteral samplesAttribute = "ww.samples";
-
-/// The ops of the matmul's own node that compute its right operand, if they gather it, as in a deformable
-/// conv. Nothing else uses their results.
-Group samplersOf(ww::MatmulOp matmul) {
-  if (ww::dataType(matmul) != DataType::F32 || ww::isEmpty(matmul.getRhs()) || ww::mayFillWithZeros(matmul))
-    return {};
-  llvm::SmallPtrSet<mlir::Operation*, 32> inside{matmul};
-  const auto isInside = [&](mlir::OpOperand& use) {
-    const bool staysInMemory =
-        use.getOperandNumber() == 0 && mlir::isa<ww::GatherOp, ww::MatmulOp>(use.getOwner());
-    return inside.contains(use.getOwner()) && !staysInMemory;
-  };
-  Group ops;
-  // A node's ops are neighbours.
-  for (mlir::Operation* op = matmul->getPrevNode(); op != nullptr; op = op->getPrevNode()) {
-    if (mlir::isa<ww::ConstantOp>(op)) continue;
-    if (op->getLoc() != matmul.getLoc()) break;
-    const bool canJoin =
-        op->hasTrait<ww::Pointwise>() || op->hasTrait<ww::View>() || mlir::isa<ww::GatherOp>(op);
-    if (!canJoin || op->use_empty() || !llvm::all_of(op->getUses(), isInside) || ww::mayFillWithZeros(op))
-      continue;
-    inside.insert(op);
-    if (needsKernel(op)) ops.insert(ops.begin(), op);
-  }
-  return llvm::any_of(ops, llvm::IsaPred<ww::GatherOp>) ? ops : Group();
-}
-
 /// A larger batch has work enough for a launch of each step.
 constexpr int64_t mostMembers = 256;
 /// These bound a kernel's code: its ops, and a thread's work in the units of the cost model.
@@ -195,8 +167,6 @@ void markKernels(mlir::func::FuncOp function, Notes& /*notes*/) {
   for (ww::MatmulOp matmul : function.front().getOps<ww::MatmulOp>()) {
     if (const std::optional<ww::Attention> attention = ww::matchAttention(matmul)) {
       if (suitsOneKernel(matmul, *attention)) matmul->setAttr(ww::attentionAttribute, builder.getUnitAttr());
-    } else if (ww::isLayer(matmul) && !isSmall(matmul.getRhs()) && !samplersOf(matmul).empty()) {
-      matmul->setAttr(samplesAttribute, builder.getUnitAttr());
     }
   }
   llvm::DenseSet<mlir::Operation*> taken;
@@ -212,7 +182,7 @@ void markKernels(mlir::func::FuncOp function, Notes& /*notes*/) {
 }
 
 Group prologueOf(ww::MatmulOp matmul) {
-  if (matmul->hasAttr(samplesAttribute)) return samplersOf(matmul);
+  if (Group samplers = markedSamplersOf(matmul); !samplers.empty()) return samplers;
   const auto attention = matmul->hasAttr(ww::attentionAttribute) ? ww::matchAttention(matmul) : std::nullopt;
   if (!attention) return {};
   Group ops{attention->scores};

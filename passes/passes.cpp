@@ -24,6 +24,7 @@ std::span<const Pass> pipeline() {
       {.name = "tile_chains", .function = tileChains, .cpuOnly = true},
       {"split_reductions", splitReductions},
       {"insert_copies", insertCopies, true},
+      {"mark_samplers", markSamplers},
       {.name = "mark_kernels", .function = markKernels, .gpuOnly = true},
       {"fuse_pointwise", fusePointwise},
       {"outline_kernels", outlineKernels, true},

@@ -119,9 +119,15 @@ inline constexpr llvm::StringLiteral storedAttribute = "ww.stored";
 /// loop) in a fusion of its own with dense operands.
 void insertCopies(mlir::func::FuncOp function, Notes& notes);
 
+/// Marks the ops that sample a deformable conv's input as part of its matmul's kernel, which then stores no
+/// samples.
+///
+///   %s = pointwise (ww.grid_sample %x, ...)
+///   %y = ww.matmul %w, %s         =>   %y = ww.matmul %w, %s {ww.samples}
+void markSamplers(mlir::func::FuncOp function, Notes& notes);
+
 /// Marks the ops that make one GPU kernel although the cost model would part them: an attention, which then
-/// stores no scores; a deformable conv, which stores no samples; and small geometry, which costs a launch for
-/// each step.
+/// stores no scores, and small geometry, which costs a launch for each step.
 ///
 ///   %s = ww.matmul %q, %k
 ///   %p = softmax (pointwise %s)

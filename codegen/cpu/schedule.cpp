@@ -35,7 +35,7 @@ kernel::ScheduleSummary summaryOf(const Schedule& schedule, const kernel::Kernel
 
 std::vector<Nest> apply(kernel::Kernel& kernel, const Machine& machine, const Schedule& schedule) {
   if (const auto* stages = std::get_if<StageSchedule>(&schedule))
-    return {scheduleStages(kernel, machine, *stages)};
+    return scheduleStages(kernel, machine, *stages);
   return contraction::apply(kernel, machine, std::get<ContractionSchedule>(schedule));
 }
 

@@ -32,6 +32,9 @@ inline constexpr int64_t accumulators = 4;
 inline constexpr int64_t longLoop = 128;
 /// The longest row that a task precomputes into a table.
 inline constexpr int64_t maxRowElements = 1 << 17;
+/// Rows that share a reduction are taken in blocks of about this many elements, and of at most so many rows.
+inline constexpr int64_t elementsInBlockOfRows = 2048;
+inline constexpr int64_t mostRowsInBlock = 16;
 /// Computing one element in a lane of its own, with gathered loads, costs as much as this many elements of a
 /// precomputed row.
 inline constexpr int64_t gatherPenalty = 4;
@@ -41,9 +44,31 @@ inline constexpr int64_t maxPointsInSum = 16;
 inline constexpr int64_t minPrefetchedBytes = 1 << 20;
 /// With more planes than this, their rows do not all stay in the cache, so the next plane is prefetched.
 inline constexpr int64_t fewPlanes = 4;
+/// A sampler's few planes are unrolled if each has at most this many nodes of its own.
+inline constexpr int64_t shortPlaneBody = 80;
+/// A sampler prefetches its grid and its result this many pixels ahead.
+inline constexpr int64_t sampledPixelsAhead = 512;
 /// A sampler prefetches this many rows below the pixel that its first lane reads. If the grid is smooth, that
 /// is below the other lanes' pixels too.
 inline constexpr int64_t sampledRowsAhead = 12;
+
+//===- Samplers with vectors of channels -===//
+
+/// Fewer channels than this are sampled plane by plane.
+inline constexpr int64_t fewestSampledChannels = 6;
+/// An image's planes are interleaved if each element is read this often on average.
+inline constexpr int64_t readsToInterleave = 2;
+/// What a loop whose trip count comes from the data is taken for, as over the samples of RoiAlign's bin.
+inline constexpr int64_t usualCountedTrips = 2;
+/// A point's weights serve up to this many registers of channels.
+inline constexpr int64_t mostChannelRegisters = 4;
+/// The samples and the points in a task's tile, which stays in the L1 cache with the points' weights.
+inline constexpr int64_t sampledTileElements = 4096;
+inline constexpr int64_t mostPointsInTile = 256;
+/// A point prefetches this far below its last tap, in units of the distance from its first tap to its last.
+inline constexpr int64_t sampledSpansAhead = 2;
+/// Shorter rows of points are joined.
+inline constexpr int64_t shortRowOfPoints = 256;
 
 //===- Symbolic extents -===//
 
@@ -110,6 +135,11 @@ inline constexpr int64_t widePaddingDivisor = 8;
 /// Rows shorter than this are merged into one axis even if the epilogue then needs a division, which costs
 /// less than partly filled tiles do.
 inline constexpr int64_t shortRow = 16;
+
+/// Sampling one element by gathers costs as much as moving this many between the layouts.
+inline constexpr int64_t gatherTransposes = 2;
+/// A deformable conv's task samples at least this many pixels, which share each panel of weights.
+inline constexpr int64_t fewestSampledPixels = 48;
 
 //===- Depthwise convs -===//
 

@@ -35,8 +35,8 @@ class Axis {
       if (!extent.dependsOnData()) guardOrPin(extent, op.getMode() == ww::Interpolation::Cubic ? 4 : 2);
       guardOrPin(longestSampledAxis / 2, extent);
     }
-    x_ = (grid + 1) * fractionOfPeriod(grid, 0.25);
-    if (!aligned_) x_ = x_ - 0.5;
+    x_ = op.getInPixels() ? grid : (grid + 1) * fractionOfPeriod(grid, 0.25);
+    if (!aligned_ && !op.getInPixels()) x_ = x_ - 0.5;
   }
 
   Tap nearest() const {

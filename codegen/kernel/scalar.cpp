@@ -13,8 +13,30 @@
 namespace warpweld::kernel {
 namespace {
 
+/// `saturatingCast` from f32 to a type of at most 16 bits, as at the end of most work on pictures. A
+/// rounding, and clamps that saturating makes needless, are taken into it.
+Expr castToNarrow(Expr value, Type type) {
+  const auto limit = [&](Op combiner) {
+    return static_cast<double>(identityOf(value.context(), combiner, type).integer());
+  };
+  const double low = limit(Op::Max);
+  const double high = limit(Op::Min);
+  const auto isNeedless = [&](Expr clamp) {
+    if ((clamp.op() != Op::Min && clamp.op() != Op::Max) || !clamp.operand(1).isConstant()) return false;
+    return clamp.op() == Op::Min ? clamp.operand(1).real() >= high : clamp.operand(1).real() <= low;
+  };
+  bool rounds = false;
+  for (; value.op() == Op::Round || isNeedless(value); value = value.operand(0))
+    rounds |= value.op() == Op::Round;
+  if (!isUnsigned(type)) value = select(equal(value, value), value, like(value, 0));
+  if (rounds) return quantize(value, like(value, 1), value.context().integer(type, 0));
+  value = select(value > low, value, like(value, low));
+  return cast(type, select(value < high, value, like(value, high)));
+}
+
 /// Converts a float to an integer type. Values out of range saturate, and NaN becomes 0.
 Expr saturatingCast(Expr value, Type type) {
+  if (value.type() == Type::F32 && bitsOf(type) <= 16) return castToNarrow(value, type);
   Context& context = value.context();
   const double limit = std::ldexp(1.0, bitsOf(type) - (isUnsigned(type) ? 0 : 1));
   const double lowest = isUnsigned(type) ? 0 : -limit;

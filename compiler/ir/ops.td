@@ -231,16 +231,17 @@ def WW_ConvOp : WW_Op<"conv", "convolves [N, C, ...] into [N, M, ...]",
 //===- Samplers -===//
 
 def WW_GridSampleOp : WW_Op<"grid_sample", "samples [N, C, ...] at the points [N, ..., rank - 2], x first",
-    (ins WW_Floats:$input, WW_Floats:$grid, WW_Interpolation:$mode, WW_SamplePadding:$padding, UnitAttr:$alignCorners),
+    (ins WW_Floats:$input, WW_Floats:$grid, WW_Interpolation:$mode, WW_SamplePadding:$padding, UnitAttr:$alignCorners,
+         UnitAttr:$inPixels),
     [AllElementTypesMatch<["input", "result"]>]> {
   let assemblyFormat = WW_Words<"$mode $padding">.format;
   let description = [{
     With n pixels on an axis, the point g lies at x = (g + 1) * ((n - 1) / 2) if `alignCorners`, and else at
-    x = (g + 1) * (n / 2) - 0.5; each operation rounds to f32, or to f64 for an f64 grid. Nearest rounds x to
-    even and pads the index. Cubic pads each of its four taps. Linear moves x by the padding, into [0, n - 1]
-    for border and reflection, and takes the taps floor(x) and floor(x) + 1, of which one outside the image
-    is 0. A tap inside the image counts even where its weight is 0.
-  }];
+    x = (g + 1) * (n / 2) - 0.5; each operation rounds to f32, or to f64 for an f64 grid. With `inPixels`, x is g
+    itself. Nearest rounds x to even and pads the index. Cubic pads each of its four taps. Linear moves x by the
+    padding, into [0, n - 1] for border and reflection, and takes the taps floor(x) and floor(x) + 1, of which one
+    outside the image is 0. A tap inside the image counts even where its weight is 0.
+}];
 }
 
 def WW_ResizeOp : WW_Op<"resize", "resamples every axis by the scale numerators[i] / denominators[i]",

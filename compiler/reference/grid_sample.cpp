@@ -98,7 +98,7 @@ Tensor pixelPositions(ww::GridSampleOp op, const Tensor& grid) {
   const auto extents = ww::shapeOf(op.getInput()).drop_front(2);
   const bool alignCorners = op.getAlignCorners();
   std::vector<double> values = toVector<double>(grid);
-  for (size_t i = 0; i < values.size(); ++i) {
+  for (size_t i = 0; i < values.size() && !op.getInPixels(); ++i) {
     const int64_t extent = extents[extents.size() - 1 - i % extents.size()];
     values[i] = grid.type() == DataType::F64 ? toPixels(values[i], extent, alignCorners)
                                              : toPixels(static_cast<float>(values[i]), extent, alignCorners);

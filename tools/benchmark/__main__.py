@@ -1,8 +1,7 @@
-"""Times Warpweld, ONNX Runtime, OpenVINO and PyTorch in turn, on the same threads, and checks their outputs.
+"""Times Warpweld, ONNX Runtime, OpenVINO, PyTorch and OpenCV in turn, on the same threads, and checks them.
 
-A whole `suite`, `sweep`, `service`, `precision`, `provider`, `torch_compile` or `tuning` with the default
-peers also rewrites its part of docs/performance.md. `gpu` times nothing: it reads the GPU kernels' machine
-code and counts, for docs/gpu.md.
+A whole set of workloads or a whole part, with the default peers, also rewrites its section of
+docs/performance.md. `gpu` times nothing: it reads the GPU kernels' machine code and counts, for docs/gpu.md.
 """
 
 from __future__ import annotations
@@ -25,8 +24,12 @@ from benchmark.runner import KEEP_MEMORY, QUIET_NUMPY, Runner, json_from
 
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parents[1]
+SETS = ("suite", "sweep", "regions", "pictures")
+DEFINITIONS = ("export.py", "graphs.py", *(f"{name}.py" for name in SETS))
 PARTS = ("service", "precision", "provider", "torch_compile", "tuning")
-DEFAULT_PEERS = ["onnxruntime", "openvino", "pytorch"]
+DEFAULT_PEERS = ["onnxruntime", "openvino", "pytorch", "opencv"]
+# The engines that load an ONNX file.
+LOADERS = (WARPWELD, "onnxruntime", "openvino")
 
 
 def parse_options() -> argparse.Namespace:
@@ -37,7 +40,7 @@ def parse_options() -> argparse.Namespace:
         nargs="*",
         default=["suite"],
         metavar="NAME",
-        help="suite (the default), sweep, a workload, or a family such as sampling or sweep-model; "
+        help=f"one of {', '.join(SETS)} (default: suite), a workload, or a family such as sweep-model; "
         f"or gpu or one of {', '.join(PARTS)}, followed by any of its workloads",
     )
     add("--threads", type=int, default=min(2, len(os.sched_getaffinity(0))), help="default: %(default)s")
@@ -90,8 +93,7 @@ def measure(runner: Runner, tasks: list[Task], engines: list[str]) -> list[Row]:
             )
             print(f"{task.name:28} {TITLES[engine]:14} {outcome}", file=sys.stderr)
     print("measuring load times and memory", file=sys.stderr)
-    # PyTorch loads no ONNX file.
-    loaders = [engine for engine in engines if "torch" not in engine]
+    loaders = [engine for engine in engines if engine in LOADERS]
     for row in rows:
         for engine in loaders:
             failed = row.engines[engine].failure == "failed"
@@ -137,9 +139,9 @@ def run_part(options: argparse.Namespace, python: Path, publishes: bool) -> int:
     part, *names = options.names
     if part == "service":
         definitions: tuple[str, ...] = ("graphs.py", "service_workloads.py")
-        setting = ",".join([WARPWELD, *(peer for peer in options.peers if "torch" not in peer)])
+        setting = ",".join([WARPWELD, *(peer for peer in options.peers if peer in LOADERS)])
     elif part in ("provider", "torch_compile", "tuning"):
-        definitions, setting = ("export.py", "graphs.py", "suite.py", "sweep.py"), options.seconds
+        definitions, setting = DEFINITIONS, options.seconds
     else:
         definitions = ("export.py", "graphs.py", "suite.py", "service_workloads.py", "precision_workloads.py")
         setting = options.seconds
@@ -167,12 +169,11 @@ def run_gpu(runner: Runner, options: argparse.Namespace) -> int:
 def main() -> int:
     options = parse_options()
     python = options.python or peers_python(options.cache / "peers", options.torch_index)
-    is_whole = options.names in ([name] for name in ("suite", "sweep", *PARTS))
+    is_whole = options.names in ([name] for name in (*SETS, *PARTS))
     publishes = is_whole and set(options.peers) >= set(DEFAULT_PEERS) and not options.no_docs
     if options.names[0] in PARTS:
         return run_part(options, python.absolute(), publishes)
-    definitions = ("export.py", "graphs.py", "suite.py", "sweep.py")
-    workloads = options.workloads or default_workloads(options.cache, python, definitions)
+    workloads = options.workloads or default_workloads(options.cache, python, DEFINITIONS)
     runner = Runner(python.absolute(), workloads, options.threads, options.seconds)
     if options.names[0] == "gpu":
         return run_gpu(runner, options)

@@ -100,11 +100,29 @@ def pytorch(folder: Path, threads: int, backend: str | None = None) -> Engine:
     return torch.__version__, load
 
 
+def opencv(folder: Path, threads: int) -> Engine:
+    import cv2
+
+    from benchmark.export import WORKLOADS
+
+    cv2.setNumThreads(threads)
+
+    def load() -> Run:
+        prepare = WORKLOADS[folder.name].opencv
+        if prepare is None:
+            raise LookupError("OpenCV has no call for it")
+        call = prepare()
+        return lambda inputs: call(inputs[0][0])
+
+    return cv2.__version__, load
+
+
 ENGINES: dict[str, Callable[[Path, int], Engine]] = {
     WARPWELD: warpweld,
     "onnxruntime": onnxruntime,
     "openvino": openvino,
     "pytorch": pytorch,
+    "opencv": opencv,
     "torch.compile": lambda folder, threads: pytorch(folder, threads, "inductor"),
 }
 

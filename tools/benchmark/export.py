@@ -1,7 +1,7 @@
 """Writes workloads as ONNX test folders, whose stored outputs are PyTorch's. Runs in the peers' environment.
 
 usage: python -m benchmark.export FOLDER NAME...
-A NAME is a workload, a family, `suite` or `sweep`. Prints the chosen workloads as JSON.
+A NAME is a workload, a family, or one of SETS. Prints the chosen workloads as JSON.
 """
 
 from __future__ import annotations
@@ -20,16 +20,19 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode, conv_flop_count
 
 from benchmark.graphs import Workload
+from benchmark.pictures import PICTURES
 from benchmark.records import Task
+from benchmark.regions import REGIONS
 from benchmark.suite import SUITE
 from benchmark.sweep import SWEEP
 
-WORKLOADS = SUITE | SWEEP
+SETS = {"suite": SUITE, "sweep": SWEEP, "regions": REGIONS, "pictures": PICTURES}
+WORKLOADS = SUITE | SWEEP | REGIONS | PICTURES
 
 
 def select(words: list[str]) -> list[str]:
-    groups = {name: [name] for name in WORKLOADS} | {"suite": list(SUITE), "sweep": list(SWEEP)}
-    for prefix, workloads in (("", SUITE), ("sweep-", SWEEP)):
+    groups = {name: [name] for name in WORKLOADS} | {name: list(members) for name, members in SETS.items()}
+    for prefix, workloads in (("", SUITE | REGIONS | PICTURES), ("sweep-", SWEEP)):
         for name, workload in workloads.items():
             groups.setdefault(prefix + workload.family, []).append(name)
     for word in words:
@@ -93,7 +96,7 @@ def prepare(name: str, folder: Path) -> Task:
         write(workload, folder)
     flops = folder / "flops"
     if not flops.exists():
-        flops.write_text(str(count_flops(workload) if workload.family == "model" else 0))
+        flops.write_text(str(count_flops(workload) if workload.family == "model" else workload.flops))
     return Task(name, workload.family, int(flops.read_text()), least_traffic(workload, folder), workload.ties)
 
 

@@ -8,6 +8,8 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -18,11 +20,13 @@ Instance = tuple[nn.Module, tuple[Tensor, ...]]
 
 @dataclass(frozen=True)
 class Workload:
-    family: str  # "sampling", "pointwise" or "model"
+    family: str  # one of report.FAMILIES
     build: Callable[[], Instance]
     dynamo: bool = False  # users bring files from both of PyTorch's exporters
     sparse: bool = False  # it reads only a little of its first input
     ties: float = 0.0  # the share of outputs that rounding may move to another pixel
+    flops: int = 0  # of an operator whose products PyTorch does not count
+    opencv: Callable[[], Callable[[Any], Any]] | None = None  # prepares OpenCV's call on one picture
 
     def instantiate(self) -> Instance:
         torch.manual_seed(0)
@@ -125,6 +129,37 @@ class Interpolator(nn.Module):
             wa, wb = self.warp(a, state[:, :2]), self.warp(b, state[:, 2:4])
         m = state[:, 4:].sigmoid()
         return wa * m + wb * (1 - m)
+
+
+class UNet3d(nn.Module):
+    """A U-Net for volumes, as medical imaging uses: strided and transposed convs with instance norms."""
+
+    def __init__(self, widths: tuple[int, ...] = (16, 32, 64, 128), classes: int = 2) -> None:
+        super().__init__()
+
+        def unit(layer: nn.Conv3d | nn.ConvTranspose3d) -> nn.Module:
+            return nn.Sequential(layer, nn.InstanceNorm3d(layer.out_channels), nn.PReLU())
+
+        def plain(cin: int, cout: int, stride: int = 1) -> nn.Module:
+            return unit(nn.Conv3d(cin, cout, 3, stride, 1))
+
+        self.down = nn.ModuleList(
+            nn.Sequential(plain(cin, cout, 2), plain(cout, cout)) for cin, cout in pairwise((1, *widths))
+        )
+        self.bottom = plain(widths[-1], widths[-1])
+        self.up = nn.ModuleList(
+            nn.Sequential(unit(nn.ConvTranspose3d(2 * cin, cout, 3, 2, 1, 1)), nn.Conv3d(cout, cout, 3, 1, 1))
+            for cin, cout in pairwise((*widths[::-1], classes))
+        )
+
+    def forward(self, x: Tensor) -> Tensor:
+        skips = []
+        for level in self.down:
+            skips.append(x := level(x))
+        x = self.bottom(x)
+        for level in self.up:
+            x = level(torch.cat([skips.pop(), x], 1))
+        return x
 
 
 def network(net: nn.Module, *inputs: Tensor) -> Instance:

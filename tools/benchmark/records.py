@@ -10,6 +10,7 @@ TITLES = {
     "onnxruntime": "ONNX Runtime",
     "openvino": "OpenVINO",
     "pytorch": "PyTorch",
+    "opencv": "OpenCV",
     "torch.compile": "torch.compile",
 }
 

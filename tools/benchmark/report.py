@@ -9,8 +9,15 @@ from pathlib import Path
 
 from benchmark.records import TITLES, WARPWELD, Row
 
-FAMILIES = {"sampling": "Sampling", "pointwise": "Pointwise", "model": "Networks"}
-COLOURS = {"sampling": "#1f6feb", "pointwise": "#8250df", "model": "#1a7f37"}
+FAMILIES = {
+    "sampling": "Sampling",
+    "pointwise": "Pointwise",
+    "model": "Networks",
+    "deform": "DeformConv",
+    "roi": "RoiAlign",
+    "picture": "8-bit pictures",
+}
+COLOURS = dict.fromkeys(FAMILIES, "#1f6feb") | {"pointwise": "#8250df", "model": "#1a7f37"}
 
 
 def figure(value: float) -> str:
@@ -29,12 +36,14 @@ def table(header: list[str], lines: list[list[str]]) -> str:
 
 
 def time_table(rows: list[Row]) -> str:
+    engines = [name for name in TITLES if any(name in row.engines for row in rows)]
     lines = []
     for row in rows:
-        times = [result.failure or figure(result.median_ms) for result in row.engines.values()]
+        results = [row.engines.get(name) for name in engines]
+        times = [result.failure or figure(result.median_ms) if result else "" for result in results]
         speedup = f"{row.speedup:.2f}x" if row.speedup else "none"
         lines.append([row.task.name, *times, figure(row.floor_ms), speedup])
-    return table(["median ms", *(TITLES[name] for name in rows[0].engines), "floor", "speed-up"], lines)
+    return table(["median ms", *(TITLES[name] for name in engines), "floor", "speed-up"], lines)
 
 
 def summary_table(rows: list[Row]) -> str:

@@ -17,6 +17,8 @@ from benchmark.records import WARPWELD, Cost, Task, Timing
 
 # Of the largest expected value. A grid's rounding alone moves a 1080p sample by 0.0002 of a pixel.
 TOLERANCE = 2e-3
+# OpenCV rounds its weights and coordinates, and has filters of its own. This is the mean distance in levels.
+OPENCV_TOLERANCE = 1.0
 # NumPy's own threads would otherwise spin beside the engine's.
 QUIET_NUMPY = {"OPENBLAS_NUM_THREADS": "1"}
 # Has malloc keep what is freed, in huge pages, so that no peer pays page faults for its temporaries.
@@ -49,13 +51,20 @@ def difference(actual: Any, expected: Any, ties: float) -> str:
     """Empty if every element agrees, but for a share of `ties`."""
     if actual.shape != expected.shape:
         return f"its shape is {actual.shape}, not {expected.shape}"
-    error = np.abs(actual - expected)
-    bad = np.count_nonzero(~(error <= TOLERANCE * np.abs(expected).max()))
+    error = np.abs(actual - expected.astype(np.float32))
+    # A result that lies half way between two levels may round to either.
+    allowed = 1 if expected.dtype == np.uint8 else TOLERANCE * np.abs(expected).max()
+    bad = np.count_nonzero(~(error <= allowed))
     return (
         f"{bad} of {error.size} elements are off, by up to {error.max():.3g}"
         if bad > ties * error.size
         else ""
     )
+
+
+def opencv_difference(actual: Any, expected: Any) -> str:
+    mean = np.abs(actual.reshape(expected.shape) - expected.astype(np.float32)).mean()
+    return f"it is {mean:.3g} levels off on average" if mean > OPENCV_TOLERANCE else ""
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor
 from torchvision import models
 
-from benchmark.graphs import Fn, Instance, Workload, image, network, smooth
+from benchmark.graphs import Fn, Instance, UNet3d, Workload, image, network, smooth
 
 Shape = tuple[int, ...]
 
@@ -93,6 +93,8 @@ SWEEP: dict[str, Workload] = {
     "gelu_with_bias": pointwise(lambda x, bias: F.gelu(x + bias), (1, 197, 3072), (3072,)),
     "channel_gate": pointwise(lambda x, gate: F.silu(x) * gate.sigmoid(), (2, 96, 57, 57), (2, 96, 1, 1)),
     "softmax": pointwise(lambda x: (x * 0.125).softmax(-1), (12, 197, 197)),
+    "softmax_over_channels": pointwise(lambda x: x.softmax(1), (1, 21, 256, 256)),
+    "softmax_short_rows": pointwise(lambda x: x.softmax(-1), (4, 900, 8, 12)),
     "layer_norm": pointwise(lambda x, y: F.layer_norm(x + y, (768,)), (4, 197, 768), (4, 197, 768)),
     "resnet18": classifier("resnet18"),
     "resnext50": classifier("resnext50_32x4d"),
@@ -105,4 +107,5 @@ SWEEP: dict[str, Workload] = {
     "swin_t": classifier("swin_t"),
     "resnet50_batch_8": classifier("resnet50", 8),
     "mobilenet_v3_batch_8": classifier("mobilenet_v3_large", 8),
+    "unet_3d": Workload("model", lambda: (UNet3d(), (torch.randn(1, 1, 96, 96, 96),))),
 }

@@ -22,7 +22,7 @@ from typing import Any
 from benchmark.engines import ENGINES, Run, tensors_in, times_of
 from benchmark.export import WORKLOADS
 from benchmark.records import Timing
-from benchmark.runner import difference
+from benchmark.runner import difference, opencv_difference
 
 TURNS = 4
 WARM_UP_SECONDS = 0.2
@@ -49,12 +49,18 @@ def time_engines(engines: list[str], folder: Path, threads: int, seconds: float)
     (expected,) = tensors_in(folder, "output")
     timings: dict[str, Timing] = {}
     runs: dict[str, Run] = {}
+    workload = WORKLOADS[folder.name]
     for engine in engines:
+        if engine == "opencv" and workload.opencv is None:
+            continue
         try:
             version, load = ENGINES[engine](folder, threads)
             run = load()
             times_of(run, inputs, WARM_UP_SECONDS, fewest=1)
-            detail = difference(run(inputs), expected, WORKLOADS[folder.name].ties)
+            if engine == "opencv":
+                detail = opencv_difference(run(inputs), expected)
+            else:
+                detail = difference(run(inputs), expected, workload.ties)
         except Exception as error:
             timings[engine] = Timing(failure="failed", detail=" ".join(str(error).split())[:200])
             continue

@@ -33,7 +33,7 @@ ProblemSchedules tiledCandidates(const Machine& machine, int64_t threads, Proble
   ProblemSchedules candidates;
   if (product) {
     packWords(problem, *product, nullptr);
-  } else {
+  } else if (!problem.isSampled()) {
     llvm::append_range(candidates, depthwiseCandidates(machine, threads, problem));
   }
   // Where a depthwise schedule suits, the best direct one is the only other that is worth a try.
@@ -142,7 +142,7 @@ std::vector<Nest> apply(kernel::Kernel& kernel, const Machine& machine, const Co
     expandContraction(kernel);
     launches.add(kernel.stages, *plain);
     std::vector<Nest> nests = launches.take();
-    nests.front().isAuxiliary = false;
+    nests.back().isAuxiliary = false;
     return nests;
   }
   if (schedule.dotProduct) takeZeroPoint(kernel);

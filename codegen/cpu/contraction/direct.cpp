@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "codegen/cpu/contraction/packing.hpp"
+#include "codegen/cpu/contraction/sampled.hpp"
 #include "codegen/cpu/contraction/staging.hpp"
 #include "codegen/cpu/contraction/tiling.hpp"
 #include "codegen/cpu/lanes.hpp"
@@ -50,6 +51,8 @@ class Direct {
     const Blocks blocks(problem_, tileLength_, schedule_.blockPixels, schedule_.blockRows);
     if (schedule_.inputCopy == InputCopy::Whole)
       stageWhole(*launches_, problem_, schedule_.layout, overPixels_ ? tileLength_ : 1);
+    if (problem_.sampledChannels > 1 && schedule_.layout == Layout::ChannelsLast)
+      interleaveImage(*launches_, problem_);
     const Expr task = context().variable("task", problem_.group.length() * blocks.count() * panelTasks());
     const auto [group, block, panel] = splitTask(task, blocks.count());
     task_ = task;
@@ -66,11 +69,14 @@ class Direct {
     if (schedule_.packsWeights) packed_.emplace(*launches_, problem_, order_, schedule_.expandsWeights);
     if (schedule_.streamsWeights && packed_ && packed_->buffer() && !problem_.channel.isSymbolic())
       planPrefetch(block, blocks, panel);
-    append(body, loops(walk_.loops, forPanels(context(), problem_.filter.length(), order_.width,
-                                              schedule_.streamsWeights ? panel : Expr(),
-                                              [this](Expr at, int64_t width, Expr loop) {
-                                                return computeTile(at, width, loop);
-                                              })));
+    const llvm::ArrayRef<Expr> tiles = walk_.loops;
+    const llvm::ArrayRef<Expr> none;
+    const auto computePanel = [&](Expr at, int64_t width, Expr loop) {
+      return loops(schedule_.keepsPanels ? tiles : none, computeTile(at, width, loop));
+    };
+    append(body, loops(schedule_.keepsPanels ? none : tiles,
+                       forPanels(context(), problem_.filter.length(), order_.width,
+                                 schedule_.streamsWeights ? panel : Expr(), computePanel)));
     launches_->add({task, std::move(body)});
   }
 

@@ -35,6 +35,9 @@ struct DirectSchedule {
   /// If the weights stream: whether all tasks of one panel come before the next, so that a weight is read
   /// from memory once.
   bool panelsOutermost = false;
+  /// If they do not: whether a task takes each panel through all its pixels before the next, rather than each
+  /// tile through all panels.
+  bool keepsPanels = false;
   /// The approximate size of a block in pixels, and its least height in rows.
   int64_t blockPixels = 1;
   int64_t blockRows = 1;

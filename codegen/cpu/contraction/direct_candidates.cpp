@@ -79,6 +79,9 @@ double costOf(const Machine& machine, const Problem& problem, Lanes lanes) {
     for (const Axis& each : problem.axes) inputs *= each.span(each.output.nominal());
     moved += inputs;
   }
+  // Sampling a vector of pixels takes a gather for each tap, and repeats the coordinates for each channel.
+  if (lanes == Lanes::Pixels && problem.sampledChannels > 1)
+    moved += tuning::gatherTransposes * problem.pixels() * problem.depth();
   const Tile tile = chooseTile(machine, problem.type(), areaOf(problem, lanes));
   const double products = tile.cost * static_cast<double>(rows * problem.depth());
   return static_cast<double>(problem.group.nominal()) *
@@ -107,6 +110,8 @@ class Chooser {
 
   DirectSchedule choose(bool streamsWeights) {
     const Problem& problem = *problem_;
+    // A task for each panel would sample the same pixels again.
+    schedule_.keepsPanels = problem.isSampled() && std::exchange(streamsWeights, false);
     schedule_.streamsWeights = streamsWeights;
     schedule_.panelsOutermost = problem.pixels() * pixelBytes() <= 2 * machine_->l2Bytes;
     const bool windowsOverlap = problem.axes.size() > 1 && !problem.axes.rbegin()[1].tap.isConstant();
@@ -140,7 +145,7 @@ class Chooser {
     const bool hasPhases = schedule_.layout == Layout::Phased && problem.axes.back().stride > 1;
     const int64_t products = groups * problem.pixels() * problem.filter.nominal() * problem.depth();
     const int64_t threads = std::min(threads_, products / tuning::leastProducts);
-    if (!areTooFewTasks(tasks, threads) || hasPhases) return schedule_;
+    if (!areTooFewTasks(tasks, threads) || hasPhases || problem.isSampled()) return schedule_;
     const int64_t rows = problem.pixels() / problem.axes.back().output.nominal();
     schedule_.tile = shrinkTile(schedule_.tile, vectorLanes(*machine_, problem.type()),
                                 areaOf(problem, schedule_.lanes), groups * rows, threads);
@@ -171,11 +176,16 @@ class Chooser {
     const int64_t products =
         problem_->depth() * (streams ? schedule_.tileFilters() : problem_->filter.nominal());
     const int64_t shared = problem_->pixels() / ceilDiv(tuning::tasksPerThread * threads, otherTasks);
+    if (problem_->isSampled()) {
+      const int64_t fitting = std::max(machine_->l2Bytes / 3 / pixelBytes(), tuning::fewestSampledPixels);
+      return std::min(fitting, problem_->pixels() / ceilDiv(leastTasksPerThread * threads, otherTasks));
+    }
     const int64_t fitting = machine_->l2Bytes / (streams ? 3 : 8) / pixelBytes();
     return std::max(std::min(shared, fitting), tuning::leastProducts / products);
   }
 
   InputCopy chooseCopy() const {
+    if (problem_->isSampled()) return InputCopy::Window;
     if (!needsCopy()) return InputCopy::None;
     // A window has room for a constant number of channels.
     if (problem_->channel.isSymbolic()) return InputCopy::Whole;
@@ -195,6 +205,10 @@ class Chooser {
   Layout chooseLayout() const {
     if (overPixels_)
       return problem_->axes.back().stride <= tuning::mostStagedPhases ? Layout::Phased : Layout::Planar;
+    if (problem_->isSampled()) {
+      const bool hasRuns = problem_->sampledChannels > 1 && !problem_->axes.back().input.isConstant();
+      return hasRuns ? Layout::ChannelsLast : Layout::Planar;
+    }
     const bool channelsFillVectors = problem_->channel.nominal() >= vectorLanes(*machine_, problem_->type());
     return hasChannelsLastInput(*problem_) || (schedule_.inputCopy == InputCopy::Whole && channelsFillVectors)
                ? Layout::ChannelsLast
@@ -263,7 +277,9 @@ std::string describe(const DirectSchedule& schedule) {
       schedule.tilePixels(), schedule.tileFilters(), schedule.lanes == Lanes::Pixels ? "pixels" : "filters",
       std::max(schedule.blockPixels, schedule.tilePixels()),
       copies.at(static_cast<size_t>(schedule.inputCopy)), schedule.packsWeights ? "packed" : "read in place",
-      schedule.streamsWeights ? ", a panel to a task" : "");
+      schedule.streamsWeights ? ", a panel to a task"
+      : schedule.keepsPanels  ? ", a panel at a time"
+                              : "");
 }
 
 }  // namespace warpweld::cpu::contraction

@@ -4,6 +4,7 @@
 
 #include <array>
 
+#include "codegen/cpu/contraction/sampled.hpp"
 #include "codegen/kernel/zero_point.hpp"
 
 namespace warpweld::cpu::contraction {
@@ -134,7 +135,8 @@ std::pair<int64_t, Expr> inFloats(Expr value) {
 
 std::vector<DotProduct> dotProductsFor(const kernel::Kernel& kernel, const Machine& machine) {
   const kernel::Contraction& contraction = *kernel.contraction;
-  if (contraction.precision != Precision::BF16 && !multipliesBytes(kernel)) return {};
+  if ((contraction.precision != Precision::BF16 && !multipliesBytes(kernel)) || samplesOperand(contraction))
+    return {};
   std::vector<DotProduct> products;
   for (const Instruction& instruction : instructions) {
     if (instruction.input == contraction.lhs.narrow.type() && instruction.serves(machine, kernel))

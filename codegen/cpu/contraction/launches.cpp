@@ -22,8 +22,10 @@ void Launches::add(std::vector<Stage> stages, const StageSchedule& schedule) {
   }
   kernel_->stages = std::move(stages);
   kernel::simplifyLoops(*kernel_);
-  add(scheduleStages(*kernel_, *machine_, schedule));
-  nests_.back().isAuxiliary = true;
+  for (Nest& nest : scheduleStages(*kernel_, *machine_, schedule)) {
+    nest.isAuxiliary = true;
+    add(std::move(nest));
+  }
 }
 
 int Launches::addLocal(kernel::Type type, int64_t elements) const {

@@ -2,6 +2,7 @@
 
 #include <llvm/ADT/STLExtras.h>
 
+#include "codegen/cpu/contraction/sampled.hpp"
 #include "codegen/cpu/tuning.hpp"
 #include "codegen/kernel/index.hpp"
 #include "runtime/tensor/shape.hpp"
@@ -15,6 +16,19 @@ using kernel::Substitution;
 
 Axis plainAxis(Context& context, const Extent& extent) {
   return {context.variable("p", extent), context.variable("q", extent), context.index(0)};
+}
+
+/// Makes a matmul compute the transpose of its result, from the transposes of its operands.
+void transpose(Contraction& matmul) {
+  const auto swapLastAxes = [](auto& matrix) {
+    const size_t rows = matrix.extents.size() - 2;
+    std::swap(matrix.extents[rows], matrix.extents[rows + 1]);
+    std::swap(matrix.variables[rows], matrix.variables[rows + 1]);
+  };
+  std::swap(matmul.lhs, matmul.rhs);
+  swapLastAxes(matmul.lhs);
+  swapLastAxes(matmul.rhs);
+  swapLastAxes(matmul);
 }
 
 void describeMatmul(const Contraction& matmul, Problem& problem, Exprs& result) {
@@ -176,6 +190,8 @@ Problem problemOf(const kernel::Kernel& kernel, bool narrow) {
   Problem problem{.stores = kernel.stages.front().stores,
                   .accumulator = contraction.accumulator,
                   .padding = contraction.padding ? contraction.padding : like(contraction.accumulator, 0)};
+  const bool isSampled = samplesOperand(contraction);
+  if (isSampled) transpose(contraction);
   Exprs result;
   if (contraction.kind == Contraction::Kind::Matmul)
     describeMatmul(contraction, problem, result);
@@ -186,6 +202,7 @@ Problem problemOf(const kernel::Kernel& kernel, bool narrow) {
   Substitution substitution;
   for (const auto [from, to] : llvm::zip_equal(contraction.variables, result)) substitution.set(from, to);
   problem.rewrite(substitution);
+  if (isSampled) groupSampledChannels(problem);
   const Expr weight = loadIn(problem.weight);
   problem.hasConstantWeights = weight && kernel.buffers[weight.integer()].data.defined();
   return problem;

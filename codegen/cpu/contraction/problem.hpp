@@ -75,6 +75,10 @@ struct Problem {
   /// What a tap on the padding reads, in the type of `input`.
   Expr padding;
 
+  /// See sampled.hpp. If the input is sampled: how many neighbouring values of `channel` share their
+  /// coordinates.
+  int64_t sampledChannels = 0;
+
   /// See dot_products.hpp. Where this is set, `channel` counts words, and `input` and `weight` are words.
   struct Words {
     kernel::DotProduct product;
@@ -95,6 +99,7 @@ struct Problem {
   int64_t depth() const;
   bool hasOneTap() const { return tripsOf(taps()) == 1; }
   bool isPadded() const;
+  bool isSampled() const { return sampledChannels > 0; }
   /// One term of a sum.
   Expr product(Expr inputValue, Expr weightValue) const {
     return words ? dot(words->product, inputValue, weightValue) : weightValue * inputValue;

@@ -2,6 +2,7 @@
 
 #include <llvm/ADT/STLExtras.h>
 
+#include "codegen/cpu/contraction/sampled.hpp"
 #include "codegen/cpu/contraction/tiling.hpp"
 #include "codegen/kernel/index.hpp"
 #include "runtime/tensor/shape.hpp"
@@ -13,9 +14,6 @@ using kernel::Context;
 
 /// The emitter transposes this many neighbouring channels at once.
 constexpr int64_t transposedTogether = 4;
-
-/// Rounds `elements` up to an odd number of vectors, so that a tile's rows fall into different cache sets.
-int64_t oddPitch(int64_t elements, int64_t lanes) { return (ceilDiv(elements, lanes) | 1) * lanes; }
 
 /// The first input coordinate of a window on each axis, and how many it has.
 struct Box {
@@ -174,7 +172,8 @@ class Planes {
 
 Reader stageWindow(const Launches& launches, const Problem& problem, const Window& window, Layout layout,
                    Block& body) {
-  if (layout == Layout::ChannelsLast) return stageChannelsLast(launches, problem, window, body);
+  if (layout == Layout::ChannelsLast)
+    return (problem.isSampled() ? sampleWindow : stageChannelsLast)(launches, problem, window, body);
   const Planes planes(launches, problem, window, layout == Layout::Phased ? problem.axes.back().stride : 1);
   append(body, planes.fill(problem, window.group));
   return [=, type = problem.type(), task = window.task](Expr channel, llvm::ArrayRef<Expr> coordinates) {

@@ -3,6 +3,7 @@
 #include <functional>
 
 #include "codegen/cpu/contraction/launches.hpp"
+#include "runtime/base/division.hpp"
 
 /// Staging: copying a conv's input together with its padding, so that the loops over taps need no bounds
 /// checks.
@@ -19,6 +20,9 @@ enum class Layout : uint8_t {
   /// adjacent elements for adjacent outputs.
   Phased,
 };
+
+/// Rounds `elements` up to an odd number of vectors, so that a tile's rows fall into different cache sets.
+inline int64_t oddPitch(int64_t elements, int64_t lanes) { return (ceilDiv(elements, lanes) | 1) * lanes; }
 
 /// The part of the input that one task's block of outputs reads.
 struct Window {

@@ -93,6 +93,11 @@ Value* FunctionEmitter::operandOf(Expr expr, int64_t lanes, unsigned bits) {
       scopes_.levelOf(expr), Scopes::key(Kind::Operand, {expr.id(), lanes, bits}), [&]() -> Values {
         llvm::Type* element = bits > 0 ? builder_.getIntNTy(bits) : builder_.elementType(expr.type());
         if (expr.isConstant()) return {builder_.constant(expr, VectorBuilder::typeOf(element, lanes))};
+        if (expr.op() == Op::Less && expr.operand(0).type() == Type::I32 && !laneOf(expr)) {
+          // Comparing broadcast operands saves moving the result between the kinds of registers.
+          return {builder_.apply(Op::Less, Type::I32,
+                                 {operandOf(expr.operand(0), lanes), operandOf(expr.operand(1), lanes)})};
+        }
         if (expr.type() == Type::Bool && !laneOf(expr) && !machine_->hasMasks) {
           // Without mask registers, a condition is best broadcast at the width of the values that it selects.
           Value* wide = builder_.broadcast(builder_.resize(valueOf(expr), 32), lanes);

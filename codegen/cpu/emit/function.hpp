@@ -10,7 +10,8 @@
 namespace warpweld::cpu {
 
 /// Emits one loop nest as an LLVM function. Values are in function.cpp, loops and branches in
-/// control_flow.cpp, the loops of reductions in reductions.cpp, and loads and stores in memory.cpp.
+/// control_flow.cpp, the loops of reductions in reductions.cpp, loads in memory.cpp and gather.cpp, and
+/// stores in stores.cpp.
 class FunctionEmitter {
  public:
   FunctionEmitter(llvm::LLVMContext& context, const kernel::Kernel& kernel, const Machine& machine)
@@ -99,6 +100,8 @@ class FunctionEmitter {
   void emitPrefetch(int buffer, Expr index);
   Value* computeLoad(Expr load);
   Value* loadBlock(const Access& access, int64_t first, int64_t count);
+  /// Whether the load is of bytes, with room in a register to widen each to 32 bits.
+  bool readsBytesAsWords(const Access& access) const;
   Value* loadPattern(const Access& access);
   Value* loadWindow(const Access& access);
   Value* loadApart(const Access& access);

@@ -1,4 +1,4 @@
-#include <llvm/ADT/MapVector.h>
+// Addresses, prefetches, and the loads whose lanes lie close together.
 
 #include "codegen/cpu/emit/function.hpp"
 #include "runtime/tensor/shape.hpp"
@@ -11,34 +11,6 @@ using kernel::Op;
 using kernel::Type;
 using llvm::Value;
 using Kind = Scopes::Kind;
-
-/// How many runs are loaded for each read of a lane's offset. More would not fit in registers.
-constexpr size_t runsAtOnce = 4;
-
-/// Adjacent elements that one lane reads with a single load. `start` is the constant term of the first index.
-struct Run {
-  int64_t start = 0;
-  int64_t length = 1;
-};
-
-/// Covers `constants` with runs of one, two or four elements, none outside `allowed`.
-llvm::SmallVector<Run> coverWithRuns(const std::set<int64_t>& constants, int64_t longest,
-                                     kernel::Range allowed) {
-  llvm::SmallVector<Run> runs;
-  for (auto next = constants.begin(); next != constants.end();) {
-    auto countWithin = [&](int64_t length) {
-      return std::distance(next, constants.lower_bound(*next + length));
-    };
-    int64_t length = 1;
-    if (longest >= 2 && countWithin(2) == 2) length = 2;
-    if (longest >= 4 && countWithin(4) >= 3) length = 4;
-    while (length > allowed.high - allowed.low + 1) length /= 2;
-    const Run run{std::min(*next, allowed.high - length + 1), length};
-    runs.push_back(run);
-    next = constants.lower_bound(run.start + length);
-  }
-  return runs;
-}
 
 }  // namespace
 
@@ -145,6 +117,11 @@ Value* FunctionEmitter::loadBlock(const Access& access, int64_t first, int64_t c
   })[0];
 }
 
+bool FunctionEmitter::readsBytesAsWords(const Access& access) const {
+  const int64_t lanes = access.index.lanes;
+  return bitsOf(access.load.type()) == 8 && lanes % 4 == 0 && lanes <= machine_->vectorBytes / 4;
+}
+
 Value* FunctionEmitter::loadPattern(const Access& access) {
   const LaneIndex& index = access.index;
   int64_t first = *llvm::min_element(index.offsets);
@@ -157,6 +134,16 @@ Value* FunctionEmitter::loadPattern(const Access& access) {
   }
   Value* block = loadBlock(access, first, count);
   if (count == 1) return block;
+  if (readsBytesAsWords(access) && index.stride > 1 && index.stride <= 4 &&
+      index.offsets[0] - first < index.stride) {
+    // Moving whole words takes each four lanes' bytes into their own 128 bits, which all channels share.
+    Value* words = builder_.bitcast(
+        VectorBuilder::typeOf(builder_.getInt32Ty(), VectorBuilder::lengthOf(block) / 4), block);
+    llvm::SmallVector<int64_t> mask;
+    for (int64_t lane = 0; lane < index.lanes; ++lane)
+      mask.push_back(lane / 4 * index.stride + std::min(lane % 4, index.stride - 1));
+    return builder_.pickBytes(builder_.shuffle(words, words, mask), index.offsets[0] - first, index.stride);
+  }
   return builder_.shuffle(block, block,
                           llvm::map_to_vector(index.offsets, [&](int64_t offset) { return offset - first; }));
 }
@@ -205,202 +192,6 @@ Value* FunctionEmitter::loadWindow(const Access& access) {
 
 size_t FunctionEmitter::levelOf(const kernel::Sum& sum) const {
   return scopes_.levelOf(outermostFirst(sum.terms).back().value);
-}
-
-/// Offsets that are computed at run time mostly go through memory, since a load is cheaper than extracting a
-/// lane from a register.
-std::function<Value*(int64_t)> FunctionEmitter::laneOffsets(const LaneIndex& index) {
-  if (!index.offsets.empty())
-    return [this, offsets = index.offsets](int64_t lane) { return builder_.index(offsets[lane]); };
-  const auto [only, coefficient] = index.varying.terms.front();
-  Value* pointer = nullptr;
-  llvm::Type* element = builder_.getInt32Ty();
-  if (index.varying.terms.size() == 1 && coefficient == 1 && only.op() == Op::Load) {
-    const LaneIndex table = analyzeLanes(only.operand(0), only.type(), *kernel_, *machine_);
-    if (table.kind == LaneIndex::Kind::Contiguous) {
-      pointer = builder_.offset(addressOf(static_cast<int>(only.integer()), table.uniform), element,
-                                table.offsets[0]);
-    }
-  }
-  if (pointer == nullptr) {
-    Value* offsets = varyingOffsets(index);
-    if (index.kind == LaneIndex::Kind::Window)
-      return [=, this](int64_t lane) { return builder_.resize(builder_.extract(offsets, lane), 64); };
-    element = offsets->getType()->getScalarType();
-    pointer =
-        scopes_.memoize(levelOf(index.varying), keyOf(Kind::Spill, {}, index.varying.terms), [&]() -> Values {
-          Value* slot = builder_.stackSlot(offsets->getType());
-          builder_.store(slot, offsets, VectorBuilder::lengthOf(offsets));
-          return {slot};
-        })[0];
-  }
-  return [=, this](int64_t lane) {
-    return builder_.resize(
-        builder_.load(builder_.offset(pointer, element, lane), element, 1, /*isVolatile=*/true), 64);
-  };
-}
-
-/// Emits a gather as a separate load for each lane. Where other loads of the family need the adjacent
-/// elements, each lane loads a run of them at once.
-Value* FunctionEmitter::loadApart(const Access& access) {
-  const LaneIndex& index = access.index;
-  const int bits = bitsOf(access.load.type());
-  if (isCold_ && machine_->hasMasks && bits >= 32) {
-    return builder_.gather(addressOf(access.buffer, index.uniform), access.element, varyingOffsets(index),
-                           index.lanes);
-  }
-  const int64_t constant = index.uniform.constant;
-  const kernel::Range bounds = sureBoundsOf(access.buffer);
-  const kernel::Range reach = access.load.operand(0).range();
-  const kernel::Range allowed{std::min(*access.constants->begin(), constant + bounds.low - reach.low),
-                              std::max(*access.constants->rbegin(), constant + bounds.high - reach.high)};
-  const auto runs = coverWithRuns(*access.constants, index.lanes > 2 && bits <= 32 ? 4 : 1, allowed);
-  const Run* own = llvm::find_if(runs, [&](const Run& run) { return constant < run.start + run.length; });
-
-  llvm::SmallVector<int64_t> starts;
-  for (const Run& run : llvm::ArrayRef(runs)
-                            .drop_front((own - runs.begin()) / runsAtOnce * runsAtOnce)
-                            .take_front(runsAtOnce)) {
-    if (run.length == own->length) starts.push_back(run.start);
-  }
-  Scopes::Key key = Scopes::key(Kind::Runs, access.family);
-  key.append({starts.front(), own->length});
-  const Values all = scopes_.memoize(scopes_.levelOf(access.load), key,
-                                     [&] { return loadRuns(access, starts, own->length); });
-  return all[(llvm::find(starts, own->start) - starts.begin()) * own->length + constant - own->start];
-}
-
-/// Loads a run of `length` elements for each start and lane. Returns a vector for each element of each run.
-Values FunctionEmitter::loadRuns(const Access& access, llvm::ArrayRef<int64_t> starts, int64_t length) {
-  kernel::Sum uniform = access.index.uniform;
-  uniform.constant = 0;
-  Value* base = addressOf(access.buffer, uniform);
-  const auto offsetOf = laneOffsets(access.index);
-  // A run of up to 64 bits is one scalar.
-  const unsigned bits = access.element->getScalarSizeInBits() * length;
-  llvm::Type* packed = length == 1  ? access.element
-                       : bits == 64 ? builder_.getDoubleTy()
-                                    : builder_.getIntNTy(bits);
-  llvm::SmallVector<Values> runs(starts.size());
-  for (int64_t lane = 0; lane < access.index.lanes; ++lane) {
-    Value* pointer = builder_.offset(base, access.element, offsetOf(lane));
-    for (const auto [run, start] : llvm::zip(runs, starts)) {
-      Value* at = builder_.offset(pointer, access.element, start);
-      run.push_back(bits <= 64 ? builder_.load(at, packed, 1) : builder_.load(at, access.element, length));
-    }
-  }
-  Values result;
-  for (Values& run : runs) {
-    run.resize(llvm::PowerOf2Ceil(run.size()), run.back());
-    result.append(transposeRuns(run, access.element, length));
-  }
-  return result;
-}
-
-/// Turns one run for each lane into one vector for each element of a run. For 32-bit elements the runs are
-/// arranged so that no shuffle crosses a 128-bit boundary.
-Values FunctionEmitter::transposeRuns(llvm::ArrayRef<Value*> runs, llvm::Type* element, int64_t length) {
-  const auto lanes = std::ssize(runs);
-  auto every = [&](int64_t first, int64_t count) {
-    Values chosen;
-    for (int64_t lane = 0; lane < lanes; ++lane) {
-      if (lane % 4 >= first && lane % 4 < first + count) chosen.push_back(runs[lane]);
-    }
-    return chosen;
-  };
-  if (length == 1) return {builder_.fromScalars(runs)};
-  if (VectorBuilder::lengthOf(runs.front()) == 4) {
-    return builder_.transposeBlocks({builder_.concat(every(0, 1)), builder_.concat(every(1, 1)),
-                                     builder_.concat(every(2, 1)), builder_.concat(every(3, 1))});
-  }
-  const bool inBlocks = element->getScalarSizeInBits() == 32;
-  auto vectorOf = [&](llvm::ArrayRef<Value*> part) {
-    return builder_.bitcast(VectorBuilder::typeOf(element, std::ssize(part) * length),
-                            builder_.fromScalars(part));
-  };
-  Value* a = vectorOf(inBlocks ? every(0, 2) : runs);
-  Value* b = inBlocks ? vectorOf(every(2, 2)) : a;
-  Values columns;
-  for (int64_t column = 0; column < length; ++column) {
-    llvm::SmallVector<int64_t> mask;
-    for (int64_t lane = 0; lane < lanes; ++lane) {
-      mask.push_back(column +
-                     (inBlocks ? lane / 4 * 4 + lane % 2 * 2 + lane % 4 / 2 * lanes : lane * length));
-    }
-    columns.push_back(builder_.shuffle(a, b, mask));
-  }
-  return columns;
-}
-
-Value* FunctionEmitter::storedValue(Expr value, int64_t lanes) {
-  Value* plain = operandOf(value, lanes, 32);
-  return value.type() == Type::Bool
-             ? builder_.cast(Type::Bool, Type::U8, plain, VectorBuilder::typeOf(builder_.getInt8Ty(), lanes))
-             : plain;
-}
-
-void FunctionEmitter::emitStores(llvm::ArrayRef<kernel::Store> stores) {
-  if (stores.empty()) return;
-  reductions_ =
-      reductionsIn(llvm::map_to_vector(stores, [](const kernel::Store& store) { return store.value; }));
-  struct Family {
-    int buffer;
-    LaneIndex index;
-    std::map<int64_t, Expr> values;
-  };
-  llvm::MapVector<Scopes::Key, Family, std::map<Scopes::Key, unsigned>> scattered;
-  for (const kernel::Store& store : stores) {
-    LaneIndex index = analyzeLanes(store.index, store.value.type(), *kernel_, *machine_);
-    if (index.kind == LaneIndex::Kind::Scalar || index.kind == LaneIndex::Kind::Contiguous) {
-      if (index.lanes > 1) index.uniform.constant += index.offsets[0];
-      Value* value = storedValue(store.value, index.lanes);
-      builder_.store(addressOf(store.buffer, index.uniform), value, index.lanes);
-    } else {
-      const int64_t constant = std::exchange(index.uniform.constant, 0);
-      scattered.try_emplace(familyOf(store.buffer, store.index), Family{store.buffer, index})
-          .first->second.values[constant] = store.value;
-    }
-  }
-  for (const auto& [key, family] : scattered) storeFamily(family.buffer, family.index, family.values);
-}
-
-/// Emits non-contiguous stores whose indices differ only by the constants that are the keys of `values`.
-/// Stores that fill the gaps between each other's lanes are interleaved into whole vectors. Otherwise each
-/// lane is stored separately, four adjacent elements at a time where possible.
-void FunctionEmitter::storeFamily(int buffer, const LaneIndex& index, const std::map<int64_t, Expr>& values) {
-  llvm::Type* element = builder_.storedType(kernel_->buffers[buffer].type);
-  Value* base = addressOf(buffer, index.uniform);
-  for (auto next = values.begin(); next != values.end();) {
-    const int64_t first = next->first;
-    int64_t count = 1;
-    while (values.contains(first + count)) ++count;
-    const bool interleaves = index.stride > 1 && index.stride <= std::min(count, maxInterleave);
-    count = interleaves ? index.stride : count >= 4 && index.lanes > 2 ? 4 : 1;
-    Values vectors;
-    for (int64_t i = 0; i < count; ++i) vectors.push_back(storedValue(next++->second, index.lanes));
-    const int64_t length = VectorBuilder::lengthOf(vectors.front());
-
-    if (interleaves) {
-      Value* all = builder_.concat(vectors);
-      for (int64_t start = 0; start < count * index.lanes; start += length) {
-        llvm::SmallVector<int64_t> mask;
-        for (int64_t i = start; i < std::min(start + length, count * index.lanes); ++i)
-          mask.push_back(i % count * length + i / count);
-        Value* part = mask.size() == 1 ? builder_.extract(all, mask[0]) : builder_.shuffle(all, all, mask);
-        builder_.store(builder_.offset(base, element, first + index.offsets[0] + start), part,
-                       std::ssize(mask));
-      }
-      continue;
-    }
-    if (count == 4) vectors = builder_.transposeBlocks(vectors);
-    const auto offsetOf = laneOffsets(index);
-    for (int64_t lane = 0; lane < index.lanes; ++lane) {
-      Value* part = count == 4 ? builder_.slice(vectors[lane % 4], lane / 4 * 4, 4)
-                               : builder_.extract(vectors[0], lane);
-      builder_.store(builder_.offset(builder_.offset(base, element, offsetOf(lane)), element, first), part,
-                     count);
-    }
-  }
 }
 
 }  // namespace warpweld::cpu

@@ -68,7 +68,7 @@ Value* FunctionEmitter::accumulate(Op combiner, Value* total, Expr term) {
     return builder_.apply(Op::Fma, term.type(),
                           {operandOf(term.operand(0), lanes), operandOf(term.operand(1), lanes), total});
   }
-  return builder_.apply(combiner, term.type(), {operandOf(term, lanes), total});
+  return builder_.apply(combiner, term.type(), {total, operandOf(term, lanes)});
 }
 
 /// Emits the Reduce node `first`, and in the same loops the other pending reductions over the same variables.

@@ -95,6 +95,62 @@ Value* VectorBuilder::fromScalars(llvm::ArrayRef<Value*> scalars) {
   return vector;
 }
 
+Values VectorBuilder::interleave(llvm::ArrayRef<Value*> vectors) {
+  const int64_t length = lengthOf(vectors.front());
+  const auto count = std::ssize(vectors);
+  const auto maskOf = [&](int64_t ways, int64_t part) {
+    llvm::SmallVector<int64_t> mask;
+    for (int64_t i = part * length; i < (part + 1) * length; ++i)
+      mask.push_back(i % ways * length + i / ways);
+    return mask;
+  };
+  Values result;
+  // One shuffle of many vectors takes a step for each. Zipping their halves takes a step for each doubling.
+  if (count <= 2 || count % 2 != 0) {
+    Value* all = concat(vectors);
+    for (int64_t part = 0; part < count; ++part) result.push_back(shuffle(all, all, maskOf(count, part)));
+    return result;
+  }
+  Values even;
+  Values odd;
+  for (int64_t i = 0; i < count; ++i) (i % 2 == 0 ? even : odd).push_back(vectors[i]);
+  for (const auto [a, b] : llvm::zip_equal(interleave(even), interleave(odd)))
+    result.append({shuffle(a, b, maskOf(2, 0)), shuffle(a, b, maskOf(2, 1))});
+  return result;
+}
+
+Value* VectorBuilder::interleaveBytes(llvm::ArrayRef<Value*> vectors) {
+  const int64_t lanes = lengthOf(vectors.front());
+  const auto count = std::ssize(vectors);
+  Value* words = nullptr;
+  for (const auto [place, bytes] : llvm::enumerate(vectors)) {
+    Value* part = CreateShl(CreateZExt(bytes, typeOf(getInt32Ty(), lanes)), 8 * place);
+    words = words != nullptr ? CreateOr(words, part) : part;
+  }
+  Value* all = bitcast(typeOf(getInt8Ty(), 4 * lanes), words);
+  // The gaps are closed within each 128 bits, and then between them by moving whole words.
+  llvm::SmallVector<int64_t> inBlocks;
+  for (int64_t byte = 0; byte < 4 * lanes; ++byte) {
+    const int64_t place = byte % 16;
+    inBlocks.push_back(place < 4 * count ? byte - place + place / count * 4 + place % count
+                                         : llvm::PoisonMaskElem);
+  }
+  words = bitcast(words->getType(), shuffle(all, all, inBlocks));
+  llvm::SmallVector<int64_t> between;
+  for (int64_t word = 0; word < lanes / 4 * count; ++word) between.push_back(word / count * 4 + word % count);
+  words = shuffle(words, words, between);
+  return bitcast(typeOf(getInt8Ty(), 4 * lengthOf(words)), words);
+}
+
+Value* VectorBuilder::pickBytes(Value* words, int64_t first, int64_t stride) {
+  const int64_t lanes = lengthOf(words);
+  Value* bytes = bitcast(typeOf(getInt8Ty(), 4 * lanes), words);
+  llvm::SmallVector<int64_t> mask(4 * lanes, 4 * lanes);
+  for (int64_t lane = 0; lane < lanes; ++lane) mask[4 * lane] = lane / 4 * 16 + lane % 4 * stride + first;
+  Value* wide = shuffle(bytes, llvm::Constant::getNullValue(bytes->getType()), mask);
+  return CreateTrunc(bitcast(typeOf(getInt32Ty(), lanes), wide), typeOf(getInt8Ty(), lanes));
+}
+
 Values VectorBuilder::transposeBlocks(llvm::ArrayRef<Value*> rows) {
   const int64_t length = lengthOf(rows.front());
   auto mix = [&](Value* a, Value* b, std::array<int64_t, 4> pattern) {

@@ -51,6 +51,13 @@ class VectorBuilder : public llvm::IRBuilder<> {
   llvm::Value* concat(llvm::ArrayRef<llvm::Value*> vectors);
   llvm::Value* extract(llvm::Value* vector, int64_t lane);
   llvm::Value* fromScalars(llvm::ArrayRef<llvm::Value*> scalars);
+  /// The vectors that hold the first lane of each of `vectors`, then the second, and so on.
+  Values interleave(llvm::ArrayRef<llvm::Value*> vectors);
+  /// The same for two to four vectors of bytes that were narrowed from words, as one vector.
+  llvm::Value* interleaveBytes(llvm::ArrayRef<llvm::Value*> vectors);
+  /// A byte for each lane of `words`: those at `first`, `first + stride` and so on within each 128 bits.
+  /// Widening them again costs nothing.
+  llvm::Value* pickBytes(llvm::Value* words, int64_t first, int64_t stride);
   /// Transposes each 4x4 block that four vectors make.
   Values transposeBlocks(llvm::ArrayRef<llvm::Value*> rows);
   /// Lane i is lane `indices[i]` of one or two full registers of 32-bit elements. x86 only.

@@ -17,4 +17,8 @@ struct StripLoops {
 /// Returns `stores` with prefetches for what the next plane or the rows below will read and write.
 Stores withPrefetches(const kernel::Kernel& kernel, Stores stores, const StripLoops& loops);
 
+/// For a sampler with vectors of channels: returns `stores` with a prefetch for each vector's taps, of the
+/// pixel that lies some rows below them. `stores` is the code for one vector.
+Stores withRowsBelow(const kernel::Kernel& kernel, Stores stores);
+
 }  // namespace warpweld::cpu

@@ -137,6 +137,20 @@ void StageScheduler::unrollNeighbours() {
   }
 }
 
+/// Splits a loop into blocks of at most `most` values, the last of which moves back. Returns the variables
+/// over the blocks and within one.
+std::pair<Expr, Expr> StageScheduler::split(Expr whole, int64_t most) {
+  const Extent blocks = ceilDiv(whole.length(), most);
+  const Extent length = min(whole.isSymbolic() ? ceilDiv(whole.length(), blocks) : whole.length(), most);
+  const Expr block = kernel_->context->variable("b", blocks);
+  const Expr member = kernel_->context->variable("p", length);
+  const auto place = llvm::find(stage_.variables, whole);
+  *place = member;
+  if (!block.isConstant()) stage_.variables.insert(place, block);
+  stage_.stores = substituted(stage_.stores, {whole, pieceStart(block, length, whole.length()) + member});
+  return {block, member};
+}
+
 /// If a sampler is vectorized over its channels, splits the innermost loop over its points into blocks, and
 /// returns the variable within a block. Otherwise returns null.
 Expr StageScheduler::blockPoints() {
@@ -146,16 +160,7 @@ Expr StageScheduler::blockPoints() {
   };
   const auto last = std::find_if(stage_.variables.rbegin(), stage_.variables.rend(), samples);
   if (last == stage_.variables.rend() || samples(along_) || *last == blockOfFour_) return {};
-  const Expr whole = *last;
-  const Extent blocks = ceilDiv(whole.length(), schedule_.pointsPerBlock);
-  const Extent length =
-      min(whole.isSymbolic() ? ceilDiv(whole.length(), blocks) : whole.length(), schedule_.pointsPerBlock);
-  const Expr block = kernel_->context->variable("b", blocks);
-  const Expr point = kernel_->context->variable("p", length);
-  *last = point;
-  if (!block.isConstant()) stage_.variables.insert(last.base() - 1, block);
-  stage_.stores = substituted(stage_.stores, {whole, pieceStart(block, length, whole.length()) + point});
-  return point;
+  return split(*last, schedule_.pointsPerBlock).second;
 }
 
 /// Sets `outer_` and `inner_`. Loops keep their memory order, unless moving one inwards lets much work be
@@ -186,13 +191,40 @@ void StageScheduler::orderLoops() {
   if (along_) inner_.assign(place + 1, order.end());
 }
 
+/// Unrolls a sampler's loop over a few planes, so that they share the loads of each lane's address and
+/// weights.
+void StageScheduler::unrollPlanes() {
+  if (inner_.size() != 1 || inner_.front().isSymbolic() || inner_.front().extent() > tuning::fewPlanes)
+    return;
+  const std::vector<Expr> nodes = kernel::reachable(rootsOf(stage_.stores));
+  const auto repeated = llvm::count_if(nodes, [&](Expr node) { return node.dependsOn(inner_.front()); });
+  if (repeated > tuning::shortPlaneBody ||
+      llvm::none_of(nodes, [&](Expr node) { return followsData(node, along_); }))
+    return;
+  unroll(inner_.front());
+  inner_.clear();
+  model_ = CostModel(*kernel_, *machine_, stage_, along_);
+}
+
 /// Whether the stage has a reduction that is computed once for a whole row.
 bool StageScheduler::rowSharesReduction() const {
-  return llvm::any_of(kernel::reachable(rootsOf(stage_.stores)), [&](Expr node) {
-    return node.op() == Op::Reduce && llvm::all_of(node.variables(), [&](Expr variable) {
-             return llvm::is_contained(outer_, variable);
-           });
-  });
+  return llvm::any_of(kernel::reachable(rootsOf(stage_.stores)),
+                      [&](Expr node) { return isSharedByRow(node, outer_); });
+}
+
+/// If short rows share reductions, splits the innermost loop over them into blocks, and returns the variable
+/// within a block. Otherwise returns null.
+Expr StageScheduler::blockRows() {
+  if (outer_.empty() || point_ || !rowSharesReduction()) return {};
+  const int64_t most = std::min({tuning::elementsInBlockOfRows / along_.nominal(), tuning::mostRowsInBlock,
+                                 kernel::nominalTripsOf(outer_) / schedule_.tasks, outer_.back().nominal()});
+  if (most < 2) return {};
+  const Expr whole = outer_.back();
+  const auto [block, row] = split(whole, most);
+  outer_.back() = row;
+  if (!block.isConstant()) outer_.insert(std::prev(outer_.end()), block);
+  model_ = CostModel(*kernel_, *machine_, stage_, along_);
+  return row;
 }
 
 /// A strip has a constant greatest length, so a longer row has more strips, and more tasks.
@@ -258,7 +290,7 @@ void StageScheduler::chooseTasks() {
     if (tasks >= schedule_.tasks ||
         (tasks >= 8 && cycles / static_cast<double>(tasks) < tuning::minTaskCycles))
       return;
-    if (outer_[taskDepth_] == point_) return;
+    if (outer_[taskDepth_] == point_ || outer_[taskDepth_] == row_) return;
     // Each of any number of strips would repeat the work of its whole row.
     if (outer_[taskDepth_] == strip_ && strip_.isSymbolic() && (!rows_.empty() || rowSharesReduction()))
       return;
@@ -282,12 +314,15 @@ Extent StageScheduler::plan() {
     model_ = CostModel(*kernel_, *machine_, stage_, along_);
   }
   orderLoops();
+  unrollPlanes();
   rows_ = tabulateLookups(*kernel_, stage_.stores, along_, outer_);
   if (point_ && !outer_.empty() && outer_.back() == point_ && rows_.empty()) {
     rows_ = tabulatePoints(*kernel_, stage_.stores, point_, llvm::ArrayRef(outer_).drop_back());
   }
-  if (along_ && rows_.empty() && inner_.empty() && blockOfFour_.isConstant())
-    rows_ = tabulateTerms(*kernel_, stage_.stores, along_, outer_);
+  if (along_ && rows_.empty() && inner_.empty() && blockOfFour_.isConstant()) {
+    row_ = blockRows();
+    rows_ = tabulateReductions(*kernel_, stage_.stores, along_, outer_, row_);
+  }
   if (along_) {
     // Two vectors at least are left for the threads to share.
     int64_t longest = along_.nominal() / (kernel::tripsOf(outer_) != 1 ? 1 : 2);
@@ -329,7 +364,7 @@ Block StageScheduler::buildPhases(Expr chunk, Expr start, Expr lane) {
   kernel::Context& context = *kernel_->context;
   Stores body = substituted(stage_.stores, {along_, start + lane});
   const Expr none = context.index(0);
-  const bool hasRow = !outer_.empty() && outer_.back() != strip_;
+  const bool hasRow = !outer_.empty() && outer_.back() != strip_ && !strip_.isConstant();
   if (schedule_.prefetches)
     body = withPrefetches(*kernel_, std::move(body),
                           {lane, hasRow ? outer_.back() : none, inner_.empty() ? none : inner_.back()});
@@ -346,7 +381,8 @@ Block StageScheduler::build(Expr task) {
     Block whole;
     for (const RowTable& row : rows_) {
       if (std::max(row.level, taskDepth_) != level) continue;
-      append(whole, rowLoop(row, model_.lanes(), schedule_.mostRegisters));
+      Block fill = row.variable ? rowLoop(row, model_.lanes(), schedule_.mostRegisters) : stores(row.stores);
+      append(whole, row.rows ? loops(row.rows, std::move(fill)) : std::move(fill));
     }
     append(whole, std::move(block));
     block = level > taskDepth_ ? loops(outer_[level - 1], std::move(whole)) : std::move(whole);

@@ -39,8 +39,11 @@ class StageScheduler {
   CostModel cheapestModel(Expr excluded);
   void unrollNeighbours();
   void unroll(Expr variable);
+  std::pair<Expr, Expr> split(Expr whole, int64_t most);
   Expr blockPoints();
+  Expr blockRows();
   void orderLoops();
+  void unrollPlanes();
 
   bool rowSharesReduction() const;
   void chooseStrips();
@@ -62,6 +65,8 @@ class StageScheduler {
   Expr blockOfFour_;
   /// The loop over a block of a sampler's points, if the vectors are its channels.
   Expr point_;
+  /// The loop over a block of rows that share reductions.
+  Expr row_;
   /// Whether each strip fills tables in a first pass: with values that its inner loops share, or with
   /// addresses, so that gathers need not wait for them.
   bool inPhases_ = false;

@@ -15,13 +15,16 @@ struct StageSchedule {
   int vectorLoopRank = 0;
   /// The most registers that one vector may span. Several side by side hide the latency of a reduction.
   int64_t mostRegisters = 4;
-  /// The pixels of a row that a sampler takes at a time: enough for the hardware prefetcher, and few enough
-  /// for their coordinates to stay in the L1 cache.
-  int64_t stripLength = 1024;
+  /// The pixels of a row that a sampler takes at a time: few enough for reading the next strip's grid to
+  /// overlap with sampling this one.
+  int64_t stripLength = 256;
   /// The points whose coordinates a channels-last sampler computes at a time.
   int64_t pointsPerBlock = 32;
   /// Whether a sampler prefetches the rows below.
   bool prefetches = true;
+  /// Whether a sampler of many channels with a planar image or result takes vectors of channels, and
+  /// transposes.
+  bool transposes = true;
   /// Outer loops become tasks until there are this many.
   int64_t tasks = 64;
 };
@@ -32,7 +35,12 @@ std::vector<StageSchedule> stageCandidates(const kernel::Kernel& kernel);
 /// The schedule as text, without the parameters that do not affect this kernel.
 std::string describe(const StageSchedule& schedule, const kernel::Kernel& kernel);
 
-/// Builds one loop nest that runs all the kernel's stages.
-Nest scheduleStages(kernel::Kernel& kernel, const Machine& machine, const StageSchedule& schedule);
+/// Builds one loop nest that runs all the kernel's stages. Another may come before it, to copy the images
+/// that they sample.
+std::vector<Nest> scheduleStages(kernel::Kernel& kernel, const Machine& machine,
+                                 const StageSchedule& schedule);
+
+/// Builds the auxiliary nest for the copies that `interleavePlanes` asks for.
+Nest scheduleCopies(kernel::Kernel& kernel, const Machine& machine, llvm::ArrayRef<kernel::Stage> copies);
 
 }  // namespace warpweld::cpu

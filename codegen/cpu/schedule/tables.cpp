@@ -19,9 +19,8 @@ using kernel::Type;
 /// Spare elements at the end of a table, so that two whole vectors can be loaded from any position.
 constexpr int64_t rowPadding = 32;
 
-/// Adds a table with an element for each value of `variable`.
-int addRow(kernel::Kernel& kernel, Type type, Expr variable) {
-  const int buffer = kernel.addBuffer(kernel::Buffer::Kind::Local, type, variable.length() + rowPadding);
+int addRow(kernel::Kernel& kernel, Type type, const Extent& length) {
+  const int buffer = kernel.addBuffer(kernel::Buffer::Kind::Local, type, length + rowPadding);
   kernel.buffers[buffer].spare = rowPadding;
   return buffer;
 }
@@ -89,14 +88,19 @@ class InvariantTables {
     return load;
   }
 
-  /// Tabulates `value` if that pays. A condition is cheaper to recompute than to load, so its operands are
-  /// tabulated instead.
+  /// Tabulates `value` if that pays. A vector of conditions is cheaper to recompute than to load, so its
+  /// operands are tabulated instead. A scalar one is stored as a mask, which is loaded into all lanes at
+  /// once.
   void takeValue(Expr value) {
     if (!isWorthTable(value)) return;
-    if (value.type() == Type::Bool && value.op() != Op::Load)
-      llvm::for_each(value.operands(), [&](Expr operand) { takeValue(operand); });
-    else
+    if (value.type() != Type::Bool || value.op() == Op::Load) {
       table(value);
+    } else if (key_.isLane()) {
+      llvm::for_each(value.operands(), [&](Expr operand) { takeValue(operand); });
+    } else {
+      kernel::Context& context = value.context();
+      loads_[value] = table(select(value, context.integer(Type::I32, -1), context.integer(Type::I32, 0))) < 0;
+    }
   }
 
   void takeAddress(Expr index) {
@@ -137,7 +141,44 @@ class InvariantTables {
   Stores fills_;
 };
 
+/// See `tabulateReductions`. `enclosing` is the loops outside `rows`.
+std::optional<RowTable> tabulateTerm(kernel::Kernel& kernel, Stores& stores, Expr along,
+                                     llvm::ArrayRef<Expr> enclosing, Expr rows) {
+  llvm::SmallVector<Expr> outer(enclosing);
+  if (rows) outer.push_back(rows);
+  if (outer.empty() || along.nominal() > tuning::maxRowElements) return std::nullopt;
+  const std::vector<Expr> nodes = hotNodes(rootsOf(stores));
+  for (const Expr node : nodes) {
+    if (!isSharedByRow(node, outer)) continue;
+    const kernel::Reduction reduction = reductionOf(node);
+    const Expr variable = reduction.variables.front();
+    if (reduction.variables.size() > 1 || variable.length() != along.length() || variable.isCounted())
+      continue;
+    const Expr term = reduction.terms.front();
+    const Expr again = kernel::Substitution(variable, along)(term);
+    auto isCostly = [&](Expr part) { return isTranscendental(part.op()) && part.dependsOn(variable); };
+    if (!isFloat(term.type()) || llvm::none_of(kernel::reachable(term), isCostly) ||
+        !llvm::is_contained(nodes, again))
+      continue;
+    const Extent pitch = roundUp(along.length(), tuning::floatsPerCacheLine);
+    const Expr start = rows ? rows * pitch : along.context().index(0);
+    const int buffer = addRow(kernel, term.type(), rows ? (rows.range().high + 1) * pitch : along.length());
+    const Expr position = along.context().variable("x", along.length());
+    const kernel::Store fill{buffer, start + position, kernel::Substitution(variable, position)(term)};
+    kernel::Substitution reads(term, kernel::load(term.type(), buffer, start + variable, enclosing));
+    reads.set(again, kernel::load(term.type(), buffer, start + along, enclosing));
+    stores = substituted(stores, std::move(reads));
+    return RowTable{position, enclosing.size(), {fill}, rows};
+  }
+  return std::nullopt;
+}
+
 }  // namespace
+
+bool isSharedByRow(Expr node, llvm::ArrayRef<Expr> outer) {
+  return node.op() == Op::Reduce &&
+         llvm::all_of(node.variables(), [&](Expr variable) { return llvm::is_contained(outer, variable); });
+}
 
 bool followsData(Expr node, Expr variable) {
   if (node.op() != Op::Load || strideOf(node.operand(0), variable)) return false;
@@ -181,7 +222,7 @@ std::vector<RowTable> tabulateLookups(kernel::Kernel& kernel, Stores& stores, Ex
     if (!pays) return kernel::Substitution(variable, node.operand(2))(row);
     const auto [buffer, isNew] = buffers.try_emplace(row);
     if (isNew) {
-      buffer->second = addRow(kernel, row.type(), variable);
+      buffer->second = addRow(kernel, row.type(), variable.length());
       auto table = llvm::find_if(
           tables, [&](const RowTable& other) { return other.variable == variable && other.level == level; });
       if (table == tables.end()) table = tables.insert(table, {variable, level});
@@ -193,32 +234,28 @@ std::vector<RowTable> tabulateLookups(kernel::Kernel& kernel, Stores& stores, Ex
   return tables;
 }
 
-std::vector<RowTable> tabulateTerms(kernel::Kernel& kernel, Stores& stores, Expr along,
-                                    llvm::ArrayRef<Expr> outer) {
-  if (outer.empty() || along.nominal() > tuning::maxRowElements) return {};
-  const std::vector<Expr> nodes = hotNodes(rootsOf(stores));
-  auto isOuter = [&](Expr variable) { return llvm::is_contained(outer, variable); };
-  for (const Expr node : nodes) {
-    if (node.op() != Op::Reduce || !llvm::all_of(node.variables(), isOuter)) continue;
-    const kernel::Reduction reduction = reductionOf(node);
-    const Expr variable = reduction.variables.front();
-    if (reduction.variables.size() > 1 || variable.length() != along.length() || variable.isCounted())
-      continue;
-    const Expr term = reduction.terms.front();
-    const Expr again = kernel::Substitution(variable, along)(term);
-    auto isCostly = [&](Expr part) { return isTranscendental(part.op()) && part.dependsOn(variable); };
-    if (!isFloat(term.type()) || llvm::none_of(kernel::reachable(term), isCostly) ||
-        !llvm::is_contained(nodes, again))
-      continue;
-    const int buffer = addRow(kernel, term.type(), along);
-    const Expr position = along.context().variable("x", along.length());
-    const kernel::Store fill{buffer, position, kernel::Substitution(variable, position)(term)};
-    kernel::Substitution reads(term, kernel::load(term.type(), buffer, variable, outer));
-    reads.set(again, kernel::load(term.type(), buffer, along, outer));
-    stores = substituted(stores, std::move(reads));
-    return {{position, outer.size(), {fill}}};
+std::vector<RowTable> tabulateReductions(kernel::Kernel& kernel, Stores& stores, Expr along,
+                                         llvm::ArrayRef<Expr> outer, Expr rows) {
+  const llvm::ArrayRef<Expr> enclosing = outer.drop_back(rows ? 1 : 0);
+  std::optional<RowTable> terms = tabulateTerm(kernel, stores, along, enclosing, rows);
+  std::vector<RowTable> tables;
+  kernel::Substitution loads;
+  const auto takeReductionsOf = [&](Stores& readers) {
+    for (const Expr node : hotNodes(rootsOf(readers))) {
+      if (!rows || !isSharedByRow(node, outer) || !node.dependsOn(rows) || loads(node).op() != Op::Reduce)
+        continue;
+      const int buffer = kernel.addBuffer(kernel::Buffer::Kind::Local, node.type(), rows.range().high + 1);
+      tables.push_back({.level = enclosing.size(), .stores = {{buffer, rows, loads(node)}}, .rows = rows});
+      loads.set(node, kernel::load(node.type(), buffer, rows, enclosing));
+    }
+    readers = substituted(readers, loads);
+  };
+  if (terms) {
+    takeReductionsOf(terms->stores);
+    tables.push_back(*terms);
   }
-  return {};
+  takeReductionsOf(stores);
+  return tables;
 }
 
 Stores tabulateInvariants(kernel::Kernel& kernel, Stores& stores, Expr slot, llvm::ArrayRef<Expr> outer) {

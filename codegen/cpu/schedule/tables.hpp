@@ -9,11 +9,14 @@
 namespace warpweld::cpu {
 
 /// The code that fills tables for one row of the stage: a loop over `variable`, with a store for each table.
+/// The variable is null if each table has one value for the row.
 struct RowTable {
   kernel::Expr variable;
   /// How many of the stage's outer loops enclose this loop.
   size_t level = 0;
   Stores stores;
+  /// If set, the loop runs for each of these rows of a block before the rest of the stage does.
+  kernel::Expr rows;
 };
 
 /// Inlines each Lookup whose position does not depend on `along`, since such a Lookup never gets a table.
@@ -24,10 +27,16 @@ Stores inlineScalarLookups(Stores stores, kernel::Expr along);
 std::vector<RowTable> tabulateLookups(kernel::Kernel& kernel, Stores& stores, kernel::Expr along,
                                       llvm::ArrayRef<kernel::Expr> outer);
 
-/// Gives a table to a costly value that is computed both as a reduction's term and for the stores, as a
-/// softmax's exponentials are. `outer` is all the loops but `along`.
-std::vector<RowTable> tabulateTerms(kernel::Kernel& kernel, Stores& stores, kernel::Expr along,
-                                    llvm::ArrayRef<kernel::Expr> outer);
+/// Whether `node` is a reduction that depends only on the loops `outer`.
+bool isSharedByRow(kernel::Expr node, llvm::ArrayRef<kernel::Expr> outer);
+
+/// For rows that share reductions, as in a softmax or a norm. Gives a table to a costly value that is
+/// computed both as a reduction's term and for the stores, as a softmax's exponentials are. `outer` is all
+/// the loops but `along`. If `rows` is set, it is the last of them, and each reduction gets a table and a
+/// loop over the rows of its own. The processor can then overlap the rows, whereas the steps of one row wait
+/// for each other.
+std::vector<RowTable> tabulateReductions(kernel::Kernel& kernel, Stores& stores, kernel::Expr along,
+                                         llvm::ArrayRef<kernel::Expr> outer, kernel::Expr rows);
 
 /// Whether `node` is a load whose index along `variable` is computed from data, as a sampler's is.
 bool followsData(kernel::Expr node, kernel::Expr variable);

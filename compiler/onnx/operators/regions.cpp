@@ -16,22 +16,6 @@ Value numbersAlong(Value like, const Extent& extent, int64_t axis, int64_t rank)
   return placeAt(like.graph().iota(like.type(), {extent}, 0), axis, rank);
 }
 
-/// Samples `x` at the whole `indices` on its first axes, and linearly at the pixel coordinates `places` on
-/// the rest, with zeros outside. Unlike with `ww.grid_sample`'s normalized grid, whole pixels are exact.
-Value interpolate(Value x, const Values& indices, std::span<const Value> places) {
-  if (places.empty()) return gather(x, indices);
-  const Extent last = x.extent(std::ssize(indices)) - 1;
-  const Value below = floor(places.front());
-  const Value fraction = places.front() - below;
-  auto term = [&](Value tap, Value weight) {
-    Values all = indices;
-    all.push_back(clip(cast(tap, DataType::I32), 0, last));
-    return where((tap >= 0) & (tap <= last), weight * interpolate(x, all, places.subspan(1)), 0);
-  };
-  // A place of exactly -1 is outside, and does not read the first pixel with a weight of 0.
-  return term(below, 1 - fraction) + where(places.front() > -1, term(below + 1, fraction), 0);
-}
-
 /// Samples each group of channels at its own displaced taps, and multiplies the samples by the filter.
 Value deformConv(const Node& node) {
   const Value x = widen(node.input(0));
@@ -53,10 +37,13 @@ Value deformConv(const Node& node) {
     invalid(std::format("the filter {} and the offsets {} do not fit {}", filter.describe(),
                         node.input(2).describe(), x.describe()));
   }
-  // The axes are those of the samples: batch, offset group, channel within it, tap, and output pixel.
-  const Extents leading = {batch, offsetGroups, x.dim(1) / offsetGroups};
-  const Extents points = joined(joined({batch, offsetGroups, 1}, Extents(window.kernel)), window.output);
+  // The axes are those of a grid: each offset group of each image, the taps, and the output pixels.
+  const Extents points = joined(joined({batch * offsetGroups}, Extents(window.kernel)), window.output);
   const int64_t rank = std::ssize(points);
+  // A grid has as many axes as its image.
+  Extents rows(axes, 1);
+  rows.front() = taps;
+  rows.back() = rows.back() * pixels;
   // Equal extents get one symbol, so that the reshapes below need no division.
   const auto byPixel = [&](Value given) {
     return given.rank() == x.rank() ? conform(widen(given), joined({batch, given.extent(1)}, window.output))
@@ -64,16 +51,18 @@ Value deformConv(const Node& node) {
   };
   const Value offsets = reshape(byPixel(node.input(2)), {batch, offsetGroups, taps, axes, pixels});
   Values places;
-  for (int64_t axis = 0; axis < axes; ++axis) {
-    const Value tap = numbersAlong(x, window.kernel[axis], 3 + axis, rank) * window.dilations[axis];
-    const Value start = numbersAlong(x, window.output[axis], 3 + axes + axis, rank) * window.strides[axis];
-    places.push_back(reshape(select(offsets, 3, axis), points) + (start + tap - window.low[axis]));
+  for (int64_t axis = axes; axis-- > 0;) {
+    const Value tap = numbersAlong(x, window.kernel[axis], 1 + axis, rank) * window.dilations[axis];
+    const Value start = numbersAlong(x, window.output[axis], 1 + axes + axis, rank) * window.strides[axis];
+    const Value place = reshape(select(offsets, 3, axis), points) + (start + tap - window.low[axis]);
+    // A place of exactly -1 is outside, and does not read the first pixel with a weight of 0.
+    places.push_back(reshape(where(place > -1, place, -2), joined(joined({points[0]}, rows), Extents{1})));
   }
-  Values planes;
-  for (int64_t axis = 0; axis < 3; ++axis)
-    planes.push_back(indicesAlong(x.graph(), leading[axis], axis, rank));
-  Value samples = interpolate(reshape(x, joined(leading, image)), planes, places);
-  if (node.has(4)) samples = samples * reshape(byPixel(node.input(4)), points);
+  const Extents planes = {points[0], x.dim(1) / offsetGroups};
+  Value samples = x.graph().create<ww::GridSampleOp>(
+      x.type(), joined(planes, rows), reshape(x, joined(planes, image)).ir(), concat(places, axes + 1).ir(),
+      ww::Interpolation::Linear, ww::SamplePadding::Zeros, /*alignCorners=*/false, /*inPixels=*/true);
+  if (node.has(4)) samples = samples * reshape(byPixel(node.input(4)), joined({points[0], 1}, rows));
   const int64_t depth = filter.dim(1) * taps;
   const Value y = matmul(reshape(filter, {groups, filter.dim(0) / groups, depth}),
                          reshape(samples, {batch, groups, depth, pixels}));

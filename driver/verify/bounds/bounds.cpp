@@ -14,11 +14,6 @@ bool anyInexact(std::span<const Bounded> operands) {
   return std::ranges::any_of(operands, [](const Bounded& operand) { return operand.error.defined(); });
 }
 
-bool hasError(const Bounded& bounded) {
-  return bounded.error.defined() &&
-         llvm::any_of(reference::toVector<double>(bounded.error), [](double error) { return error != 0; });
-}
-
 /// The errors of an op that only moves elements move with them.
 Tensor movedError(mlir::Operation* op, std::span<const Bounded> operands) {
   if (!anyInexact(operands)) return {};

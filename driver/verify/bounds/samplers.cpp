@@ -42,13 +42,14 @@ class Drift {
   Drift(ww::GridSampleOp op, DataType gridType)
       : isNearest_(op.getMode() == Interpolation::Nearest),
         reflects_(op.getPadding() == ww::SamplePadding::Reflection),
+        inPixels_(op.getInPixels()),
         unit_(formatOf(gridType).unit) {}
 
   double operator()(double x, double gridError, double extent) const {
     if (std::isinf(gridError)) return anything;
     if (!std::isfinite(x)) return 0;
     const double size = std::fabs(x);
-    double drift = gridError * extent / 2;
+    double drift = inPixels_ ? gridError : gridError * extent / 2;
     // The operations that lead to a nearest pixel are fixed, so equal grids give equal pixels.
     if (!isNearest_ || gridError > 0) drift += 2 * unit_ * (size + 1);
     if (!reflects_ && (x + drift < -3 || x - drift > extent + 2)) return 0;
@@ -63,6 +64,7 @@ class Drift {
  private:
   bool isNearest_;
   bool reflects_;
+  bool inPixels_;
   double unit_;
 };
 

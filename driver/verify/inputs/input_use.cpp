@@ -97,7 +97,7 @@ Use useAt(const ImportedModel& imported, const Path& path, mlir::OpOperand& oper
   if (isa<ww::GatherOp>(op) && position > 0)
     return {
         .kind = Kind::Index, .extent = ww::shapeOf(op->getOperand(0))[position - 1], .isDirect = isDirect};
-  if (auto sampler = mlir::dyn_cast<ww::GridSampleOp>(op); sampler && position == 1)
+  if (auto sampler = mlir::dyn_cast<ww::GridSampleOp>(op); sampler && position == 1 && !sampler.getInPixels())
     return gridUse(imported, path, sampler);
   if (!isDirect) return {};
   if (isa<ww::CastOp>(op) && ww::dataType(op->getResult(0)) == DataType::Bool) return {.kind = Kind::Mask};
