@@ -39,7 +39,8 @@ target_compile_options(warpweld_runtime PRIVATE -idirafter${WARPWELD_HEADERS})
 set_source_files_properties(${root}/runtime/program/version.cpp PROPERTIES
   COMPILE_DEFINITIONS WARPWELD_VERSION="${PROJECT_VERSION}")
 set_target_properties(warpweld_runtime PROPERTIES SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
-target_link_options(warpweld_runtime PRIVATE LINKER:--version-script=${root}/cmake/install/exports.map
+configure_file(${root}/cmake/install/exports.map exports.map @ONLY)
+target_link_options(warpweld_runtime PRIVATE LINKER:--version-script=${PROJECT_BINARY_DIR}/exports.map
   LINKER:-Bsymbolic-functions LINKER:-z,nodelete LINKER:--no-undefined)
 
 add_executable(runner ${root}/test/aarch64/runner.cpp)

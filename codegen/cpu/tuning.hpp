@@ -160,6 +160,8 @@ inline constexpr int64_t enoughRows = 24;
 /// phases and another for the epilogue is faster.
 inline constexpr int64_t mostPhases = 64;
 inline constexpr int64_t fewPhases = 4;
+/// If a vector has this many times as many lanes as there are filters, the input is copied into planes.
+inline constexpr int64_t emptyLanesFactor = 4;
 
 //===- Winograd, whose costs count in FMAs -===//
 

@@ -60,6 +60,22 @@ Expr padIndex(ww::PadMode mode, Expr at, const Extent& extent) {
   return clamp(at, 0, last);
 }
 
+/// If `value` is loaded from a short constant whose entries all lie on an axis of `extent`: the load from a
+/// table of them that needs no check, and that a schedule can look into. Else null.
+Expr indexFromTable(Kernel& kernel, Expr value, const Extent& extent) {
+  constexpr int64_t longestTable = 1 << 14;
+  if (value.op() != Op::Load || value.type() != Type::I64) return {};
+  const Tensor constant = kernel.buffers[value.integer()].data;
+  if (!constant.defined() || constant.size() > longestTable || !constant.isDense()) return {};
+  const std::span entries(constant.data<int64_t>(), constant.size());
+  const auto [low, high] = std::ranges::minmax(entries);
+  if (low < 0 || high >= INT32_MAX || !isAtLeast(extent - 1, high)) return {};
+  const Tensor table = Tensor::allocate(DataType::I32, {constant.size()});
+  std::ranges::transform(entries, table.mutableData<int32_t>(),
+                         [](int64_t entry) { return static_cast<int32_t>(entry); });
+  return load(Type::Index, kernel.addTable(table), value.operand(0), {}, {low, high});
+}
+
 }  // namespace
 
 Index reshapeIndex(Context& context, const Index& index, const Extents& from, const Extents& to) {
@@ -224,6 +240,7 @@ Expr Elements::checkedIndex(ww::GatherOp op, Expr value, const Extent& extent) {
     const Expr index = value.operand(0);
     if (staysAbove(index, 0) && staysBelow(index, extent - 1) && index.range().high < INT32_MAX) return index;
   }
+  if (const Expr known = indexFromTable(*kernel_, value, extent)) return known;
   kernel_->sites.push_back(ww::failureOf(op, extent));
   const Expr wide = cast(Type::I64, value);
   const Expr counted = isUnsigned(value.type()) ? wide : select(wide < 0, wide + extent, wide);

@@ -28,6 +28,8 @@ Expr castToNarrow(Expr value, Type type) {
   bool rounds = false;
   for (; value.op() == Op::Round || isNeedless(value); value = value.operand(0))
     rounds |= value.op() == Op::Round;
+  // A level that was only moved needs no conversion.
+  if (value.op() == Op::Cast && value.operand(0).type() == type) return value.operand(0);
   if (!isUnsigned(type)) value = select(equal(value, value), value, like(value, 0));
   if (rounds) return quantize(value, like(value, 1), value.context().integer(type, 0));
   value = select(value > low, value, like(value, low));

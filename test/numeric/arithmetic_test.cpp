@@ -47,6 +47,22 @@ TEST_CASE("integers and casts give the documented answers", "[numeric][arithmeti
   });
 }
 
+TEST_CASE("rounding and clamping to a picture's levels goes to even and saturates", "[numeric][arithmetic]") {
+  const Numbers x{0.5, 1.5, 2.5, 126.5, 254.5, 254.51, 255.5, 1e10, inf, -0.5, -1.5, -128.5, -1e10, -inf, nan};
+  const auto levels = [&](int type, int low, int high, const Numbers& y) {
+    const Model model = parse(std::format("g (float[15] x) => (y) <float low = {{{}}}, float high = {{{}}}> {{ "
+                                          "r = Round(x)  c = Clip(r, low, high)  y = Cast<to={}>(c) }}", low, high, type));
+    return caseOf(std::format("type {} from {} to {}", type, low, high), model, {x}, {y});
+  };
+  checkOnAllTargets({
+      levels(2, 0, 255, {0, 2, 2, 126, 254, 255, 255, 255, 255, 0, 0, 0, 0, 0, 0}),
+      levels(2, 16, 235, {16, 16, 16, 126, 235, 235, 235, 235, 235, 16, 16, 16, 16, 16, 0}),
+      levels(3, -200, 200, {0, 2, 2, 126, 127, 127, 127, 127, 127, 0, -2, -128, -128, -128, 0}),
+      levels(4, 0, 70000, {0, 2, 2, 126, 254, 255, 256, 65535, 65535, 0, 0, 0, 0, 0, 0}),
+      unary("Cast<to=5>", F32, {-1.9, 1.9, 4e4, -4e4, nan}, {-1, 1, 32767, -32768, 0}),
+  });
+}
+
 TEST_CASE("functions that are composed of others hold over their whole range", "[numeric][arithmetic]") {
   const std::map<std::string, double (*)(double)> functions = {
       {"Atan", std::atan},

@@ -317,19 +317,20 @@ def test_roi_align(judge: Judge) -> None:
         close(ours, theirs, case)
 
 
-def test_deform_conv(judge: Judge) -> None:
+@pytest.mark.parametrize("channels", [4, 32])
+def test_deform_conv(judge: Judge, channels: int) -> None:
     windows = [(3, 1, 1, 1), (3, 2, 2, 2), (1, 1, 0, 1), (2, 1, 0, 3)]
     for case in judge.some(
         itertools.product(windows, [(1, 1), (2, 1), (2, 4)], [False, True], [0, np.nan, 1e10])
     ):
         (kernel, stride, pad, dilation), (groups, offset_groups), has_mask, mark = case
         out = [(extent + 2 * pad - dilation * (kernel - 1) - 1) // stride + 1 for extent in (9, 12)]
-        x, taps = judge.marked(mark, 2, 4, 9, 12), offset_groups * kernel * kernel
+        x, taps = judge.marked(mark, 2, channels, 9, 12), offset_groups * kernel * kernel
         # ONNX Runtime reads the first pixel, with a weight of 0, for a tap that is off the image.
         x[:, :, 0, 0] = 0
         offsets = judge.uniform(2, 2 * taps, *out, low=-3, high=3)
         offsets[0] = np.round(offsets[0])
-        weights, bias = judge.uniform(6, 4 // groups, kernel, kernel), judge.uniform(6)
+        weights, bias = judge.uniform(6, channels // groups, kernel, kernel), judge.uniform(6)
         mask = judge.uniform(2, taps, *out) if has_mask else None
         attributes = {"strides": [stride] * 2, "pads": [pad] * 4, "dilations": [dilation] * 2}
         inputs = [x, weights, offsets, bias, mask]

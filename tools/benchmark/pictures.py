@@ -51,7 +51,7 @@ def resize(source: Size, size: Size, mode: str, channels: int = 3) -> Workload:
         lambda: (on_pictures(graph), (picture(source, channels),)),
         dynamo=mode in ("antialiased", "nearest-exact"),
         sparse=not antialias and source[0] > 2 * size[0],
-        # The exported file differs from PyTorch at the borders, and a nearest pixel may be a tie.
+        # The exported file differs from PyTorch at the borders.
         ties=0.01 if antialias else 0,
         opencv=lambda: lambda x: cv2.resize(x, size[::-1], interpolation=FILTERS[mode]),
     )

@@ -50,7 +50,13 @@ std::vector<ContractionSchedule> transposedCandidates(const Machine& machine, in
   for (const PhaseForm form : phaseCandidates(machine, problem)) {
     std::vector<ProblemSchedules> ofPhases;
     size_t count = 1;
-    for (const Problem& phase : splitPhases(problem, form, /*temporary=*/0).problems)
+    Problem whole = problem;
+    if (form == PhaseForm::FromPlanes) {
+      readFromPlanes(whole, [](Expr value, const Exprs& loops) {
+        return load(value.type(), /*buffer=*/0, positionOf(loops));
+      });
+    }
+    for (const Problem& phase : splitPhases(whole, form, /*temporary=*/0).problems)
       count =
           std::max(count, ofPhases.emplace_back(tiledCandidates(machine, threads, phase, product)).size());
     for (size_t rank = 0; rank < count; ++rank) {
@@ -125,8 +131,9 @@ std::string describe(const ContractionSchedule& schedule, const kernel::Kernel& 
   };
   std::vector<std::string> parts;
   if (schedule.phases)
-    parts.emplace_back(schedule.phases == PhaseForm::Separate ? "a conv for each phase"
-                                                              : "phases as filters");
+    parts.emplace_back(
+        std::array{"a conv for each phase", "a conv for each phase, from planes", "phases as filters"}.at(
+            static_cast<size_t>(*schedule.phases)));
   for (const ProblemSchedule& problem : schedule.problems) {
     std::string text = std::visit(describeOne, problem);
     if (!llvm::is_contained(parts, text)) parts.push_back(std::move(text));
@@ -146,9 +153,12 @@ std::vector<Nest> apply(kernel::Kernel& kernel, const Machine& machine, const Co
     return nests;
   }
   if (schedule.dotProduct) takeZeroPoint(kernel);
-  const Problem problem = problemOf(kernel, schedule.dotProduct.has_value());
+  Problem problem = problemOf(kernel, schedule.dotProduct.has_value());
   // Auxiliary launches are scheduled through this kernel, and must see it as one without a contraction.
   kernel.contraction.reset();
+  if (schedule.phases == PhaseForm::FromPlanes)
+    readFromPlanes(problem,
+                   [&](Expr value, const Exprs& loops) { return launches.materialize(value, loops); });
   Phases phases = schedule.phases
                       ? splitPhases(problem, *schedule.phases, static_cast<int>(kernel.buffers.size()))
                       : Phases{.problems = {problem}};

@@ -67,7 +67,9 @@ class Direct {
                       schedule_.layout, body);
     orderSteps();
     if (schedule_.packsWeights) packed_.emplace(*launches_, problem_, order_, schedule_.expandsWeights);
-    if (schedule_.streamsWeights && packed_ && packed_->buffer() && !problem_.channel.isSymbolic())
+    // The next task takes the next panel, or the next group's only one.
+    const bool changesPanels = schedule_.streamsWeights || (takesGroupsInTurn() && order_.panels() == 1);
+    if (changesPanels && packed_ && packed_->buffer() && !problem_.channel.isSymbolic())
       planPrefetch(block, blocks, panel);
     const llvm::ArrayRef<Expr> tiles = walk_.loops;
     const llvm::ArrayRef<Expr> none;
@@ -84,6 +86,13 @@ class Direct {
   kernel::Context& context() const { return problem_.context(); }
   Extent panelTasks() const { return schedule_.streamsWeights ? order_.panels() : 1; }
 
+  /// Whether neighbouring tasks take the groups of one block, since those share its pixels' cache lines.
+  bool takesGroupsInTurn() const {
+    const int64_t pixelStride = std::abs(loadStride(problem_.input, problem_.axes.back().input));
+    return !schedule_.streamsWeights && !problem_.group.isConstant() && !problem_.hasOneTap() &&
+           std::abs(loadStride(problem_.input, problem_.group)) < pixelStride;
+  }
+
   /// The group, block and panel of a task.
   std::array<Expr, 3> splitTask(Expr task, const Extent& blocks) const {
     const Extent groups = problem_.group.length();
@@ -91,10 +100,7 @@ class Direct {
       const auto parts = kernel::delinearize(task, {groups, panelTasks(), blocks});
       return {parts[0], parts[2], parts[1]};
     }
-    const int64_t pixelStride = std::abs(loadStride(problem_.input, problem_.axes.back().input));
-    const bool groupsInterleave = std::abs(loadStride(problem_.input, problem_.group)) < pixelStride;
-
-    if (!schedule_.streamsWeights && groupsInterleave && !problem_.hasOneTap()) {
+    if (takesGroupsInTurn()) {
       const auto parts = kernel::delinearize(task, {blocks, groups, 1});
       return {parts[1], parts[0], parts[2]};
     }
@@ -140,7 +146,7 @@ class Direct {
 
   void planPrefetch(Expr block, const Blocks& blocks, Expr panel) {
     const Extent tiles = blocks.sizes().product();
-    const bool all = schedule_.panelsOutermost;
+    const bool all = schedule_.streamsWeights && schedule_.panelsOutermost;
     const Extent passes = all ? blocks.count() * tiles : tiles;
     const int64_t used =
         passes.isConstant() ? passes.fixed() : std::min(nominalSize(passes), tuning::prefetchingPasses);

@@ -147,6 +147,7 @@ bool Problem::isPadded() const { return llvm::any_of(axes, std::mem_fn(&Axis::is
 void Problem::rewrite(Substitution& substitution) {
   input = substitution(input);
   weight = substitution(weight);
+  if (isStored) isStored = substitution(isStored);
   for (kernel::Store& store : stores)
     store = {store.buffer, substitution(store.index), substitution(store.value)};
 }
@@ -177,7 +178,7 @@ Block Problem::storesAt(Expr atGroup, Expr atFilter, llvm::ArrayRef<Expr> positi
     substitution.set(axis.output, coordinate);
   Block block = cpu::stores(stores);
   cpu::rewrite(block, substitution);
-  return block;
+  return isStored ? when(substitution(isStored), std::move(block)) : block;
 }
 
 Problem problemOf(const kernel::Kernel& kernel, bool narrow) {

@@ -70,6 +70,8 @@ struct Problem {
   /// The epilogue, over `group`, `filter` and the axes' outputs. `accumulator` stands for the sum.
   std::vector<kernel::Store> stores;
   Expr accumulator;
+  /// If set, only the outputs for which this holds exist. Only Winograd's problems have it.
+  Expr isStored;
   /// Whether the weights are known while compiling.
   bool hasConstantWeights = false;
   /// What a tap on the padding reads, in the type of `input`.

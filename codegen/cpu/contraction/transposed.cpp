@@ -136,9 +136,32 @@ std::vector<PhaseForm> phaseCandidates(const Machine& machine, const Problem& tr
                       !transposed.channel.isConstant();
   std::vector<PhaseForm> forms;
   if (phases <= tuning::mostPhases) forms.push_back(PhaseForm::Separate);
+  const bool hasFewFilters =
+      transposed.filter.extent() * tuning::emptyLanesFactor <= vectorLanes(machine, transposed.type());
+  if (!forms.empty() && hasFewFilters && transposed.input.type() == transposed.type() &&
+      loadStride(transposed.input, transposed.channel) == 1)
+    forms.insert(forms.begin(), PhaseForm::FromPlanes);
   if (alike && phases > 1)
     forms.insert(narrow || phases > tuning::fewPhases ? forms.begin() : forms.end(), PhaseForm::AsFilters);
   return forms;
+}
+
+void readFromPlanes(Problem& transposed, llvm::function_ref<Expr(Expr, const Exprs&)> copy) {
+  Exprs variables{transposed.group, transposed.channel};
+  Exprs coordinates;
+  std::vector<Axis> axes = transposed.axes;
+  for (Axis& axis : axes) {
+    // Output o reads the inputs (o + low - tap * dilation) / stride.
+    const int64_t before = std::max<int64_t>((axis.span(1) - 1 - axis.low) / axis.stride, 0);
+    axis.low += before * axis.stride;
+    axis.input = transposed.context().variable(
+        "q", max(floorDiv(axis.output.length() - 1 + axis.low, axis.stride) + 1, 1));
+    variables.push_back(axis.input);
+    coordinates.push_back(axis.input - before);
+  }
+  transposed.input =
+      copy(transposed.paddedInputAt(transposed.group, transposed.channel, coordinates), variables);
+  transposed.axes = std::move(axes);
 }
 
 Phases splitPhases(const Problem& transposed, PhaseForm form, int temporary) {

@@ -15,8 +15,16 @@ struct Phases {
   Extent temporaryElements;
 };
 
-/// Whether each phase is a conv of its own, or all are one conv with more filters.
-enum class PhaseForm : uint8_t { Separate, AsFilters };
+enum class PhaseForm : uint8_t {
+  Separate,    ///< Each phase is a conv of its own.
+  FromPlanes,  ///< The same, after `readFromPlanes`, so that vectors can hold
+               ///< pixels.
+  AsFilters,   ///< All phases are one conv with more filters.
+};
+
+/// Makes the conv read a planar copy of its input, with so much padding that no phase needs more. `copy` gets
+/// the copy's element and its loops, and returns the load of it.
+void readFromPlanes(Problem& transposed, llvm::function_ref<Expr(Expr, const Exprs&)> copy);
 
 /// The forms that suit the conv, the likeliest to be fastest first. Empty if it would need too many launches.
 std::vector<PhaseForm> phaseCandidates(const Machine& machine, const Problem& transposed);

@@ -4,15 +4,16 @@
 
 #include <algorithm>
 #include <format>
+#include <numeric>
 
 #include "codegen/cpu/contraction/packing.hpp"
 #include "codegen/cpu/contraction/tiling.hpp"
 #include "codegen/cpu/contraction/winograd_outliers.hpp"
+#include "codegen/cpu/contraction/winograd_planes.hpp"
 #include "codegen/cpu/contraction/winograd_transforms.hpp"
 #include "codegen/cpu/threads.hpp"
 #include "codegen/cpu/tuning.hpp"
 #include "codegen/kernel/index.hpp"
-#include "codegen/kernel/scalar.hpp"
 #include "runtime/plan/winograd_filters.hpp"
 #include "runtime/tensor/shape.hpp"
 
@@ -65,12 +66,6 @@ Tensor transformed(const Tensor& filters, const Cut& cut) {
   return table;
 }
 
-/// The constant filters as [M, C, 3, 3], in the type that they are stored in.
-kernel::Accessor filtersOf(const Problem& problem) {
-  const Exprs variables{problem.filter, problem.channel, problem.axes[1].tap, problem.axes[2].tap};
-  return {lengthsOf(variables), variables, problem.weight};
-}
-
 /// Where the blocks or the panels are too few for the threads, makes a task of each panel in each block. That
 /// keeps the order of each sum.
 void spreadOver(int64_t threads, const Area& area, int64_t lanes, WinogradSchedule& schedule) {
@@ -95,12 +90,15 @@ WinogradSchedule withPatchesOf(int64_t side, const Machine& machine, int64_t thr
   const int64_t filters = problem.filter.extent();
   const int64_t lanes = vectorLanes(machine, Type::F32);
   const int64_t weightBytes = cut.area * channels * filters * floatBytes;
-  schedule.streams = weightBytes > machine.l2Bytes / 2;
-  schedule.sharesInput = schedule.streams && patches * 2 <= filters && filters >= 4 * lanes;
+  const int64_t groups = problem.group.extent();
+  schedule.streams = groups * weightBytes > machine.l2Bytes / 2;
+  schedule.sharesInput = groups == 1 && schedule.streams && patches * 2 <= filters && filters >= 4 * lanes;
   schedule.separatesInterior =
       std::min(problem.axes[1].input.nominal(), problem.axes[2].input.nominal()) >= tuning::sideWithInterior;
   // Narrow panels make more tasks.
-  const int64_t mostVectors = schedule.sharesInput ? std::min<int64_t>(2, widest) : widest;
+  int64_t mostVectors = schedule.sharesInput ? std::min<int64_t>(2, widest) : widest;
+  // The panels of all groups are one table, so each must be full.
+  if (groups > 1) mostVectors = std::gcd(std::min<int64_t>(mostVectors, 2), filters / lanes);
   const Area area{.rows = isSymbolic ? std::max(patches, tuning::shortestSymbolicLoop) : patches,
                   .width = filters,
                   .mostVectors = mostVectors,
@@ -109,7 +107,8 @@ WinogradSchedule withPatchesOf(int64_t side, const Machine& machine, int64_t thr
   const int64_t tiles = ceilDiv(patches, schedule.tile.rows);
   const int64_t tileBytes = cut.area * (channels + schedule.tile.width) * floatBytes * schedule.tile.rows;
   const int64_t fitting = schedule.streams ? std::max<int64_t>(machine.l2Bytes * 2 / 5 / tileBytes, 1) : 1;
-  schedule.blocks = schedule.sharesInput ? 1 : std::min(roundUp(ceilDiv(tiles, fitting), threads), tiles);
+  schedule.blocks =
+      schedule.sharesInput ? 1 : std::min(roundUp(ceilDiv(tiles, fitting), ceilDiv(threads, groups)), tiles);
   if (isSymbolic) {
     const int64_t shared = std::max(tuning::blockHeadroom * patches, tuning::leastSharedPatches);
     schedule.blocks = schedule.sharesInput ? 1 : threads;
@@ -119,8 +118,11 @@ WinogradSchedule withPatchesOf(int64_t side, const Machine& machine, int64_t thr
   const double products = schedule.tile.cost * static_cast<double>(cut.area * channels);
   const double memory = tuning::memoryCost * static_cast<double>(weightBytes) / machine.vectorBytes;
   const int64_t transformed = patches * cut.area * (ceilDiv(channels, lanes) + ceilDiv(filters, lanes));
-  schedule.cost = std::max(products, memory) + std::min(products, memory) / 4 +
+  // A group's short products hide little of the wait for its weights.
+  schedule.cost = std::max(products, memory) + std::min(products, memory) / (groups > 1 ? 1 : 4) +
                   tuning::transformCost * static_cast<double>(transformed);
+  schedule.cost *= static_cast<double>(groups);
+  if (groups > 1) return schedule;
   // The cost chooses the algorithm, and so must not depend on the threads.
   spreadOver(std::min(threads, patches * cut.area * channels * filters / tuning::leastProducts), area, lanes,
              schedule);
@@ -173,7 +175,8 @@ class Winograd {
   void addLaunches() {
     const int64_t filters = problem_.filter.extent();
     const int64_t rows = cut_.tile.rows;
-    const Extents grid{cut_.blockCount, cut_.sharesInput ? ceilDiv(filters, cut_.tile.width) : 1};
+    const Extents grid{cut_.blockCount, cut_.sharesInput ? ceilDiv(filters, cut_.tile.width) : 1,
+                       problem_.group.length()};
     const Expr task = context().variable("task", grid.product());
     const auto place = kernel::delinearize(task, grid);
     const Expr block = place[0];
@@ -210,6 +213,8 @@ class Winograd {
     append(body, loops(patch, outliers_.recompute({cornerOf(first + patch), firstSlot + patch, {task, patch}},
                                                   firstFilter, binary(Op::Min, filters - firstFilter, width),
                                                   width)));
+    kernel::Substitution group(problem_.group, place[2]);
+    rewrite(body, group);
     launches_->add({task, std::move(body)});
   }
 
@@ -302,7 +307,8 @@ class Winograd {
     const Expr point = context().variable("point", cut_.area);
     const Expr channel = problem_.channel;
     const int64_t size = channel.extent() * cut_.tile.width;
-    const Expr start = (panel * cut_.area + point) * size;
+    const int64_t panels = ceilDiv(problem_.filter.extent(), cut_.tile.width);
+    const Expr start = ((problem_.group * panels + panel) * cut_.area + point) * size;
     const Exprs columns = registersOver(context(), width, lanes_);
     Exprs weights;
     for (const Expr column : columns)
@@ -366,27 +372,17 @@ class Winograd {
   int64_t lanes_;
   Points inputs_;
   Points products_;
-  /// [panel][point][channel][filter]
+  /// [group][panel][point][channel][filter]
   int weights_;
   Outliers outliers_;
 };
 
-bool hasWinogradShape(const Problem& problem) {
-  const auto isThreeTaps = [](const Axis& axis) {
-    return axis.tap.extent() == 3 && axis.stride == 1 && axis.dilation == 1;
-  };
-  return problem.axes.size() == 3 && isThreeTaps(problem.axes[1]) && isThreeTaps(problem.axes[2]) &&
-         problem.group.isConstant() && problem.type() == Type::F32 &&
-         kernel::withoutWidening(problem.weight).op() == Op::Load && isPackable(problem) &&
-         llvm::all_of(kernel::Sum(loadIn(problem.weight).operand(0)).terms,
-                      [](const auto& term) { return term.value.op() == Op::Variable; });
-}
-
 }  // namespace
 
 std::vector<WinogradSchedule> winogradCandidates(const Machine& machine, int64_t threads,
-                                                 const Problem& problem) {
-  if (!hasWinogradShape(problem)) return {};
+                                                 const Problem& conv) {
+  if (!suitsWinograd(machine, conv)) return {};
+  const Problem problem = inPlanes(conv);
   const WinogradSchedule small = withPatchesOf(2, machine, threads, problem);
   const WinogradSchedule large = withPatchesOf(4, machine, threads, problem);
   auto candidates = small.cost < large.cost ? std::vector{small, large} : std::vector{large, small};
@@ -411,13 +407,16 @@ std::string describe(const WinogradSchedule& schedule) {
 }
 
 void apply(Launches& launches, Problem problem, const WinogradSchedule& schedule) {
-  const Cut cut(problem, schedule);
-  const Tensor filters = launches.kernel().constantView(filtersOf(problem)).value();
+  const Tensor filters = filtersInPlanes(launches.kernel(), problem);
   if (loadStride(problem.input, problem.channel) != 1) {
-    problem.input = launches.materialize(problem.input, {problem.axes[0].input, problem.axes[1].input,
-                                                         problem.axes[2].input, problem.channel});
+    Exprs channelsLast;
+    for (const Axis& axis : problem.axes) channelsLast.push_back(axis.input);
+    channelsLast.insert(channelsLast.end(), {problem.group, problem.channel});
+    problem.input = launches.materialize(problem.input, channelsLast);
   }
   std::optional<kernel::Stage> epilogue = launches.storeAlong(problem, problem.filter);
+  problem = inPlanes(std::move(problem));
+  const Cut cut(problem, schedule);
   Winograd(launches, std::move(problem), cut, filters).addLaunches();
   if (epilogue) launches.add({std::move(*epilogue)});
 }

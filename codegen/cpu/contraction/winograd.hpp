@@ -4,11 +4,11 @@
 
 namespace warpweld::cpu::contraction {
 
-/// A 2-D conv with a constant 3x3 filter as Winograd's F(4x4, 3x3) or F(2x2, 3x3). The output is cut into
-/// square patches. A linear transform turns a patch's inputs into "points", each of which needs one product
-/// for a channel and a filter, and another turns the sums at the points into the outputs.
+/// A conv with a constant 3x3 filter (see winograd_planes.hpp) as Winograd's F(4x4, 3x3) or F(2x2, 3x3). The
+/// output is cut into square patches. A linear transform turns a patch's inputs into "points", each of which
+/// needs one product for a channel and a filter, and another turns the sums at the points into the outputs.
 ///
-///     for block of patches                the tasks
+///     for block of patches, group         the tasks
 ///       for patch                         transform the input, and look for outliers
 ///       for panel of filters
 ///         for point, tile of patches
@@ -34,10 +34,10 @@ struct WinogradSchedule {
   double cost = 0;
 };
 
-/// The Winograd schedules, cheapest first, or none if the algorithm does not apply. `problem` must come
+/// The Winograd schedules, cheapest first, or none if the algorithm does not apply. `conv` must come
 /// straight from `problemOf`, without `mergeAxes`.
 std::vector<WinogradSchedule> winogradCandidates(const Machine& machine, int64_t threads,
-                                                 const Problem& problem);
+                                                 const Problem& conv);
 
 std::string describe(const WinogradSchedule& schedule);
 

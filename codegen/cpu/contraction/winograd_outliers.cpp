@@ -27,24 +27,27 @@ constexpr double leastChannelWeight = 1e-12;
 /// The filters that share each load of the input when a patch is computed again.
 constexpr int64_t filtersPerTile = 8;
 
-/// For each channel, the sum of its weights' squares divided by the greatest such sum. A weight that is not
-/// finite makes one entry NaN, so that every patch is recomputed directly.
-Tensor channelWeightsOf(const Tensor& filters) {
+/// For each channel of each group, the sum of its weights' squares divided by the group's greatest such sum.
+/// A weight that is not finite makes one entry NaN, so that every patch is recomputed directly.
+Tensor channelWeightsOf(const Tensor& filters, int64_t groups) {
   constexpr int64_t taps = 9;
   const int64_t channels = filters.shape()[1];
   const Tensor floats = asFloats(filters);
-  std::vector<double> sums(channels);
-  for (const float* weights = floats.data<float>(); weights < floats.data<float>() + floats.size();) {
-    for (double& sum : sums) {
-      sum += std::transform_reduce(weights, weights + taps, weights, 0.0F);
-      weights += taps;
+  const Tensor table = Tensor::allocate(DataType::F32, {groups * channels});
+  const auto* weights = floats.data<float>();
+  for (int64_t group = 0; group < groups; ++group) {
+    std::vector<double> sums(channels);
+    for (int64_t filter = 0; filter < filters.shape()[0] / groups; ++filter) {
+      for (double& sum : sums) {
+        sum += std::transform_reduce(weights, weights + taps, weights, 0.0F);
+        weights += taps;
+      }
     }
+    const double greatest = std::max(std::ranges::max(sums), std::numeric_limits<double>::min());
+    std::ranges::transform(sums, table.mutableData<float>() + group * channels, [&](double sum) {
+      return static_cast<float>(std::max(sum / greatest, leastChannelWeight));
+    });
   }
-  const double greatest = std::max(std::ranges::max(sums), std::numeric_limits<double>::min());
-  const Tensor table = Tensor::allocate(DataType::F32, {channels});
-  std::ranges::transform(sums, table.mutableData<float>(), [&](double sum) {
-    return static_cast<float>(std::max(sum / greatest, leastChannelWeight));
-  });
   return table;
 }
 
@@ -67,7 +70,7 @@ Outliers::Outliers(Launches& launches, const Problem& problem, int64_t side, con
       side_(side),
       points_(side + windowSide - 1),
       lanes_(std::min(launches.lanes(Type::F32), problem.channel.extent())),
-      channelWeights_(launches.kernel().addTable(channelWeightsOf(filters))),
+      channelWeights_(launches.kernel().addTable(channelWeightsOf(filters, problem.group.extent()))),
       columnEnergies_(launches.addLocal(Type::F32, roundUp(problem.channel.extent(), lanes_) * points_)),
       verdicts_(verdicts) {}
 
@@ -82,7 +85,8 @@ Expr Outliers::weightedSum(const Channels& channels, Expr squares) const {
   return kernel::reduce({Op::Add,
                          like(squares, 0),
                          {channels.vector, channels.lane},
-                         {squares * load(Type::F32, channelWeights_, channels.channel)}});
+                         {squares * load(Type::F32, channelWeights_,
+                                         problem_->group * problem_->channel.extent() + channels.channel)}});
 }
 
 Expr Outliers::energyAt(const Channels& channels, const Exprs& coordinates) const {

@@ -16,8 +16,8 @@ namespace warpweld::cpu::contraction {
 /// outputs.
 class Outliers {
  public:
-  /// A patch has `side` by `side` outputs. `filters` is [M, C, 3, 3]. `verdicts` is a buffer with an f32 for
-  /// each patch that is in flight.
+  /// A patch has `side` by `side` outputs. `filters` is [groups * M, C, 3, 3]. `verdicts` is a buffer with an
+  /// f32 for each patch that is in flight.
   Outliers(Launches& launches, const Problem& problem, int64_t side, const Tensor& filters, int verdicts);
 
   /// A patch: its first output pixel, its index in `verdicts`, and the loops that enclose its code.

@@ -308,7 +308,7 @@ bool StageScheduler::isSmall() const { return model_.ideal() < tuning::minParall
 
 Extent StageScheduler::plan() {
   if (along_) {
-    stage_.stores = inlineScalarLookups(std::move(stage_.stores), along_);
+    stage_.stores = lookUpNarrowRows(model_, inlineScalarLookups(std::move(stage_.stores), along_), along_);
     unrollNeighbours();
     point_ = blockPoints();
     model_ = CostModel(*kernel_, *machine_, stage_, along_);

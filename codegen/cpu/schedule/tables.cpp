@@ -6,7 +6,6 @@
 #include <set>
 
 #include "codegen/cpu/lanes.hpp"
-#include "codegen/cpu/schedule/cost.hpp"
 #include "codegen/cpu/tuning.hpp"
 
 namespace warpweld::cpu {
@@ -192,6 +191,26 @@ Stores inlineScalarLookups(Stores stores, Expr along) {
                        if (node.op() != Op::Lookup || node.operand(2).dependsOn(along)) return node;
                        return kernel::Substitution(node.operand(1), node.operand(2))(node.operand(0));
                      }));
+}
+
+Stores lookUpNarrowRows(const CostModel& model, Stores stores, Expr along) {
+  std::map<Expr, Expr, kernel::ById> positions;
+  const auto widened = [&](Expr node) {
+    if (node.op() != Op::Load || bitsOf(node.type()) >= 32 || isFloat(node.type()) ||
+        node.type() == Type::Bool)
+      return node;
+    kernel::Sum index(node.operand(0));
+    const auto varies = [&](const kernel::Sum::Term& term) { return term.value.dependsOn(along); };
+    if (llvm::count_if(index.terms, varies) != 1) return node;
+    const auto [picked, stride] = *llvm::find_if(index.terms, varies);
+    if (model.probe(picked, Type::I32, along).kind != LaneIndex::Kind::Window) return node;
+    const kernel::Bounds row = picked.bounds();
+    Expr& position = positions[picked];
+    if (!position) position = along.context().variable("x", row.high - row.low + 1);
+    const Expr element = rebuild(node, node.operand(0) + (position + row.low - picked) * stride);
+    return cast(node.type(), lookup(cast(Type::I32, element), position, picked - row.low));
+  };
+  return substituted(std::move(stores), kernel::Substitution(widened));
 }
 
 std::vector<RowTable> tabulateLookups(kernel::Kernel& kernel, Stores& stores, Expr along,

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "codegen/cpu/schedule/cost.hpp"
 #include "codegen/cpu/schedule/vectorize.hpp"
 
 /// Tables: values that a task computes at run time into its thread's scratch memory, and then reads many
@@ -21,6 +22,10 @@ struct RowTable {
 
 /// Inlines each Lookup whose position does not depend on `along`, since such a Lookup never gets a table.
 Stores inlineScalarLookups(Stores stores, kernel::Expr along);
+
+/// Turns each load of narrow elements that a sorted table picks from a row, as in a nearest Resize, into a
+/// Lookup of 32-bit ones. Only those can be permuted cheaply.
+Stores lookUpNarrowRows(const CostModel& model, Stores stores, kernel::Expr along);
 
 /// Gives a table to each Lookup that is read often enough, and inlines the others. `outer` is the loops
 /// outside `along`.

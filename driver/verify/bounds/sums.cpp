@@ -98,13 +98,19 @@ class Norms {
     }
     Tensor sums = reference::conv(conv_, squares, reference::filled(DataType::F64, ones, 1));
     if (tiled_) {
-      // A pixel shares a 4x4 tile with others up to three away.
-      const Tensor nearby = reference::reduce(sums, Combiner::Max,
-                                              {.shape = sums.shape(),
-                                               .extents = {1, 1, 7, 7},
-                                               .strides = Shape(4, 1),
-                                               .dilations = Shape(4, 1),
-                                               .low = {0, 0, 3, 3}});
+      // A pixel shares a 4x4 tile with others up to three steps away, along the last two axes.
+      const Shape ofAll(sums.rank(), 1);
+      reference::Windows tile{.shape = sums.shape(),
+                              .extents = ofAll,
+                              .strides = ofAll,
+                              .dilations = ofAll,
+                              .low = Shape(sums.rank())};
+      for (const size_t axis : {sums.rank() - 2, sums.rank() - 1}) {
+        tile.extents[axis] = 7;
+        tile.dilations[axis] = conv_.getDilations()[axis - 2];
+        tile.low[axis] = 3 * tile.dilations[axis];
+      }
+      const Tensor nearby = reference::reduce(sums, Combiner::Max, tile);
       const double floor = leastSquare * static_cast<double>(elementCount(ones));
       sums = mapElements(
           [&](double own, double near) { return std::min(near, winogradContrast * (own + floor)); }, sums,
@@ -155,10 +161,8 @@ class Norms {
 
 bool suitsWinograd(mlir::Operation* op) {
   auto conv = mlir::dyn_cast<ww::ConvOp>(op);
-  const Shape ones{1, 1};
-  return conv && ww::shapeOf(conv.getFilter()).drop_front(2).equals({3, 3}) &&
-         conv.getStrides().equals(ones) && conv.getDilations().equals(ones) && conv.getGroups() == 1 &&
-         !conv.getTransposed();
+  return conv && !conv.getTransposed() && conv.getStrides().take_back(2).equals({1, 1}) &&
+         ww::shapeOf(conv.getFilter()).take_back(2).equals({3, 3});
 }
 
 /// The squares of the finite elements, and `otherwise` for the rest.

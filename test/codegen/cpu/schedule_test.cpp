@@ -47,6 +47,21 @@ std::vector<Graph> graphs() {
          f = Cast<to=1>(t)
          s = GridSample(f, at)
          y = Transpose<perm=[0,2,3,1]>(s) })"},
+      {"four channels of bytes, sampled and rounded", 1, R"(g (uint8[1,30,41,4] x, float[1,33,47,2] at) => (y) {
+         t = Transpose<perm=[0,3,1,2]>(x)
+         f = Cast<to=1>(t)
+         s = GridSample(f, at)
+         r = Round(s)
+         u = Transpose<perm=[0,2,3,1]>(r)
+         y = Cast<to=2>(u) })"},
+      {"signed bytes, enlarged", 1, R"(g (int8[2,9,50,3] x) => (y) <int64[4] sizes = {2,13,77,3}> {
+         f = Cast<to=1>(x)
+         r = Resize<mode="cubic">(f, "", "", sizes)
+         y = Cast<to=3>(r) })"},
+      {"the nearest bytes", 1, R"(g (uint8[1,9,50,3] x) => (y) <int64[4] sizes = {1,13,77,3}> {
+         y = Resize(x, "", "", sizes) })"},
+      {"bytes at constant places", 1, R"(g (uint8[40,13,2] x) => (y)
+         <int64[20] at = {0,0,1,2,2,3,4,4,5,6,6,7,8,8,9,10,10,11,12,12}> { y = Gather<axis=1>(x, at) })"},
       {"channels last, sampled as vectors", 1, R"(g (float[2,9,10,37] v, float[2,11,13,2] at) => (y) {
          planes = Transpose<perm=[0,3,1,2]>(v)
          s = GridSample<mode="cubic">(planes, at)
@@ -88,6 +103,9 @@ std::vector<Graph> graphs() {
       {"a softmax of many rows, whose exponentials are kept", 1,
        "g (float[3,50,197] x, float[197] mask) => (y) { a = Add(x, mask)  y = Softmax(a) }"},
       {"a softmax of few rows, which do not fill a task", 1, "g (float[2,19] x) => (y) { y = Softmax(x) }"},
+      {"a softmax of blocks of short rows", 1, "g (float[3,701,12] x) => (y) { y = Softmax(x) }"},
+      {"a layer norm of blocks of rows", 1,
+       "g (float[403,70] x, float[70] a, float[70] b) => (y) { y = LayerNormalization(x, a, b) }"},
       {"a softmax in f16", 1, "g (float16[60,75] x) => (y) { y = Softmax(x) }"},
       {"other costly terms that are summed and divided", 1,
        R"(g (float[70,45] x) => (y) <int64[1] last = {1}> {
