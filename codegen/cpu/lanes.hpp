@@ -10,6 +10,8 @@ namespace warpweld::cpu {
 
 /// Stores with a stride up to this are interleaved in registers.
 inline constexpr int64_t maxInterleave = 16;
+/// The emitter transposes this many neighbouring channels at once.
+inline constexpr int64_t transposedTogether = 4;
 
 /// The lane variable that `expr` depends on, if any.
 kernel::Expr laneOf(kernel::Expr expr);

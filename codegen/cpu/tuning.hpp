@@ -171,6 +171,8 @@ inline constexpr double memoryCost = 13;
 inline constexpr double transformCost = 6;
 /// In an image with sides this long, most patches read no padding.
 inline constexpr int64_t sideWithInterior = 24;
+/// Up to this dilation, the lattices of an image of any usual size fill Winograd's patches.
+inline constexpr int64_t smallDilation = 4;
 /// Winograd loses a little precision, so it has to take less than this share of the direct conv's time.
 inline constexpr double winogradShare = 0.9;
 

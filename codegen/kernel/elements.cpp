@@ -70,10 +70,20 @@ Expr indexFromTable(Kernel& kernel, Expr value, const Extent& extent) {
   const std::span entries(constant.data<int64_t>(), constant.size());
   const auto [low, high] = std::ranges::minmax(entries);
   if (low < 0 || high >= INT32_MAX || !isAtLeast(extent - 1, high)) return {};
-  const Tensor table = Tensor::allocate(DataType::I32, {constant.size()});
-  std::ranges::transform(entries, table.mutableData<int32_t>(),
-                         [](int64_t entry) { return static_cast<int32_t>(entry); });
-  return load(Type::Index, kernel.addTable(table), value.operand(0), {}, {low, high});
+  const auto addTable = [&] {
+    const Tensor table = Tensor::allocate(DataType::I32, {constant.size()});
+    std::ranges::transform(entries, table.mutableData<int32_t>(),
+                           [](int64_t entry) { return static_cast<int32_t>(entry); });
+    return kernel.addTable(table);
+  };
+  const auto known = llvm::find_if(kernel.buffers, [&](const Buffer& buffer) {
+    return buffer.kind == Buffer::Kind::Table && buffer.data.type() == DataType::I32 &&
+           buffer.data.isDense() &&
+           std::ranges::equal(std::span(buffer.data.data<int32_t>(), buffer.data.size()), entries);
+  });
+  const int number =
+      known == kernel.buffers.end() ? addTable() : static_cast<int>(known - kernel.buffers.begin());
+  return load(Type::Index, number, value.operand(0), {}, {low, high});
 }
 
 }  // namespace

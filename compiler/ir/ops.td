@@ -241,7 +241,7 @@ def WW_GridSampleOp : WW_Op<"grid_sample", "samples [N, C, ...] at the points [N
     itself. Nearest rounds x to even and pads the index. Cubic pads each of its four taps. Linear moves x by the
     padding, into [0, n - 1] for border and reflection, and takes the taps floor(x) and floor(x) + 1, of which one
     outside the image is 0. A tap inside the image counts even where its weight is 0.
-}];
+  }];
 }
 
 def WW_ResizeOp : WW_Op<"resize", "resamples every axis by the scale numerators[i] / denominators[i]",

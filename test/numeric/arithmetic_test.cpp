@@ -48,10 +48,13 @@ TEST_CASE("integers and casts give the documented answers", "[numeric][arithmeti
 }
 
 TEST_CASE("rounding and clamping to a picture's levels goes to even and saturates", "[numeric][arithmetic]") {
-  const Numbers x{0.5, 1.5, 2.5, 126.5, 254.5, 254.51, 255.5, 1e10, inf, -0.5, -1.5, -128.5, -1e10, -inf, nan};
+  const Numbers x{0.5, 1.5,  2.5,  126.5,  254.5, 254.51, 255.5, 1e10,
+                  inf, -0.5, -1.5, -128.5, -1e10, -inf,   nan};
   const auto levels = [&](int type, int low, int high, const Numbers& y) {
-    const Model model = parse(std::format("g (float[15] x) => (y) <float low = {{{}}}, float high = {{{}}}> {{ "
-                                          "r = Round(x)  c = Clip(r, low, high)  y = Cast<to={}>(c) }}", low, high, type));
+    const Model model =
+        parse(std::format("g (float[15] x) => (y) <float low = {{{}}}, float high = {{{}}}> {{ "
+                          "r = Round(x)  c = Clip(r, low, high)  y = Cast<to={}>(c) }}",
+                          low, high, type));
     return caseOf(std::format("type {} from {} to {}", type, low, high), model, {x}, {y});
   };
   checkOnAllTargets({

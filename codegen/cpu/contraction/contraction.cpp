@@ -80,6 +80,20 @@ void addLaunches(Launches& launches, Problem problem, const ProblemSchedule& sch
   apply(launches, std::move(problem), std::get<DepthwiseSchedule>(schedule));
 }
 
+/// The share of a direct conv's products that is left once it skips the dilated taps that lie in the padding.
+/// A symbolic side may be short, so there a wide dilation is taken to leave only the middle tap.
+double shareLeftByDilation(const Problem& problem) {
+  double share = 1;
+  for (const Axis& axis : problem.axes) {
+    if (axis.dilation == 1) continue;
+    const bool mayBeShort = axis.output.isSymbolic() && axis.dilation > tuning::smallDilation;
+    const double outside =
+        mayBeShort ? 1 : static_cast<double>(axis.low) / static_cast<double>(axis.output.nominal());
+    share *= 1 - std::clamp(outside, 0.0, 1.0) * 2 / 3;
+  }
+  return share;
+}
+
 /// The schedules that multiply one element at a time, or else those that use `product`.
 std::vector<ContractionSchedule> candidatesWith(DotProduct product, const kernel::Kernel& kernel,
                                                 const Machine& machine, const CompileOptions& options) {
@@ -95,7 +109,8 @@ std::vector<ContractionSchedule> candidatesWith(DotProduct product, const kernel
     const std::vector<WinogradSchedule> winograd = winogradCandidates(machine, threads, problem);
     // Its sums are in f32, and those of a direct conv in bf16 take half the time.
     const double share = tuning::winogradShare * (dotProductsFor(kernel, machine).empty() ? 1 : 0.5);
-    const bool pays = !winograd.empty() && winograd.front().cost < directCost(machine, problem) * share;
+    const bool pays = !winograd.empty() && winograd.front().cost < directCost(machine, problem) * share *
+                                                                       shareLeftByDilation(problem);
     schedules.insert(pays ? schedules.begin() : schedules.end(), winograd.begin(), winograd.end());
   }
   std::vector<ContractionSchedule> candidates;

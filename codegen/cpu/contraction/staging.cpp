@@ -1,6 +1,7 @@
 #include "codegen/cpu/contraction/staging.hpp"
 
 #include <llvm/ADT/STLExtras.h>
+#include "codegen/cpu/lanes.hpp"
 
 #include "codegen/cpu/contraction/sampled.hpp"
 #include "codegen/cpu/contraction/tiling.hpp"
@@ -11,9 +12,6 @@ namespace warpweld::cpu::contraction {
 namespace {
 
 using kernel::Context;
-
-/// The emitter transposes this many neighbouring channels at once.
-constexpr int64_t transposedTogether = 4;
 
 /// The first input coordinate of a window on each axis, and how many it has.
 struct Box {

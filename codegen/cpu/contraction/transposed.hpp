@@ -17,8 +17,7 @@ struct Phases {
 
 enum class PhaseForm : uint8_t {
   Separate,    ///< Each phase is a conv of its own.
-  FromPlanes,  ///< The same, after `readFromPlanes`, so that vectors can hold
-               ///< pixels.
+  FromPlanes,  ///< The same, after `readFromPlanes`, so that vectors can hold pixels.
   AsFilters,   ///< All phases are one conv with more filters.
 };
 

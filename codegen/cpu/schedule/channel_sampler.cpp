@@ -1,6 +1,7 @@
 #include "codegen/cpu/schedule/channel_sampler.hpp"
 
 #include <llvm/ADT/STLExtras.h>
+#include "codegen/cpu/lanes.hpp"
 
 #include <set>
 
@@ -17,9 +18,6 @@ namespace {
 using kernel::Expr;
 using kernel::Op;
 using kernel::Substitution;
-
-/// The emitter transposes this many neighbouring channels at once.
-constexpr int64_t transposedTogether = 4;
 
 int64_t floatLanes(const Machine& machine) { return machine.vectorBytes / 4; }
 
@@ -64,6 +62,14 @@ std::vector<Expr> sampledValues(const Stores& stores, Expr channel) {
   return {last.begin(), last.end()};
 }
 
+/// Whether points or channels share a long reduction, as in a norm, which every tile would compute again.
+bool sharesLongReduction(const kernel::Stage& stage, Expr point, Expr channel) {
+  return llvm::any_of(kernel::reachable(rootsOf(stage)), [&](Expr node) {
+    return isSharedByRow(node, stage.variables) && !(node.dependsOn(point) && node.dependsOn(channel)) &&
+           !isAtLeast(tuning::maxPointsInSum, kernel::tripsOf(reductionOf(node).variables));
+  });
+}
+
 bool storesChannelsLast(const Stores& stores, Expr channel) {
   return strideOf(stores.front().index, channel) == 1;
 }
@@ -103,17 +109,21 @@ Block samplePoints(kernel::Kernel& kernel, const Machine& machine, Stores stores
 
   const int64_t lanes = floatLanes(machine);
   const int64_t width = channel.extent();
-  if (width > tuning::mostChannelRegisters * lanes) {
-    append(block, loops(point, vectorLoop(stores, channel, context.index(0), width, lanes)));
-    return block;
+  const Expr lane = context.lane(lanes);
+  // Vectors begin at multiples of their length, as those of the interleaved planes do.
+  const bool isUnrolled = width <= tuning::mostChannelRegisters * lanes;
+  Block vectors;
+  if (!isUnrolled) {
+    const Expr vector = context.variable("v", width / lanes);
+    vectors = loops(vector, cpu::stores(substituted(stores, {channel, vector * lanes + lane})));
   }
   Stores registers;
-  const Expr lane = context.lane(lanes);
-  for (int64_t first = 0; first < width; first += lanes) {
+  for (int64_t first = isUnrolled ? 0 : width / lanes * lanes; first < width; first += lanes) {
     const Expr own = first + lanes <= width ? lane : context.lane(width - first);
     llvm::append_range(registers, withRowsBelow(kernel, substituted(stores, {channel, own + first})));
   }
-  append(block, loops(point, cpu::stores(registers)));
+  if (!registers.empty()) append(vectors, cpu::stores(registers));
+  append(block, loops(point, std::move(vectors)));
   return block;
 }
 
@@ -125,7 +135,10 @@ int64_t ChannelSampler::cover(kernel::Kernel& kernel, const Machine& machine, co
              return llvm::is_contained(whole.variables, variable);
            });
   };
-  if (!pointsOf(whole) || !llvm::all_of(sampledValues(whole.stores, all), isPerElement)) return 0;
+  const Expr point = pointsOf(whole);
+  if (!point || !llvm::all_of(sampledValues(whole.stores, all), isPerElement) ||
+      sharesLongReduction(whole, point, all))
+    return 0;
   const int64_t lanes = channelLanes(machine, all);
   // With nothing to transpose, the general schedule takes vectors of channels too.
   if (isInterleaved(whole, all, lanes) && storesChannelsLast(whole.stores, all)) return 0;

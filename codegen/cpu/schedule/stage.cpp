@@ -139,9 +139,9 @@ void StageScheduler::unrollNeighbours() {
 
 /// Splits a loop into blocks of at most `most` values, the last of which moves back. Returns the variables
 /// over the blocks and within one.
-std::pair<Expr, Expr> StageScheduler::split(Expr whole, int64_t most) {
+std::pair<Expr, Expr> StageScheduler::split(Expr whole, const Extent& most) {
   const Extent blocks = ceilDiv(whole.length(), most);
-  const Extent length = min(whole.isSymbolic() ? ceilDiv(whole.length(), blocks) : whole.length(), most);
+  const Extent length = min(min(ceilDiv(whole.length(), blocks), whole.length()), most);
   const Expr block = kernel_->context->variable("b", blocks);
   const Expr member = kernel_->context->variable("p", length);
   const auto place = llvm::find(stage_.variables, whole);
@@ -220,7 +220,9 @@ Expr StageScheduler::blockRows() {
                                  kernel::nominalTripsOf(outer_) / schedule_.tasks, outer_.back().nominal()});
   if (most < 2) return {};
   const Expr whole = outer_.back();
-  const auto [block, row] = split(whole, most);
+  // Rows of a symbolic length may be far longer than their nominal one.
+  const Extent fitting = floorDiv(tuning::elementsInBlockOfRows, max(along_.length(), 1));
+  const auto [block, row] = split(whole, min(max(fitting, 1), most));
   outer_.back() = row;
   if (!block.isConstant()) outer_.insert(std::prev(outer_.end()), block);
   model_ = CostModel(*kernel_, *machine_, stage_, along_);

@@ -10,8 +10,8 @@ namespace warpweld::cpu {
 /// Schedules one stage:
 ///
 ///     for outer...                  the first few are the tasks
-///       fill the rows that a resize or a softmax reads, or the coordinates of a block of points
-///       for strip
+///       fill the rows that a resize reads, the sums of a block of rows, or the coordinates of a block of
+///       points for strip
 ///         for vector                what the inner loops share, such as a sampler's coordinates
 ///         for inner...              such as its channels
 ///           for vector
@@ -39,7 +39,7 @@ class StageScheduler {
   CostModel cheapestModel(Expr excluded);
   void unrollNeighbours();
   void unroll(Expr variable);
-  std::pair<Expr, Expr> split(Expr whole, int64_t most);
+  std::pair<Expr, Expr> split(Expr whole, const Extent& most);
   Expr blockPoints();
   Expr blockRows();
   void orderLoops();

@@ -161,7 +161,7 @@ std::optional<RowTable> tabulateTerm(kernel::Kernel& kernel, Stores& stores, Exp
       continue;
     const Extent pitch = roundUp(along.length(), tuning::floatsPerCacheLine);
     const Expr start = rows ? rows * pitch : along.context().index(0);
-    const int buffer = addRow(kernel, term.type(), rows ? (rows.range().high + 1) * pitch : along.length());
+    const int buffer = addRow(kernel, term.type(), rows ? rows.length() * pitch : along.length());
     const Expr position = along.context().variable("x", along.length());
     const kernel::Store fill{buffer, start + position, kernel::Substitution(variable, position)(term)};
     kernel::Substitution reads(term, kernel::load(term.type(), buffer, start + variable, enclosing));

@@ -29,7 +29,8 @@ void checkEverySchedule(const Model& model, const NamedTensors& inputs) {
 NamedTensors withHoles(const Model& model, double reach) {
   NamedTensors inputs = randomInputs(model);
   if (const Tensor& x = inputs["x"]; x.type() == DataType::F32) x.mutableData<float>()[x.size() / 3] = nan;
-  inputs["at"] = randomTensor(DataType::F32, inputs["at"].shape(), 5, -reach, reach);
+  const Tensor points = randomTensor(DataType::F32, inputs["at"].shape(), 5, -reach, reach);
+  std::copy_n(points.data<float>(), points.size(), inputs["at"].mutableData<float>());
   return inputs;
 }
 
@@ -53,14 +54,24 @@ TEST_CASE("a sampler of many planes reads them interleaved", "[codegen][candidat
   checkEverySchedule(model, withHoles(model, 1.2));
 }
 
+TEST_CASE("a sampler beside a norm leaves whole rows to each task", "[codegen]") {
+  const Model model = parse(
+      R"(g (float[1,16,9,11] x, float[1,30,40,2] at, float[1,16,30,40] z) => (y) <int64[2] axes = {2,3}> {
+    a = GridSample(x, at)  mean = ReduceMean(z, axes)  b = Sub(z, mean)  y = Add(a, b) })");
+  // One kernel means that the planes were not interleaved, and so that no tile sums a plane again.
+  CHECK(compile(model).prepareShapes().kernels.size() == 1);
+  checkEverySchedule(model, withHoles(model, 1.2));
+}
+
 TEST_CASE("a few points are sampled from the planes as they lie", "[codegen]") {
   const Model model = parse("g (float[1,64,h,w] x, float[1,1,n,2] at) => (y) { y = GridSample(x, at) }");
   const Program program = compile(model);
   const auto workspaceFor = [&](int64_t points) {
     const NamedTensors inputs{{"x", randomTensor(DataType::F32, {1, 64, 40, 50}, 1)},
                               {"at", randomTensor(DataType::F32, {1, 1, points, 2}, 2)}};
-    CHECK_THAT(compare(program.run(inputs)["y"], compile(model, {.target = Target::Reference}).run(inputs)["y"]),
-               Catch::Matchers::Equals(""));
+    CHECK_THAT(
+        compare(program.run(inputs)["y"], compile(model, {.target = Target::Reference}).run(inputs)["y"]),
+        Catch::Matchers::Equals(""));
     return program.prepare(inputs).workspaceBytes;
   };
   constexpr int64_t imageBytes = int64_t{4} * 64 * 40 * 50;
@@ -90,8 +101,13 @@ Model deformConv(int64_t channels, int64_t filters, int64_t groups, int64_t offs
 }
 
 TEST_CASE("a deformable conv is right however its groups and offset groups fall", "[codegen][candidates]") {
-  const auto [channels, filters, groups, offsetGroups] = GENERATE(table<int, int, int, int>(
-      {{40, 70, 1, 1}, {24, 20, 1, 3}, {32, 64, 4, 2}, {12, 36, 2, 3}, {5, 5, 5, 1}, {4, 18, 1, 4}}));
+  const auto [channels, filters, groups, offsetGroups] = GENERATE(table<int, int, int, int>({{40, 70, 1, 1},
+                                                                                             {75, 8, 1, 1},
+                                                                                             {24, 20, 1, 3},
+                                                                                             {32, 64, 4, 2},
+                                                                                             {12, 36, 2, 3},
+                                                                                             {5, 5, 5, 1},
+                                                                                             {4, 18, 1, 4}}));
   CAPTURE(channels, filters, groups, offsetGroups);
   const Model model = deformConv(channels, filters, groups, offsetGroups, 7);
   checkEverySchedule(model, withHoles(model, 3));
@@ -100,7 +116,8 @@ TEST_CASE("a deformable conv is right however its groups and offset groups fall"
 TEST_CASE("a deformable conv never stores its columns", "[codegen]") {
   const auto [groups, offsetGroups] = GENERATE(table<int, int>({{1, 1}, {2, 3}, {24, 1}, {1, 24}}));
   constexpr int64_t columnBytes = int64_t{4} * 2 * 24 * 9 * 500 * 12;
-  CHECK(compile(deformConv(24, 24, groups, offsetGroups, 500)).prepareShapes().workspaceBytes < columnBytes / 2);
+  CHECK(compile(deformConv(24, 24, groups, offsetGroups, 500)).prepareShapes().workspaceBytes <
+        columnBytes / 2);
 }
 
 }  // namespace

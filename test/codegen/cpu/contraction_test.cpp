@@ -12,6 +12,7 @@
 #include "runtime/tensor/shape.hpp"
 #include "test/codegen/cpu/candidates.hpp"
 #include "test/support/architectures.hpp"
+#include "test/support/gpu.hpp"
 #include "test/support/numeric.hpp"
 
 namespace warpweld::test {
@@ -264,6 +265,18 @@ TEST_CASE("a transposed conv whose stride divides its taps equals the reference"
     for (int64_t& pad : conv.pads) pad = generator.between(0, stride + 1);
     return convCase(generator, conv);
   });
+}
+
+TEST_CASE("a transposed conv of few filters copies a channels-last input into planes", "[contraction]") {
+  const Model model = parse(std::format(
+      R"(g (float[2,4,7,19,6] x) => (y) <{}> {{
+           planes = Transpose<perm = [0,4,1,2,3]>(x)
+           y = ConvTranspose<strides = [2,2,2], pads = [1,1,1,1,1,1], output_padding = [1,0,1]>(planes, w) }})",
+      gpu::testing::initializer("float", {6, 1, 3, 3, 3}, "w")));
+  CHECK(compile(model).prepareShapes().kernels.back().schedule.find("from planes") != std::string::npos);
+  const NamedTensors inputs = randomInputs(model);
+  checkEverywhere(referenceCase("fixed", model, inputs));
+  CHECK(runCase(withSymbolicExtents(referenceCase("any shape", model, inputs)), {}).empty());
 }
 
 TEST_CASE("matmuls of any shape and layout equal the reference", "[contraction]") {

@@ -47,7 +47,8 @@ std::vector<Graph> graphs() {
          f = Cast<to=1>(t)
          s = GridSample(f, at)
          y = Transpose<perm=[0,2,3,1]>(s) })"},
-      {"four channels of bytes, sampled and rounded", 1, R"(g (uint8[1,30,41,4] x, float[1,33,47,2] at) => (y) {
+      {"four channels of bytes, sampled and rounded", 1,
+       R"(g (uint8[1,30,41,4] x, float[1,33,47,2] at) => (y) {
          t = Transpose<perm=[0,3,1,2]>(x)
          f = Cast<to=1>(t)
          s = GridSample(f, at)

@@ -29,13 +29,15 @@ struct Conv {
 /// tolerance means something.
 Model modelOf(const Conv& conv) {
   Shape filter(conv.input.size(), 3);
- filter[0] = conv.filters;
- filter[1] = conv.input[1] / conv.groups;
+  filter[0] = conv.filters;
+  filter[1] = conv.input[1] / conv.groups;
   const Tensor weights = randomTensor(DataType::I64, filter, 1, 20, 100);
   const Shape list(weights.data<int64_t>(), weights.data<int64_t>() + weights.size());
-  return parse(std::format(
-      "g ({} x) => (y) <{} w = {{{}}}> {{ sum = Conv<pads = [{}], group = {}, dilations = [{}]>(x, w)\n y = Neg(sum) }}",
-      textOf(DataType::F32, conv.input), textOf(DataType::F32, filter), listOf(list), listOf(conv.pads), conv.groups, listOf(conv.dilations)));
+  return parse(
+      std::format("g ({} x) => (y) <{} w = {{{}}}> {{ sum = Conv<pads = [{}], group = {}, dilations = "
+                  "[{}]>(x, w)\n y = Neg(sum) }}",
+                  textOf(DataType::F32, conv.input), textOf(DataType::F32, filter), listOf(list),
+                  listOf(conv.pads), conv.groups, listOf(conv.dilations)));
 }
 
 /// Data of a size from 0.5 to 1 and of the mark's sign, with `mark` in two corners, in all channels of one
@@ -54,9 +56,11 @@ Tensor withMarks(const Shape& shape, float mark) {
 }  // namespace
 
 TEST_CASE("Winograd keeps an outlier to the outputs that read it", "[contraction]") {
-  // Between them: both sizes of patch, both ways to share the work, ragged edges, windows wholly in the padding, groups, dilations that divide the sides or not, and a volume.
-  const Conv conv = GENERATE(Conv{{1, 32, 24, 24}, 32, {1, 1, 1, 1}}, Conv{{2, 37, 22, 27}, 50, {0, 2, 3, 0}},
-                             Conv{{1, 200, 7, 9}, 150, {1, 1, 1, 1}}, Conv{{2, 96, 23, 24}, 192, {1, 1, 1, 1}, 3},
+  // Between them: both sizes of patch, both ways to share the work, ragged edges, windows wholly in the
+  // padding, groups, dilations that divide the sides or not, and a volume.
+  const Conv conv = GENERATE(
+      Conv{{1, 32, 24, 24}, 32, {1, 1, 1, 1}}, Conv{{2, 37, 22, 27}, 50, {0, 2, 3, 0}},
+      Conv{{1, 200, 7, 9}, 150, {1, 1, 1, 1}}, Conv{{2, 96, 23, 24}, 192, {1, 1, 1, 1}, 3},
       Conv{{1, 32, 47, 48}, 48, {2, 3, 2, 3}, 1, {2, 3}}, Conv{{2, 16, 5, 15, 16}, 32, {1, 1, 1, 1, 1, 1}},
       Conv{{1, 32, 7, 31, 16}, 32, {2, 2, 0, 0, 2, 1}, 2, {2, 2, 1}});
   const Model model = modelOf(conv);
