@@ -126,9 +126,12 @@ void StageScheduler::unrollNeighbours() {
       return variable != along_ && !variable.isSymbolic() && strideOf(index, variable) == 1;
     });
     if (neighbour == stage_.variables.end() || strideOf(index, along_) == 1 || most < 4) continue;
-    const Expr variable = *neighbour;
+    Expr variable = *neighbour;
     if (variable.extent() <= 4) return unroll(variable);
     if (!isVector(along_)) continue;
+    // The blocks of four are the innermost loop, so only a loop around them can give tasks.
+    if (variable.extent() > 2 * tuning::transposedBlock)
+      variable = split(variable, tuning::transposedBlock).second;
     blockOfFour_ = kernel_->context->variable("b", ceilDiv(variable.extent(), 4));
     stage_.stores = unrolled(stage_.stores, variable, pieceStart(blockOfFour_, 4, variable.extent()), 4);
     llvm::erase(stage_.variables, variable);

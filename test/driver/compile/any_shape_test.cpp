@@ -128,7 +128,8 @@ TEST_CASE("DeformConv and RoiAlign are compiled once", "[shapes]") {
     return inputs;
   };
   checkCompiledOnce(model,
-                    {request(2, 9, 20, 7), request(1, 1, 1, 1), request(3, 17, 5, 40), request(1, 2, 33, 3)});
+                    {request(2, 9, 20, 7), request(1, 2, 2, 1), request(3, 17, 5, 40), request(1, 2, 33, 3)},
+                    {request(1, 1, 1, 1)});
 }
 
 TEST_CASE("sorts and scatters are compiled once", "[shapes]") {
