@@ -35,6 +35,8 @@ inline constexpr int64_t maxRowElements = 1 << 17;
 /// Rows that share a reduction are taken in blocks of about this many elements, and of at most so many rows.
 inline constexpr int64_t elementsInBlockOfRows = 2048;
 inline constexpr int64_t mostRowsInBlock = 16;
+/// Resized rows of at most this length are taken in blocks too.
+inline constexpr int64_t shortResizedRow = 64;
 /// A transposition goes through a long axis in blocks of this length.
 inline constexpr int64_t transposedBlock = 128;
 /// Computing one element in a lane of its own, with gathered loads, costs as much as this many elements of a

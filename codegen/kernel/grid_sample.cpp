@@ -22,6 +22,25 @@ struct Tap {
 };
 using Taps = llvm::SmallVector<Tap, 4>;
 
+/// A bound on the size of a value that is made of integers and constants, as the pixels of an 8-bit picture
+/// are. It is infinite for any other value, which may be a NaN.
+double sizeBoundOf(Expr value, int depth = 0) {
+  constexpr int deepest = 6;
+  if (!isFloat(value.type())) return 0x1p64;
+  const auto of = [&](size_t operand) {
+    return depth < deepest ? sizeBoundOf(value.operand(operand), depth + 1) : HUGE_VAL;
+  };
+  switch (value.op()) {
+    case Op::Constant: return std::abs(value.real());
+    case Op::Cast: return isFloat(value.operand(0).type()) || bitsOf(value.type()) < 32 ? HUGE_VAL : of(0);
+    case Op::Add:
+    case Op::Sub: return of(0) + of(1);
+    case Op::Mul: return of(0) * of(1);
+    case Op::Div: return value.operand(1).isConstant() ? of(0) / std::abs(value.operand(1).real()) : HUGE_VAL;
+    default: return HUGE_VAL;
+  }
+}
+
 /// A point's coordinate along one axis of the image, in pixels.
 class Axis {
  public:
@@ -63,6 +82,20 @@ class Axis {
       taps.push_back({clamp(first + 1, 0, extent_ - 1), weight, within(at, extent_) & exists});
     }
     return taps;
+  }
+
+  /// As `linear` with a padding of zeros, for finite pixels. Those add nothing where their weight is 0, so no
+  /// tap needs a condition.
+  Taps linearByWeights() const {
+    if (!isAtLeast(extent_, 2) || extent_.nominal() > longestSampledAxis) return linear();
+    const Expr x = moveInside(x_);
+    const Expr whole = clampReal(apply(Op::Floor, {x}), 0, extent_ - 2);
+    const Expr first = clampedIndex(whole, 0, extent_ - 2);
+    const Expr distance = cast(type_, x - whole);
+    const auto positive = [](Expr weight) { return select(weight > 0, weight, like(weight, 0)); };
+    const Expr always = x.context().boolean(true);
+    return {{first, positive(1 - apply(Op::Abs, {distance})), always},
+            {first + 1, positive(select(distance < 2 - distance, distance, 2 - distance)), always}};
   }
 
   /// The first of a cubic's four taps, before padding, and their weights.
@@ -158,14 +191,23 @@ class Sampler {
     const bool isLinear = op_.getMode() == ww::Interpolation::Linear;
     llvm::SmallVector<Taps> taps;
     for (const Axis& axis : axes_) taps.push_back(isLinear ? axis.linear() : Taps{axis.nearest()});
-    return blend(taps, plane_);
+    if (!isLinear || op_.getPadding() != SamplePadding::Zeros || !hasFinitePixels(taps))
+      return blend(taps, plane_);
+    for (const auto [own, axis] : llvm::zip_equal(taps, axes_)) own = axis.linearByWeights();
+    // Negative pixels with weights of 0 have to give 0, and not -0.
+    return blend(taps, plane_, like(taps.front().front().weight, 0));
   }
 
  private:
-  /// The weighted sum over the axes that `index` does not have yet, one axis at a time.
-  Expr blend(llvm::ArrayRef<Taps> axes, Index index) const {
+  bool hasFinitePixels(llvm::ArrayRef<Taps> axes) const {
+    Index index = plane_;
+    for (const Taps& taps : axes) index.push_back(taps.front().index);
+    return sizeBoundOf(elementAt_(op_.getInput(), index)) < 0x1p100;
+  }
+
+  /// The weighted sum over the axes that `index` does not have yet, one axis at a time, added to `total`.
+  Expr blend(llvm::ArrayRef<Taps> axes, Index index, Expr total = {}) const {
     if (axes.empty()) return elementAt_(op_.getInput(), index);
-    Expr total;
     index.emplace_back();
     for (const Tap& tap : axes.front()) {
       index.back() = tap.index;

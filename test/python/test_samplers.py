@@ -353,3 +353,29 @@ def test_col2im(judge: Judge) -> None:
         ours, theirs = judge.run("Col2Im", [x], attributes, [np.array(image), np.array(kernel)])
         close(ours, theirs, case)
         close(ours, F.fold(torch.from_numpy(x), image, kernel, dilations, pads, strides).numpy(), case)
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.int8])
+@pytest.mark.parametrize("scale", [1 / 255, 3e37])
+@pytest.mark.parametrize("size", [(9, 13), (2, 2), (1, 5)])
+def test_a_picture_of_bytes_is_sampled_across_its_edges(judge, dtype, scale, size):
+    """The larger scale makes infinities, which must not reach the points that lie outside."""
+    picture = judge.uniform(1, *size, 3, high=255).astype(np.uint8).astype(dtype)
+    # Every quarter of a pixel, from three pixels before the picture to three after it.
+    y, x = ((np.arange(-12, 4 * side + 12) / 2 + 1) / side - 1 for side in size)
+    grid = np.stack(np.meshgrid(x, y), -1)[None].astype(np.float32)
+    model = onnx.parser.parse_model(f"""<ir_version: 10, opset_import: ["" : 20]>
+        g ({np.dtype(dtype).name}[1,{size[0]},{size[1]},3] picture, float[1,{len(y)},{len(x)},2] grid) => (y)
+        <float scale = {{{scale}}}> {{
+            planes = Transpose<perm = [0,3,1,2]>(picture)
+            levels = Cast<to = 1>(planes)
+            scaled = Mul(levels, scale)
+            y = GridSample(scaled, grid) }}""")
+    ours = warpweld.compile(model, target=judge.target).run([picture, grid])["y"]
+    planes = torch.from_numpy(picture).permute(0, 3, 1, 2).float() * scale
+    theirs = F.grid_sample(planes, torch.from_numpy(grid), align_corners=False).numpy()
+    for outside in (ours[:, :, :7], ours[:, :, -7:], ours[..., :7], ours[..., -7:]):
+        assert not outside.any()
+        assert not np.signbit(outside).any()
+    if scale < 1:
+        close(ours, theirs, size)

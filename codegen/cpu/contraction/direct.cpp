@@ -1,6 +1,7 @@
 #include "codegen/cpu/contraction/direct.hpp"
 
 #include <llvm/ADT/STLExtras.h>
+#include "codegen/cpu/schedule/vectorize.hpp"
 
 #include <algorithm>
 
@@ -289,7 +290,8 @@ class Direct {
     const int64_t lanes = launches_->lanes(problem_.type());
     const int64_t height = overPixels_ ? filters : tileLength_;
     const auto parts = rowsOf(height);
-    const Exprs columns = registersOver(context(), overPixels_ ? tileLength_ : filters, lanes);
+    const int64_t width = overPixels_ ? tileLength_ : filters;
+    const Exprs columns = registersOver(context(), width, lanes);
     Block block;
     const Expr alongLanes = laneVariable(problem_, schedule_.lanes);
     if (!alongLanes.isSymbolic() && (height == 1 || schedule_.unrollsEpilogue)) {
@@ -313,7 +315,12 @@ class Direct {
     if (alongLanes.isSymbolic()) {
       epilogue = overVectors(context(), min(alongLanes.length(), pitch), lanes, finishAt);
     } else {
-      for (const Expr column : columns) append(epilogue, finishAt(column));
+      // A math function is a long chain of steps, and those of a vector's registers overlap.
+      const bool widens =
+          problem_.type() == kernel::Type::F32 && hasMathFunction(problem_.stores, alongLanes);
+      for (const Expr column :
+           registersOver(context(), width, widens ? std::max(lanes, tuning::floatsPerCacheLine) : lanes))
+        append(epilogue, finishAt(column));
       prefetchNextTile(epilogue, row, height, buffer);
     }
     append(block, loops(row, std::move(epilogue)));

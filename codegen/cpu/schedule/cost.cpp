@@ -3,6 +3,8 @@
 #include <llvm/ADT/DenseSet.h>
 #include <llvm/ADT/STLExtras.h>
 
+#include <bit>
+
 #include "codegen/cpu/tuning.hpp"
 #include "codegen/kernel/linear.hpp"
 #include "runtime/tensor/shape.hpp"
@@ -166,8 +168,12 @@ double CostModel::accessCycles(Expr index, Type type) const {
     lanes.kind = LaneIndex::Kind::Strided;
   const auto count = static_cast<double>(lanes.lanes);
   switch (lanes.kind) {
-    case LaneIndex::Kind::Scalar:
-    case LaneIndex::Kind::Contiguous: return 1;
+    case LaneIndex::Kind::Scalar: return 1;
+    // Without masks, a part of a vector moves in pieces whose lengths are powers of two.
+    case LaneIndex::Kind::Contiguous:
+      return machine_->hasMasks || variable.isSymbolic()
+                 ? 1
+                 : std::popcount(static_cast<uint64_t>(std::min(variable.extent(), lanes_)));
     case LaneIndex::Kind::Pattern:
     case LaneIndex::Kind::Window: return 1.5 + static_cast<double>(lanes.span) / count;
     // Lanes that are sure to lie far apart share no cache line.

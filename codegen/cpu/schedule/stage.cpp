@@ -15,8 +15,8 @@ using kernel::Expr;
 using kernel::Op;
 
 /// The vector length to use: `lanes`, or up to `most` where a vector of several registers pays. Such a vector
-/// shares a reduction's scalar work and hides its latency. With many input streams, it also consumes a whole
-/// cache line of each before the others evict that line.
+/// shares a reduction's scalar work, and hides its latency or that of a math function. With many input
+/// streams, it also consumes a whole cache line of each before the others evict that line.
 int64_t widened(const Stores& stores, Expr along, int64_t lanes, int64_t most) {
   bool reduces = false;
   size_t vectors = 0;
@@ -28,7 +28,8 @@ int64_t widened(const Stores& stores, Expr along, int64_t lanes, int64_t most) {
     ++vectors;
     streams += node.op() == Op::Load ? 1 : 0;
   }
-  if ((!reduces && streams <= tuning::fewStreams) || strideOf(stores.front().index, along) != 1) return lanes;
+  const bool pays = reduces || streams > tuning::fewStreams || hasMathFunction(stores, along);
+  if (!pays || strideOf(stores.front().index, along) != 1) return lanes;
   const int64_t widest =
       reduces ? lanes * (vectors <= tuning::fewVectors ? 4 : 2) : tuning::floatsPerCacheLine;
   while (lanes < widest && 2 * lanes <= most) lanes *= 2;
@@ -62,6 +63,8 @@ CostModel StageScheduler::cheapestModel(Expr excluded) {
   for (const Expr variable : llvm::reverse(stage_.variables)) {
     if (variable == excluded) continue;
     CostModel model(*kernel_, *machine_, stage_, variable);
+    const kernel::Stage rewritten{stage_.variables, lookUpNarrowRows(model, stage_.stores, variable)};
+    if (rootsOf(rewritten) != rootsOf(stage_)) model = CostModel(*kernel_, *machine_, rewritten, variable);
     // A near tie goes to the loop that is further inside in the result's memory order.
     if (model.ideal() >= best.ideal() * (along_ ? 0.9 : 1)) continue;
     best = std::move(model);
@@ -215,10 +218,19 @@ bool StageScheduler::rowSharesReduction() const {
                       [&](Expr node) { return isSharedByRow(node, outer_); });
 }
 
-/// If short rows share reductions, splits the innermost loop over them into blocks, and returns the variable
-/// within a block. Otherwise returns null.
+/// Whether a short row reads a table of its own. Its loads would wait for the stores that filled that.
+bool StageScheduler::rowLooksUp() const {
+  return along_ && !along_.isSymbolic() && along_.extent() <= tuning::shortResizedRow && !outer_.empty() &&
+         llvm::any_of(kernel::reachable(rootsOf(stage_.stores)), [&](Expr node) {
+           return node.op() == Op::Lookup && node.operand(2).dependsOn(along_) &&
+                  node.operand(0).dependsOn(outer_.back());
+         });
+}
+
+/// If the rows are short, splits the innermost loop over them into blocks, and returns the variable within a
+/// block. Otherwise returns null.
 Expr StageScheduler::blockRows() {
-  if (outer_.empty() || point_ || !rowSharesReduction()) return {};
+  if (outer_.empty() || point_) return {};
   const int64_t most = std::min({tuning::elementsInBlockOfRows / along_.nominal(), tuning::mostRowsInBlock,
                                  kernel::nominalTripsOf(outer_) / schedule_.tasks, outer_.back().nominal()});
   if (most < 2) return {};
@@ -320,12 +332,13 @@ Extent StageScheduler::plan() {
   }
   orderLoops();
   unrollPlanes();
-  rows_ = tabulateLookups(*kernel_, stage_.stores, along_, outer_);
+  if (rowLooksUp()) row_ = blockRows();
+  rows_ = tabulateLookups(*kernel_, stage_.stores, along_, outer_, row_);
   if (point_ && !outer_.empty() && outer_.back() == point_ && rows_.empty()) {
     rows_ = tabulatePoints(*kernel_, stage_.stores, point_, llvm::ArrayRef(outer_).drop_back());
   }
   if (along_ && rows_.empty() && inner_.empty() && blockOfFour_.isConstant()) {
-    row_ = blockRows();
+    if (!row_ && rowSharesReduction()) row_ = blockRows();
     rows_ = tabulateReductions(*kernel_, stage_.stores, along_, outer_, row_);
   }
   if (along_) {

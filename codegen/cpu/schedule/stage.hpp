@@ -46,6 +46,7 @@ class StageScheduler {
   void unrollPlanes();
 
   bool rowSharesReduction() const;
+  bool rowLooksUp() const;
   void chooseStrips();
   void chooseSymbolicStrips();
   void chooseTasks();

@@ -214,7 +214,7 @@ Stores lookUpNarrowRows(const CostModel& model, Stores stores, Expr along) {
 }
 
 std::vector<RowTable> tabulateLookups(kernel::Kernel& kernel, Stores& stores, Expr along,
-                                      llvm::ArrayRef<Expr> outer) {
+                                      llvm::ArrayRef<Expr> outer, Expr block) {
   std::map<Expr, int64_t, kernel::ById> reads;
   for (const Expr node : kernel::reachable(rootsOf(stores))) {
     if (node.op() != Op::Lookup || !along || !node.operand(2).dependsOn(along)) continue;
@@ -239,15 +239,20 @@ std::vector<RowTable> tabulateLookups(kernel::Kernel& kernel, Stores& stores, Ex
         variable.nominal() <= std::min(tuning::maxRowElements, tuning::gatherPenalty * reads[row]) &&
         level <= outer.size();
     if (!pays) return kernel::Substitution(variable, node.operand(2))(row);
+    const Expr rows = block && level == outer.size() ? block : Expr();
+    if (rows) --level;
+    const Extent pitch = roundUp(variable.length(), tuning::floatsPerCacheLine);
+    const Expr start = rows ? rows * pitch : along.context().index(0);
     const auto [buffer, isNew] = buffers.try_emplace(row);
     if (isNew) {
-      buffer->second = addRow(kernel, row.type(), variable.length());
-      auto table = llvm::find_if(
-          tables, [&](const RowTable& other) { return other.variable == variable && other.level == level; });
-      if (table == tables.end()) table = tables.insert(table, {variable, level});
-      table->stores.push_back({buffer->second, variable, row});
+      buffer->second = addRow(kernel, row.type(), rows ? rows.length() * pitch : variable.length());
+      auto table = llvm::find_if(tables, [&](const RowTable& other) {
+        return other.variable == variable && other.level == level && other.rows == rows;
+      });
+      if (table == tables.end()) table = tables.insert(table, {variable, level, {}, rows});
+      table->stores.push_back({buffer->second, start + variable, row});
     }
-    return kernel::load(row.type(), buffer->second, node.operand(2), outer.take_front(level));
+    return kernel::load(row.type(), buffer->second, start + node.operand(2), outer.take_front(level));
   };
   stores = substituted(stores, kernel::Substitution(replace));
   return tables;

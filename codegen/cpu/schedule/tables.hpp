@@ -29,8 +29,9 @@ Stores lookUpNarrowRows(const CostModel& model, Stores stores, kernel::Expr alon
 
 /// Gives a table to each Lookup that is read often enough, and inlines the others. `outer` is the loops
 /// outside `along`.
+/// `block` is null, or the last of `outer`, whose rows are then all filled before the first is read.
 std::vector<RowTable> tabulateLookups(kernel::Kernel& kernel, Stores& stores, kernel::Expr along,
-                                      llvm::ArrayRef<kernel::Expr> outer);
+                                      llvm::ArrayRef<kernel::Expr> outer, kernel::Expr block);
 
 /// Whether `node` is a reduction that depends only on the loops `outer`.
 bool isSharedByRow(kernel::Expr node, llvm::ArrayRef<kernel::Expr> outer);

@@ -43,6 +43,11 @@ Stores substituted(Stores stores, Substitution substitution) {
 
 std::vector<Expr> rootsOf(const Stores& stores) { return kernel::rootsOf({{}, stores}); }
 
+bool hasMathFunction(const Stores& stores, Expr along) {
+  return llvm::any_of(kernel::reachable(rootsOf(stores)),
+                      [&](Expr node) { return isTranscendental(node.op()) && node.dependsOn(along); });
+}
+
 Stores unrolled(const Stores& stores, Expr variable, Expr first, int64_t count) {
   Stores copies;
   for (int64_t i = 0; i < count; ++i) llvm::append_range(copies, substituted(stores, {variable, first + i}));

@@ -59,6 +59,8 @@ std::vector<Graph> graphs() {
          f = Cast<to=1>(x)
          r = Resize<mode="cubic">(f, "", "", sizes)
          y = Cast<to=3>(r) })"},
+      {"short rows, resized in blocks", 1, R"(g (float[70,2,23,9] x) => (y) <int64[4] sizes = {70,2,37,21}> {
+         y = Resize<mode = "cubic">(x, , , sizes) })"},
       {"the nearest bytes", 1, R"(g (uint8[1,9,50,3] x) => (y) <int64[4] sizes = {1,13,77,3}> {
          y = Resize(x, "", "", sizes) })"},
       {"bytes at constant places", 1, R"(g (uint8[40,13,2] x) => (y)
