@@ -18,11 +18,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-bool isFolder(const fs::path& path) {
-  std::error_code ignored;
-  return fs::is_directory(path, ignored);
-}
-
 /// A file that exists is never a pattern, whatever its name holds.
 bool isPattern(const fs::path& path) {
   std::error_code ignored;

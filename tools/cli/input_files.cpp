@@ -10,11 +10,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-bool isFolder(const fs::path& path) {
-  std::error_code ignored;
-  return fs::is_directory(path, ignored);
-}
-
 bool isPresent(const fs::path& path) {
   std::error_code ignored;
   return fs::exists(path, ignored);
@@ -125,6 +120,11 @@ void checkAgainstOptions(const ModelFile& model, const NamedTensors& tensors, co
 }
 
 }  // namespace
+
+bool isFolder(const fs::path& path) {
+  std::error_code ignored;
+  return fs::is_directory(path, ignored);
+}
 
 NamedFile splitName(const std::string& text, std::span<const ValueInfo> known) {
   std::optional<size_t> length;

@@ -13,6 +13,9 @@
 /// Loads the tensor files that the command line names, and matches them to the model's inputs.
 namespace warpweld::cli {
 
+/// False also for a path that cannot be examined.
+bool isFolder(const std::filesystem::path& path);
+
 struct NamedFile {
   std::optional<std::string> name;
   std::filesystem::path path;

@@ -76,7 +76,7 @@ class RowGroup {
 
   /// The step that fills `buffer` with the block's rows of one Resize.
   Stage fill(const Row& row, int buffer) const {
-    const Stage step =
+    Stage step =
         forEachMember({{row.position}, {{buffer, member_ * pitchOf(row) + row.position, row.value}}});
     if (!takesChannels_) return step;
     return unroll(unroll(step, member_, member_.extent()), row.position,
