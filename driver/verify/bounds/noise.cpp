@@ -95,6 +95,20 @@ bool isSmall(mlir::func::FuncOp function) {
   return elements <= smallGraphElements;
 }
 
+/// A target need not round a computed f16 or bf16 dividend. Moving it to its neighbours does not show that if
+/// they lie further apart than the divisor, since they may all leave the same remainder. Returns the error
+/// of such dividends.
+Tensor roundingBeyondDivisor(mlir::Value dividend, std::span<const Tensor> operands) {
+  const double unit = formatOf(operands[0].type()).storeUnit;
+  mlir::Operation* source = dividend.getDefiningOp();
+  if (unit == 0 || source == nullptr || mlir::isa<ww::ConstantOp, ww::CastOp>(source)) return {};
+  const auto error = [&](double a, double b) {
+    const double rounding = unit * finiteSize(a);
+    return 2 * rounding >= std::fabs(b) ? rounding : 0;
+  };
+  return mapElements(error, operands[0], operands[1]);
+}
+
 std::vector<Tensor> evaluateNoisily(mlir::Operation* op, std::span<const Tensor> operands,
                                     bool flipsUnbounded, std::minstd_rand& random) {
   if (auto loop = mlir::dyn_cast<ww::LoopOp>(op)) {
@@ -108,6 +122,7 @@ std::vector<Tensor> evaluateNoisily(mlir::Operation* op, std::span<const Tensor>
   if (mlir::isa<ww::ReadOp>(op)) return reference::evaluate(op, operands);
   std::vector<Bounded> exact;
   for (const Tensor& operand : operands) exact.push_back({.value = operand});
+  if (mlir::isa<ww::RemOp>(op)) exact[0].error = roundingBeyondDivisor(op->getOperand(0), operands);
   return {perturbed(evaluateBounded(op, exact, {.typical = true})[0], flipsUnbounded, random)};
 }
 

@@ -41,6 +41,14 @@ TEST_CASE("a cubic sample at an infinite coordinate has all of its taps", "[regr
   test::checkOnAllTargets(model, {{1, test::nan, 3, 4}, {test::inf, 0}}, {test::nan});
 }
 
+TEST_CASE("the remainder of a bf16 sum depends on whether that was rounded", "[regression]") {
+  // Each bf16 number of this size is a multiple of the first divisor.
+  verifyOnAllTargets(
+      R"(g (bfloat16[8,16] x, bfloat16[16,8] w) => (y) <float large = {4096}, float[8] wide = {2,1e9,1e9,1e9,1e9,1e9,1e9,1e9}> {
+      scale = Cast<to = 16>(large)  divisor = Cast<to = 16>(wide)
+      scaled = Mul(x, scale)  sum = MatMul(scaled, w)  y = Mod<fmod = 1>(sum, divisor) })");
+}
+
 TEST_CASE("of two zeros, Min and Max give the first", "[regression]") {
   using test::inf;
   const auto inverseOf = [](const std::string& node, const test::Numbers& expected) {
