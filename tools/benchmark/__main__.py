@@ -7,7 +7,6 @@ docs/performance.md. `gpu` times nothing: it reads the GPU kernels' machine code
 from __future__ import annotations
 
 import argparse
-import datetime
 import hashlib
 import json
 import os
@@ -111,23 +110,12 @@ def add_floors(rows: list[Row], threads: int) -> float:
     return limits["gflop_per_s"]
 
 
-def describe_machine(threads: int, remark: str = "") -> str:
-    lines = Path("/proc/cpuinfo").read_text().splitlines()
-    cpu = {key.strip(): value.strip() for key, _, value in (line.partition(":") for line in lines)}
-    flags = cpu.get("flags", "").split()
-    vectors = "AVX-512" if "avx512f" in flags else "AVX2" if "avx2" in flags else "no AVX2"
-    return (
-        f"{threads} thread{'s' * (threads > 1)}, {cpu.get('model name', 'unknown CPU')} "
-        f"({vectors}{remark}), {datetime.date.today()}."
-    )
-
-
 def describe_conditions(rows: list[Row], options: argparse.Namespace, gflops: float) -> str:
     versions = {
         name: result.version for row in rows for name, result in row.engines.items() if result.version
     }
     return textwrap.fill(
-        f"f32, {describe_machine(options.threads, f', measured peak {gflops:.0f} GFLOP/s')} "
+        f"f32, {report.describe_machine(options.threads, f', measured peak {gflops:.0f} GFLOP/s')} "
         f"{', '.join(f'{TITLES[name]} {version}' for name, version in versions.items())}. "
         f"Each engine was timed for {options.seconds:g} s.",
         width=110,
@@ -149,7 +137,8 @@ def run_part(options: argparse.Namespace, python: Path, publishes: bool) -> int:
     command = [python, "-m", f"benchmark.{part}", workloads, options.threads, setting, *names]
     environment = os.environ | QUIET_NUMPY | KEEP_MEMORY | {"ORT_DISABLE_TELEMETRY": "1"}
     result = subprocess.run(list(map(str, command)), stdout=subprocess.PIPE, text=True, env=environment)
-    text = f"{'f32, ' * (part != 'precision')}{describe_machine(options.threads)}\n\n{result.stdout.strip()}"
+    machine = report.describe_machine(options.threads)
+    text = f"{'f32, ' * (part != 'precision')}{machine}\n\n{result.stdout.strip()}"
     print(text)
     if publishes and result.returncode == 0:
         report.replace_section(ROOT / "docs", part, text)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import datetime
 import math
 import statistics
 from html import escape
@@ -23,6 +24,17 @@ COLOURS = dict.fromkeys(FAMILIES, "#1f6feb") | {"pointwise": "#8250df", "model":
 def figure(value: float) -> str:
     """Three significant digits, with no exponent."""
     return f"{value:.{max(0, 2 - math.floor(math.log10(value)))}f}" if value > 0 else "0"
+
+
+def describe_machine(threads: int, remark: str = "") -> str:
+    lines = Path("/proc/cpuinfo").read_text().splitlines()
+    cpu = {key.strip(): value.strip() for key, _, value in (line.partition(":") for line in lines)}
+    flags = cpu.get("flags", "").split()
+    vectors = "AVX-512" if "avx512f" in flags else "AVX2" if "avx2" in flags else "no AVX2"
+    return (
+        f"{threads} thread{'s' * (threads > 1)}, {cpu.get('model name', 'unknown CPU')} "
+        f"({vectors}{remark}), {datetime.date.today()}."
+    )
 
 
 def table(header: list[str], lines: list[list[str]]) -> str:

@@ -7,7 +7,6 @@ usage: python -m real_models.compare WARPWELD FOLDER THREADS NAME...
 
 from __future__ import annotations
 
-import datetime
 import functools
 import os
 import statistics
@@ -22,7 +21,7 @@ from typing import Any
 import numpy as np
 
 from benchmark.engines import times_of
-from benchmark.report import figure, replace_section, table
+from benchmark.report import describe_machine, figure, replace_section, table
 from benchmark.runner import TOLERANCE, EngineError, difference, json_from
 from real_models.__main__ import NAMES, ROOT
 
@@ -149,7 +148,7 @@ def main(warpweld: str, home: Path, threads: int, names: list[str]) -> int:
     )
     print(text)
     if names == NAMES:
-        conditions = f"{threads} threads, {datetime.date.today()}, ONNX Runtime {version('onnxruntime')}."
+        conditions = f"{describe_machine(threads)} ONNX Runtime {version('onnxruntime')}."
         replace_section(ROOT / "docs", "models", f"{conditions}\n\n{text}")
     return 0 if all(line[-1] == "agrees" for line in lines) else 1
 
