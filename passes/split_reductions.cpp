@@ -9,19 +9,39 @@ constexpr int64_t minElements = 1 << 16;
 /// With this many results, the threads and vectors have enough to share.
 constexpr int64_t enoughResults = 512;
 /// Each result is cut into at most `partsEach` parts, or more if that leaves fewer than `partsInAll`.
-constexpr int64_t partsEach = 32;
+constexpr int64_t partsEach = 64;
 constexpr int64_t partsInAll = 256;
 constexpr int stepsOfNorm = 8;
 constexpr llvm::StringLiteral reason = "threads share this step of a long reduction";
 
-/// Whether `value` is soon spread over `size` elements again, as in a softmax or a norm: those are one
-/// kernel.
-bool isSpread(mlir::Value value, const Extent& size, int steps) {
-  return steps > 0 && llvm::any_of(value.getUsers(), [&](mlir::Operation* user) {
-           if (mlir::isa<ww::BroadcastOp>(user) && ww::countOf(user->getResult(0)) == size) return true;
-           return (user->hasTrait<ww::Pointwise>() || user->hasTrait<ww::View>()) &&
-                  isSpread(user->getResult(0), size, steps - 1);
-         });
+/// If what `step` gives is soon spread over `size` elements again, as in a softmax or a norm, returns the
+/// last op that computes on it before. Otherwise returns null.
+mlir::Operation* lastBeforeSpreading(mlir::Operation* step, mlir::Operation* computed, const Extent& size,
+                                     int steps) {
+  if (steps == 0) return nullptr;
+  for (mlir::Operation* user : step->getUsers()) {
+    if (mlir::isa<ww::BroadcastOp>(user) && ww::countOf(user->getResult(0)) == size) return computed;
+    if (!user->hasTrait<ww::Pointwise>() && !user->hasTrait<ww::View>()) continue;
+    if (mlir::Operation* last =
+            lastBeforeSpreading(user, user->hasTrait<ww::View>() ? computed : user, size, steps - 1))
+      return last;
+  }
+  return nullptr;
+}
+
+bool comesFromConv(mlir::Value value, int steps) {
+  mlir::Operation* source = value.getDefiningOp();
+  if (source == nullptr || steps == 0) return false;
+  return mlir::isa<ww::ConvOp>(source) ||
+         (source->hasTrait<ww::Pointwise>() && llvm::any_of(source->getOperands(), [&](mlir::Value operand) {
+            return comesFromConv(operand, steps - 1);
+          }));
+}
+
+/// Whether `op` is a step of an instance norm after a conv. The channels then lie last, so one kernel would
+/// have only a task for each vector of them.
+bool normalizesConv(ww::ReduceOp op) {
+  return op.getAxes().front() >= 2 && op.getAxes().size() > 1 && comesFromConv(op.getInput(), stepsOfNorm);
 }
 
 /// A symbolic extent has no divisor to cut it by. Each position on the first axis is then a part.
@@ -86,9 +106,15 @@ void splitReductions(mlir::func::FuncOp function, Notes& /*notes*/) {
     const int64_t results = nominalSize(ww::countOf(op));
     // A partial result of a narrower type would be rounded.
     const bool rounds = ww::dataType(op) == DataType::F16 || ww::dataType(op) == DataType::BF16;
-    if (!rounds && inputs >= minElements && results < enoughResults && inputs >= results * longReduction &&
-        !isSpread(op, ww::countOf(op.getInput()), stepsOfNorm))
-      split(op, results);
+    if (rounds || inputs < minElements || results >= enoughResults || inputs < results * longReduction)
+      continue;
+    // A softmax or a norm is usually one kernel.
+    if (mlir::Operation* last = lastBeforeSpreading(op, op, ww::countOf(op.getInput()), stepsOfNorm)) {
+      if (!normalizesConv(op)) continue;
+      last->setAttr(storedAttribute,
+                    mlir::StringAttr::get(op.getContext(), "threads share the rows of this norm"));
+    }
+    split(op, results);
   }
 }
 

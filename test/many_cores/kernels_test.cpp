@@ -38,6 +38,8 @@ constexpr auto graphs = std::to_array<std::string_view>({
     "volume (float[1,16,24,32,32] x, float[16,16,3,3,3] w) => (y) { y = Conv<pads = [1,1,1,1,1,1]>(x, w) }",
     "instance (float[1,64,128,128] x, float[64] w, float[64] w1) => (y) { y = InstanceNormalization(x, w, "
     "w1) }",
+    "stylised (float[1,64,128,128] x, float[64,64,1,1] w, float[64] w1, float[64] w2) => (y) {"
+    "  c = Conv(x, w)  n = InstanceNormalization(c, w1, w2)  y = Relu(n) }",
     "pooled (float[1,96,112,112] x) => (y) { y = GlobalAveragePool(x) }",
     "total (float[1,3,720,1280] x) => (y) { y = ReduceMax(x) }",
     // Transformers.

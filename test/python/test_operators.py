@@ -7,6 +7,7 @@ import onnx
 import onnx.parser
 import onnxruntime
 import pytest
+import torch
 from numpy.testing import assert_allclose
 from onnx import helper
 from onnx.reference import ReferenceEvaluator
@@ -144,3 +145,19 @@ def test_attention_agrees_with_onnxs_reference(target: str, count: int) -> None:
             ours.items(), ReferenceEvaluator(model).run(None, inputs), strict=True
         ):
             assert_allclose(got, wanted, rtol=1e-5, atol=1e-5, strict=True, err_msg=f"{name}, seed {seed}")
+
+
+@pytest.mark.parametrize("sides", ["67,70", "height,width"])
+def test_an_instance_norm_after_a_conv_is_shared_between_threads(sides):
+    model = onnx.parser.parse_model(f"""<ir_version: 10, opset_import: ["" : 20]>
+        g (float[2,3,{sides}] x, float[12,3,1,1] w, float[12] scale, float[12] shift) => (y) {{
+            features = Conv(x, w)
+            y = InstanceNormalization(features, scale, shift) }}""")
+    torch.manual_seed(3)
+    x, w, scale, shift = (torch.randn(shape) for shape in [(2, 3, 67, 70), (12, 3, 1, 1), (12,), (12,)])
+    x[1, 0, 5, 5] = torch.nan
+    expected = torch.nn.functional.instance_norm(torch.conv2d(x, w), weight=scale, bias=shift).numpy()
+    inputs = [tensor.numpy() for tensor in (x, w, scale, shift)]
+    program = warpweld.compile(model)
+    assert_allclose(program.run(inputs)["y"], expected, rtol=1e-4, atol=1e-5)
+    assert len(program.prepare(inputs).kernels) > 2
