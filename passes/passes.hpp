@@ -92,7 +92,8 @@ void eliminateDeadCode(mlir::func::FuncOp function, Notes& notes);
 ///   %y = ww.reduce sum %x : [1]   =>     %p = ww.reduce sum %r {ww.stored} : [256, 1]
 ///                                        %y = ww.reduce sum (ww.reshape %p) : [1]
 ///
-/// A reduction that is broadcast back over its input, as in a softmax or a norm, stays whole.
+/// A reduction that is broadcast back over its input, as in a softmax or a norm, stays whole, except in
+/// an instance norm after a conv.
 void splitReductions(mlir::func::FuncOp function, Notes& notes);
 
 /// Tiles a chain of memory-bound convs or matmuls whose intermediate values are too large for the cache: a

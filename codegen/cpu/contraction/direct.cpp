@@ -1,7 +1,6 @@
 #include "codegen/cpu/contraction/direct.hpp"
 
 #include <llvm/ADT/STLExtras.h>
-#include "codegen/cpu/schedule/vectorize.hpp"
 
 #include <algorithm>
 
@@ -11,6 +10,7 @@
 #include "codegen/cpu/contraction/tiling.hpp"
 #include "codegen/cpu/lanes.hpp"
 #include "codegen/cpu/schedule/symbolic_loop.hpp"
+#include "codegen/cpu/schedule/vectorize.hpp"
 #include "codegen/cpu/tuning.hpp"
 #include "codegen/kernel/index.hpp"
 #include "runtime/tensor/shape.hpp"
@@ -317,7 +317,7 @@ class Direct {
     } else {
       // A math function is a long chain of steps, and those of a vector's registers overlap.
       const bool widens =
-          problem_.type() == kernel::Type::F32 && hasMathFunction(problem_.stores, alongLanes);
+          problem_.type() == kernel::Type::F32 && hasMathFunction(rootsOf(problem_.stores), alongLanes);
       for (const Expr column :
            registersOver(context(), width, widens ? std::max(lanes, tuning::floatsPerCacheLine) : lanes))
         append(epilogue, finishAt(column));

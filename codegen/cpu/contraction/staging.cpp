@@ -1,10 +1,10 @@
 #include "codegen/cpu/contraction/staging.hpp"
 
 #include <llvm/ADT/STLExtras.h>
-#include "codegen/cpu/lanes.hpp"
 
 #include "codegen/cpu/contraction/sampled.hpp"
 #include "codegen/cpu/contraction/tiling.hpp"
+#include "codegen/cpu/lanes.hpp"
 #include "codegen/kernel/index.hpp"
 #include "runtime/tensor/shape.hpp"
 

@@ -1,10 +1,10 @@
 #include "codegen/cpu/schedule/channel_sampler.hpp"
 
 #include <llvm/ADT/STLExtras.h>
-#include "codegen/cpu/lanes.hpp"
 
 #include <set>
 
+#include "codegen/cpu/lanes.hpp"
 #include "codegen/cpu/schedule/cost.hpp"
 #include "codegen/cpu/schedule/planes.hpp"
 #include "codegen/cpu/schedule/prefetch.hpp"

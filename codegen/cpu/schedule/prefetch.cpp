@@ -2,9 +2,9 @@
 
 #include <llvm/ADT/STLExtras.h>
 
+#include <map>
 #include <set>
 
-#include <map>
 #include "codegen/cpu/schedule/cost.hpp"
 #include "codegen/cpu/tuning.hpp"
 #include "codegen/kernel/linear.hpp"

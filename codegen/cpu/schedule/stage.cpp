@@ -28,7 +28,7 @@ int64_t widened(const Stores& stores, Expr along, int64_t lanes, int64_t most) {
     ++vectors;
     streams += node.op() == Op::Load ? 1 : 0;
   }
-  const bool pays = reduces || streams > tuning::fewStreams || hasMathFunction(stores, along);
+  const bool pays = reduces || streams > tuning::fewStreams || hasMathFunction(rootsOf(stores), along);
   if (!pays || strideOf(stores.front().index, along) != 1) return lanes;
   const int64_t widest =
       reduces ? lanes * (vectors <= tuning::fewVectors ? 4 : 2) : tuning::floatsPerCacheLine;

@@ -18,8 +18,15 @@ using kernel::Type;
 /// Spare elements at the end of a table, so that two whole vectors can be loaded from any position.
 constexpr int64_t rowPadding = 32;
 
-int addRow(kernel::Kernel& kernel, Type type, const Extent& length) {
-  const int buffer = kernel.addBuffer(kernel::Buffer::Kind::Local, type, length + rowPadding);
+/// Where a row of `length` begins in its table, which holds each of `rows` if that is set.
+Expr rowStart(kernel::Context& context, const Extent& length, Expr rows) {
+  return rows ? rows * roundUp(length, tuning::floatsPerCacheLine) : context.index(0);
+}
+
+/// Adds a table for one row of `length`, or for each of `rows` if that is set.
+int addRows(kernel::Kernel& kernel, Type type, const Extent& length, Expr rows) {
+  const Extent elements = rows ? rows.length() * roundUp(length, tuning::floatsPerCacheLine) : length;
+  const int buffer = kernel.addBuffer(kernel::Buffer::Kind::Local, type, elements + rowPadding);
   kernel.buffers[buffer].spare = rowPadding;
   return buffer;
 }
@@ -155,13 +162,10 @@ std::optional<RowTable> tabulateTerm(kernel::Kernel& kernel, Stores& stores, Exp
       continue;
     const Expr term = reduction.terms.front();
     const Expr again = kernel::Substitution(variable, along)(term);
-    auto isCostly = [&](Expr part) { return isTranscendental(part.op()) && part.dependsOn(variable); };
-    if (!isFloat(term.type()) || llvm::none_of(kernel::reachable(term), isCostly) ||
-        !llvm::is_contained(nodes, again))
+    if (!isFloat(term.type()) || !hasMathFunction(term, variable) || !llvm::is_contained(nodes, again))
       continue;
-    const Extent pitch = roundUp(along.length(), tuning::floatsPerCacheLine);
-    const Expr start = rows ? rows * pitch : along.context().index(0);
-    const int buffer = addRow(kernel, term.type(), rows ? rows.length() * pitch : along.length());
+    const Expr start = rowStart(along.context(), along.length(), rows);
+    const int buffer = addRows(kernel, term.type(), along.length(), rows);
     const Expr position = along.context().variable("x", along.length());
     const kernel::Store fill{buffer, start + position, kernel::Substitution(variable, position)(term)};
     kernel::Substitution reads(term, kernel::load(term.type(), buffer, start + variable, enclosing));
@@ -241,11 +245,10 @@ std::vector<RowTable> tabulateLookups(kernel::Kernel& kernel, Stores& stores, Ex
     if (!pays) return kernel::Substitution(variable, node.operand(2))(row);
     const Expr rows = block && level == outer.size() ? block : Expr();
     if (rows) --level;
-    const Extent pitch = roundUp(variable.length(), tuning::floatsPerCacheLine);
-    const Expr start = rows ? rows * pitch : along.context().index(0);
+    const Expr start = rowStart(along.context(), variable.length(), rows);
     const auto [buffer, isNew] = buffers.try_emplace(row);
     if (isNew) {
-      buffer->second = addRow(kernel, row.type(), rows ? rows.length() * pitch : variable.length());
+      buffer->second = addRows(kernel, row.type(), variable.length(), rows);
       auto table = llvm::find_if(tables, [&](const RowTable& other) {
         return other.variable == variable && other.level == level && other.rows == rows;
       });

@@ -1,10 +1,10 @@
 #include "codegen/cpu/schedule/vectorize.hpp"
 
 #include <llvm/ADT/STLExtras.h>
+#include <llvm/ADT/SetVector.h>
 
 #include <map>
 
-#include <llvm/ADT/SetVector.h>
 #include "codegen/cpu/lanes.hpp"
 #include "codegen/cpu/tuning.hpp"
 #include "runtime/tensor/shape.hpp"
@@ -43,8 +43,8 @@ Stores substituted(Stores stores, Substitution substitution) {
 
 std::vector<Expr> rootsOf(const Stores& stores) { return kernel::rootsOf({{}, stores}); }
 
-bool hasMathFunction(const Stores& stores, Expr along) {
-  return llvm::any_of(kernel::reachable(rootsOf(stores)),
+bool hasMathFunction(llvm::ArrayRef<Expr> roots, Expr along) {
+  return llvm::any_of(kernel::reachable(roots),
                       [&](Expr node) { return isTranscendental(node.op()) && node.dependsOn(along); });
 }
 

@@ -9,8 +9,8 @@ using Stores = std::vector<kernel::Store>;
 Stores substituted(Stores stores, kernel::Substitution substitution);
 std::vector<kernel::Expr> rootsOf(const Stores& stores);
 
-/// Whether the stores take a transcendental function of a value that varies with `along`.
-bool hasMathFunction(const Stores& stores, kernel::Expr along);
+/// Whether `roots` take a transcendental function of a value that varies with `along`.
+bool hasMathFunction(llvm::ArrayRef<kernel::Expr> roots, kernel::Expr along);
 
 /// A copy of the stores for each of `count` values of `variable`, from `first` on.
 Stores unrolled(const Stores& stores, kernel::Expr variable, kernel::Expr first, int64_t count);
