@@ -22,25 +22,6 @@ struct Tap {
 };
 using Taps = llvm::SmallVector<Tap, 4>;
 
-/// A bound on the size of a value that is made of integers and constants, as the pixels of an 8-bit picture
-/// are. It is infinite for any other value, which may be a NaN.
-double sizeBoundOf(Expr value, int depth = 0) {
-  constexpr int deepest = 6;
-  if (!isFloat(value.type())) return 0x1p64;
-  const auto of = [&](size_t operand) {
-    return depth < deepest ? sizeBoundOf(value.operand(operand), depth + 1) : HUGE_VAL;
-  };
-  switch (value.op()) {
-    case Op::Constant: return std::abs(value.real());
-    case Op::Cast: return isFloat(value.operand(0).type()) || bitsOf(value.type()) < 32 ? HUGE_VAL : of(0);
-    case Op::Add:
-    case Op::Sub: return of(0) + of(1);
-    case Op::Mul: return of(0) * of(1);
-    case Op::Div: return value.operand(1).isConstant() ? of(0) / std::abs(value.operand(1).real()) : HUGE_VAL;
-    default: return HUGE_VAL;
-  }
-}
-
 /// A point's coordinate along one axis of the image, in pixels.
 class Axis {
  public:
@@ -199,10 +180,12 @@ class Sampler {
   }
 
  private:
+  /// Whether the pixels are cast from integers, as those of an 8-bit picture are.
   bool hasFinitePixels(llvm::ArrayRef<Taps> axes) const {
     Index index = plane_;
     for (const Taps& taps : axes) index.push_back(taps.front().index);
-    return sizeBoundOf(elementAt_(op_.getInput(), index)) < 0x1p100;
+    const Expr pixel = elementAt_(op_.getInput(), index);
+    return pixel.op() == Op::Cast && !isFloat(pixel.operand(0).type()) && bitsOf(pixel.type()) >= 32;
   }
 
   /// The weighted sum over the axes that `index` does not have yet, one axis at a time, added to `total`.

@@ -356,10 +356,10 @@ def test_col2im(judge: Judge) -> None:
 
 
 @pytest.mark.parametrize("dtype", [np.uint8, np.int8])
-@pytest.mark.parametrize("scale", [1 / 255, 3e37])
+@pytest.mark.parametrize("scale", [1, 1 / 255, 3e37])
 @pytest.mark.parametrize("size", [(9, 13), (2, 2), (1, 5)])
 def test_a_picture_of_bytes_is_sampled_across_its_edges(judge, dtype, scale, size):
-    """The larger scale makes infinities, which must not reach the points that lie outside."""
+    """With no scale, the bytes are read in place. The largest makes infinities, which must stay inside."""
     picture = judge.uniform(1, *size, 3, high=255).astype(np.uint8).astype(dtype)
     # Every quarter of a pixel, from three pixels before the picture to three after it.
     y, x = ((np.arange(-12, 4 * side + 12) / 2 + 1) / side - 1 for side in size)
@@ -370,7 +370,7 @@ def test_a_picture_of_bytes_is_sampled_across_its_edges(judge, dtype, scale, siz
             planes = Transpose<perm = [0,3,1,2]>(picture)
             levels = Cast<to = 1>(planes)
             scaled = Mul(levels, scale)
-            y = GridSample(scaled, grid) }}""")
+            y = GridSample({"levels" if scale == 1 else "scaled"}, grid) }}""")
     ours = warpweld.compile(model, target=judge.target).run([picture, grid])["y"]
     planes = torch.from_numpy(picture).permute(0, 3, 1, 2).float() * scale
     theirs = F.grid_sample(planes, torch.from_numpy(grid), align_corners=False).numpy()
@@ -379,3 +379,5 @@ def test_a_picture_of_bytes_is_sampled_across_its_edges(judge, dtype, scale, siz
         assert not np.signbit(outside).any()
     if scale < 1:
         close(ours, theirs, size)
+    if scale == 1:
+        close(ours / 255, theirs / 255, size)
